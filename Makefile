@@ -1,0 +1,57 @@
+# Programs that are slow to fetch or build are kept outside the checkout.
+export INFERSCALE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferscale
+TOOLS := $(INFERSCALE_CACHE)/tools-$(shell cksum < tools/go.sum | cut -d' ' -f1)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo test e2e image-test fuzz lint generate check-generated dist bench bench-wake bench-sizing
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
+
+build: ## Build bin/inferscale
+	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/inferscale ./cmd/inferscale
+
+demo: ## Watch a simulated workload wake, scale and sleep (about a minute)
+	@go run ./examples/demo
+
+test: ## Run the tests with the race detector
+	@if command -v redis-server >/dev/null; then echo "Testing on $$(redis-server --version | cut -d' ' -f1-3)"; \
+	else echo "redis-server is not installed: testing on the embedded Redis, and skipping what needs a real one"; fi
+	go test -race -timeout 20m ./...
+
+e2e: ## Test under real KEDA on a real control plane
+	scripts/e2e.sh
+
+image-test: ## Build the container images with buildah and run their binaries
+	scripts/image-test.sh
+
+fuzz: ## Fuzz each parser for FUZZTIME (10s)
+	scripts/fuzz.sh
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint and buf lint
+	$(TOOLS)/golangci-lint run
+	$(TOOLS)/buf lint proto
+
+generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc ## Regenerate the protobuf code and the key reference
+	cd proto && PATH="$(TOOLS):$$PATH" buf generate
+	go test ./internal/trigger -run TestReferencePage -update
+
+check-generated: generate ## Fail if generated files are out of date
+	@test -z "$$(git status --porcelain -- proto docs/trigger-keys.md)" || \
+		{ git status --short -- proto docs/trigger-keys.md; echo "Run make generate and commit the result."; exit 1; }
+
+dist: ## Build release archives and the packaged chart in dist/
+	VERSION=$(VERSION) scripts/dist.sh
+
+bench: ## Measure CPU, memory and freshness at 5,000 triggers
+	scripts/bench.sh
+
+bench-wake: ## Measure the time to wake, beside KEDA's redis trigger
+	scripts/e2e.sh bench-wake
+
+bench-sizing: ## Replay the sizing scenarios under INFERSCALE_TESTDATA
+	go run ./test/bench/sizing
+
+$(TOOLS)/%:
+	cd tools && go build -gcflags='all=-dwarf=false' -ldflags='-s -w' -o $@ $$(go list tool | grep '/$*$$')

@@ -1,0 +1,65 @@
+package signal
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Fleet describes a workload's replicas. It is Empty when there is nothing to count them by, and
+// Unknown when Kubernetes should be able to tell and cannot.
+type Fleet struct {
+	Status
+	// Wanted is the scale target's spec.replicas.
+	Wanted int
+	// Ready, Starting and Terminating count pods. A pod that was ready and no longer is counts as
+	// none of them.
+	Ready, Starting, Terminating int
+	// Max is the most replicas that the HPA allows, or zero if that is not known.
+	Max int
+	// Pods is shared between readings and must not be changed. It is nil without Kubernetes access.
+	Pods []Pod
+	// Job is set for a ScaledJob.
+	Job *JobScaling
+}
+
+// JobScaling says what value a ScaledJob's scalingStrategy needs.
+type JobScaling struct {
+	// RunningShare is the share of running Jobs that KEDA subtracts from the value, and which must
+	// therefore be in it: 1 for the default strategy, 0 for accurate and eager.
+	RunningShare float64
+}
+
+// PodPhase is where a pod stands in its life.
+type PodPhase uint8
+
+const (
+	// PodStarting has not been ready yet.
+	PodStarting PodPhase = iota
+	// PodReady passes its readiness probe.
+	PodReady
+	// PodUnready was ready and no longer is, which overload can cause.
+	PodUnready
+	// PodTerminating is being deleted, and may still be finishing work.
+	PodTerminating
+)
+
+// Pod is one replica.
+type Pod struct {
+	Name string
+	// IP is invalid until the pod has one.
+	IP    netip.Addr
+	Phase PodPhase
+	// Created is by the cluster's clock.
+	Created time.Time
+	// Startup is the time from creation to first being ready, or zero if that is not known.
+	Startup time.Duration
+	// Stuck says why a starting pod makes no progress, such as "Unschedulable".
+	Stuck string
+}
+
+// PodLoad says how busy each pod is. It is Empty for a source that cannot trace work to pods.
+type PodLoad struct {
+	Status
+	// ByPod maps a pod's name to the work it holds. In a Known reading, a pod left out is idle.
+	ByPod map[string]float64
+}

@@ -1,0 +1,121 @@
+// Package signal holds the readings that sources produce and the policy consumes.
+package signal
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// State says how far a reading can be trusted.
+type State uint8
+
+// Unknown is the zero value, so a reading that nobody filled in never looks idle.
+const (
+	// Unknown is a failed, stale or partial reading. Nothing shrinks on it.
+	Unknown State = iota
+	// Empty means that there is nothing to measure, such as no pods. It abstains.
+	Empty
+	// Known is a complete reading.
+	Known
+)
+
+func (s State) String() string {
+	switch s {
+	case Known:
+		return "known"
+	case Empty:
+		return "empty"
+	default:
+		return "unknown"
+	}
+}
+
+// Status is the part that every reading shares.
+type Status struct {
+	State State
+	// Partial marks an Unknown reading whose values are a lower bound, which may grow the fleet.
+	Partial bool
+	// Cause says why the reading is not Known. Users see it, so it never holds a secret or a
+	// response body.
+	Cause string
+	// Age is how old the data was when it was read, for sources that cache.
+	Age time.Duration
+}
+
+// OK is the status of a complete reading.
+func OK() Status { return Status{State: Known} }
+
+// Nothing is the status of an Empty reading.
+func Nothing(format string, args ...any) Status {
+	return Status{State: Empty, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Failed is the status of a reading with no usable value.
+func Failed(format string, args ...any) Status {
+	return Status{Cause: fmt.Sprintf(format, args...)}
+}
+
+// Incomplete is the status of a reading whose values are a lower bound.
+func Incomplete(format string, args ...any) Status {
+	return Status{Partial: true, Cause: fmt.Sprintf(format, args...)}
+}
+
+// HasValue reports whether the reading's values mean anything.
+func (s Status) HasValue() bool { return s.State == Known || s.Partial }
+
+// Queue is the work that a workload has.
+type Queue struct {
+	Status
+	Waiting, Running float64
+	// Completed and Arrived count work since the source's previous reading. Only a source with an
+	// arrivals counter sets Arrived.
+	Completed, Arrived float64
+	// SeesRunning and SeesCompleted tell a real zero from a source that cannot count.
+	SeesRunning, SeesCompleted bool
+	// Progressed means that another counter, such as generated tokens, moved.
+	Progressed bool
+	// OldestAge is how long the first waiting item has waited, or zero if the source cannot tell.
+	OldestAge time.Duration
+	// Restarted means that the broker restarted or failed over since the previous reading, so it
+	// may have lost work that is still running.
+	Restarted bool
+}
+
+// Demand is waiting plus running work.
+func (q Queue) Demand() float64 { return q.Waiting + q.Running }
+
+// Unbounded is the upper limit of a histogram's top bucket.
+const Unbounded time.Duration = math.MaxInt64
+
+// Bucket counts requests that took longer than Above and no longer than AtMost.
+type Bucket struct {
+	Above, AtMost time.Duration
+	Count         float64
+}
+
+// Latency is the 99th percentile over the latency window.
+type Latency struct {
+	Status
+	// P99 is the best estimate. The data proves only that it lies between Above and AtMost; a
+	// source that gives an exact figure sets all three alike.
+	P99, Above, AtMost time.Duration
+	// Finished holds the requests that ended since the previous reading, where the source has
+	// them. It is set even when there are too few for a percentile.
+	Finished []Bucket
+}
+
+// Memory is the mean GPU memory use of the ready pods.
+type Memory struct {
+	Status
+	// Used runs from 0 to 1.
+	Used float64
+}
+
+// Observation is everything known about a workload at one moment.
+type Observation struct {
+	Queue   Queue
+	Latency Latency
+	Memory  Memory
+	Fleet   Fleet
+}

@@ -1,0 +1,72 @@
+// Package source is the contract between the sampling loop and the packages under scalers.
+package source
+
+import (
+	"context"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/netguard"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// ReadTimeout is the deadline of one Read. It leaves room to answer KEDA within three seconds.
+const ReadTimeout = 2 * time.Second
+
+// Env is what every provider is built with.
+type Env struct {
+	// Network is the only way out of the process: it enforces the allowed hosts.
+	Network *netguard.Guard
+	// Interval is the time between two reads of one trigger.
+	Interval time.Duration
+}
+
+// Provider is one kind of source. It owns what triggers share, such as connections, and shares them
+// only between triggers with the same address and credentials.
+type Provider interface {
+	// Open does no I/O. The configuration has been validated and does not change.
+	Open(namespace string, config *trigger.Config) Reader
+}
+
+// Reader reads one source for one trigger. Its methods are never called concurrently.
+type Reader interface {
+	// Read returns by the context's deadline. Failures are Unknown readings.
+	Read(ctx context.Context, request Request) Sample
+	// Close releases the reader's goroutines and its share of any connection.
+	Close()
+}
+
+// Request is what a reader may need to know about the workload.
+type Request struct {
+	Now time.Time
+	// Fleet is Empty without Kubernetes access.
+	Fleet signal.Fleet
+	// StartupTime is how long a new pod takes to become ready. Delayed jobs due within it count.
+	StartupTime time.Duration
+}
+
+// Sample is the result of one read. The loop takes only the signals that the trigger asks of this
+// source, so a reader fills in just those.
+type Sample struct {
+	Queue   signal.Queue
+	Latency signal.Latency
+	Memory  signal.Memory
+	// Load is needed only with protectBusyPods.
+	Load signal.PodLoad
+	// Fleet is set by a source that can count pods where Kubernetes cannot.
+	Fleet *signal.Fleet
+	// Warnings name a problem with the set-up and its fix. Each is logged when it first appears, so
+	// its text must not change from one read to the next.
+	Warnings []string
+}
+
+// Failure is a sample in which every signal is Unknown for one cause.
+func Failure(format string, args ...any) Sample {
+	status := signal.Failed(format, args...)
+	return Sample{
+		Queue:   signal.Queue{Status: status},
+		Latency: signal.Latency{Status: status},
+		Memory:  signal.Memory{Status: status},
+		Load:    signal.PodLoad{Status: status},
+	}
+}

@@ -1,0 +1,64 @@
+// Package testenv finds what tests need from the machine. What is missing skips a test on a
+// developer's machine and fails it in CI.
+package testenv
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/inferscale/inferscale/internal/netguard"
+)
+
+// Missing ends a test that lacks something.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Program returns the path of a program on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "%s is not installed", name)
+	}
+	return path
+}
+
+// Data returns the path of a third-party scrape or trace under INFERSCALE_TESTDATA. That data is not
+// part of the project, so without the variable the test is skipped, in CI too.
+func Data(t testing.TB, parts ...string) string {
+	t.Helper()
+	root := os.Getenv("INFERSCALE_TESTDATA")
+	if root == "" {
+		t.Skip("INFERSCALE_TESTDATA is not set")
+	}
+	return filepath.Join(root, filepath.Join(parts...))
+}
+
+// FreeAddress returns a loopback host:port that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Loopback returns a guard that can reach this machine only.
+func Loopback(t testing.TB) *netguard.Guard {
+	t.Helper()
+	guard, err := netguard.New(netguard.Options{Allow: []string{"127.0.0.0/8", "::1"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return guard
+}
