@@ -1,0 +1,94 @@
+package latency
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+const (
+	// maxCohorts bounds a ledger's memory: beyond it, neighbouring cohorts are joined.
+	maxCohorts = 256
+	// crumb absorbs rounding in fractional counts.
+	crumb = 1e-6
+)
+
+// Ledger estimates latency for a source that only counts. It assumes that work finishes in the order
+// it arrived, which understates the tail when long and short jobs run side by side.
+type Ledger struct {
+	cohorts  []cohort
+	lastRead time.Time
+}
+
+// cohort is unfinished work that arrived between two moments.
+type cohort struct {
+	from, to time.Time
+	count    float64
+}
+
+// Observe takes a Known reading. It returns the work that finished since the previous one, and how
+// long the first waiting item has waited at least.
+func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.Bucket, oldestWait time.Duration) {
+	if l.lastRead.IsZero() || now.Before(l.lastRead) || queue.Restarted {
+		l.cohorts, l.lastRead, queue.Completed = nil, now, 0
+	}
+	held := 0.0
+	for _, c := range l.cohorts {
+		held += c.count
+	}
+	// What left without being counted has finished too.
+	left := max(queue.Completed, held-queue.Demand())
+	if arrived := queue.Demand() - held + left; arrived > crumb {
+		l.add(cohort{from: l.lastRead, to: now, count: arrived})
+	}
+	for left > crumb && len(l.cohorts) > 0 {
+		first := &l.cohorts[0]
+		count := min(left, first.count)
+		finished = append(finished, signal.Bucket{
+			Above:  coarsen(max(l.lastRead.Sub(first.to), 0), 0),
+			AtMost: coarsen(now.Sub(first.from), 1),
+			Count:  count,
+		})
+		left -= count
+		if first.count -= count; first.count <= crumb {
+			l.cohorts = l.cohorts[1:]
+		}
+	}
+	l.lastRead = now
+	return finished, l.oldestWait(now, queue.Running)
+}
+
+func (l *Ledger) add(arrivals cohort) {
+	if len(l.cohorts) >= maxCohorts {
+		joined := l.cohorts[:0]
+		for pair := range slices.Chunk(l.cohorts, 2) {
+			c := pair[0]
+			if len(pair) == 2 {
+				c.to, c.count = pair[1].to, c.count+pair[1].count
+			}
+			joined = append(joined, c)
+		}
+		l.cohorts = joined
+	}
+	l.cohorts = append(l.cohorts, arrivals)
+}
+
+func (l *Ledger) oldestWait(now time.Time, running float64) time.Duration {
+	for _, c := range l.cohorts {
+		if running -= c.count; running < -crumb {
+			return now.Sub(c.to)
+		}
+	}
+	return 0
+}
+
+// coarsen rounds down (up = 0) or up (up = 1) to about 2%, so that a window holds few distinct
+// buckets.
+func coarsen(d, up time.Duration) time.Duration {
+	step := time.Millisecond
+	for step*100 < d {
+		step *= 2
+	}
+	return (d + up*(step-1)) / step * step
+}
