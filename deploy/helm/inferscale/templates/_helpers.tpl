@@ -1,0 +1,81 @@
+{{/* Short enough to take the suffix -gpu-agent and still be a DNS label. */}}
+{{- define "inferscale.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-inferscale" .Release.Name) (contains "inferscale" .Release.Name) -}}
+{{- default $name .Values.fullnameOverride | trunc 53 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "inferscale.host" -}}
+{{ include "inferscale.fullname" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{- define "inferscale.selector" -}}
+app.kubernetes.io/name: inferscale
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "inferscale.agentSelector" -}}
+app.kubernetes.io/name: inferscale-gpu-agent
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "inferscale.provenance" -}}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._" }}
+{{- end -}}
+
+{{- define "inferscale.labels" -}}
+{{ include "inferscale.selector" . }}
+{{ include "inferscale.provenance" . }}
+{{- end -}}
+
+{{- define "inferscale.metadata" -}}
+name: {{ include "inferscale.fullname" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "inferscale.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "inferscale.agentMetadata" -}}
+name: {{ include "inferscale.fullname" . }}-gpu-agent
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "inferscale.agentSelector" . | nindent 2 }}
+  {{- include "inferscale.provenance" . | nindent 2 }}
+{{- end -}}
+
+{{/* Takes (list image chart). A values file turns a tag of digits into a float. */}}
+{{- define "inferscale.image" -}}
+{{- $image := first . -}}
+{{- $tag := default (last .).AppVersion $image.tag -}}
+{{- printf "%s:%v" $image.repository (ternary $tag (int64 $tag) (kindIs "string" $tag)) | quote -}}
+{{- end -}}
+
+{{- define "inferscale.serviceAccount" -}}
+{{- if .Values.serviceAccount.create -}}
+{{ default (include "inferscale.fullname" .) .Values.serviceAccount.name }}
+{{- else -}}
+{{ required "serviceAccount.create is false: set serviceAccount.name to an existing ServiceAccount" .Values.serviceAccount.name }}
+{{- end -}}
+{{- end -}}
+
+{{/* The Secret that holds the server's certificate, or nothing when TLS is off. */}}
+{{- define "inferscale.tlsSecret" -}}
+{{- if .Values.tls.secretName -}}
+{{ .Values.tls.secretName }}
+{{- else if .Values.tls.certManager.issuerRef.name -}}
+{{ include "inferscale.fullname" . }}-tls
+{{- end -}}
+{{- end -}}
+
+{{- define "inferscale.rules" -}}
+- apiGroups: [keda.sh]
+  resources: [scaledobjects, scaledjobs]
+  verbs: [get]
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch{{ if .Values.rbac.patchPods }}, patch{{ end }}]
+{{- end -}}

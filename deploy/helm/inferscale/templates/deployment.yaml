@@ -1,0 +1,141 @@
+{{- $tlsSecret := include "inferscale.tlsSecret" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "inferscale.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      {{- include "inferscale.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "inferscale.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- if or .Values.workloads .Values.podAnnotations }}
+      annotations:
+        {{- with .Values.workloads }}
+        checksum/workloads: {{ toYaml . | sha256sum | quote }}
+        {{- end }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "inferscale.serviceAccount" . }}
+      automountServiceAccountToken: {{ .Values.kubernetes }}
+      # Flags are also INFERSCALE_* variables, which is what this Service's links would be named.
+      enableServiceLinks: false
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with index $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "inferscale.selector" . | nindent 20 }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: inferscale
+          image: {{ include "inferscale.image" (list .Values.image .Chart) }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --grpc-address=:6000
+            - --http-address=:8080
+            - --sample-interval={{ .Values.sampleInterval }}
+            - --log-level={{ .Values.logLevel }}
+            {{- if not .Values.kubernetes }}
+            - --kubernetes=false
+            {{- end }}
+            {{- with .Values.allowHosts }}
+            - {{ printf "--allow-hosts=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.maxTriggers }}
+            - --max-triggers={{ int64 . }}
+            {{- end }}
+            {{- with .Values.maxTriggersPerNamespace }}
+            - --max-triggers-per-namespace={{ int64 . }}
+            {{- end }}
+            {{- if $tlsSecret }}
+            - --tls-cert=/etc/inferscale/tls/tls.crt
+            - --tls-key=/etc/inferscale/tls/tls.key
+            {{- if .Values.tls.mutual }}
+            - --tls-client-ca=/etc/inferscale/tls/ca.crt
+            {{- end }}
+            {{- end }}
+            {{- if .Values.workloads }}
+            - --workloads=/etc/inferscale/workloads/workloads.yaml
+            {{- end }}
+            {{- with .Values.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: grpc
+              containerPort: 6000
+            - name: http
+              containerPort: 8080
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 3
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          {{- if or $tlsSecret .Values.workloads .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if $tlsSecret }}
+            - name: tls
+              mountPath: /etc/inferscale/tls
+              readOnly: true
+            {{- end }}
+            {{- if .Values.workloads }}
+            - name: workloads
+              mountPath: /etc/inferscale/workloads
+              readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or $tlsSecret .Values.workloads .Values.extraVolumes }}
+      volumes:
+        {{- if $tlsSecret }}
+        - name: tls
+          secret:
+            secretName: {{ $tlsSecret | quote }}
+        {{- end }}
+        {{- if .Values.workloads }}
+        - name: workloads
+          configMap:
+            name: {{ include "inferscale.fullname" . }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}

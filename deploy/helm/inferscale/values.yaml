@@ -1,0 +1,143 @@
+# No image is published. Build and push one as docs/install.md shows, and name it here.
+image:
+  repository: inferscale
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+fullnameOverride: ""
+
+# KEDA talks to one replica, and the other stands by.
+replicas: 2
+
+logLevel: info
+sampleInterval: 1s
+# Where triggers may send inferscale: addresses, ranges, names or *.suffix. Empty allows every
+# address that is not link-local. Include the pod range if a trigger scrapes pods.
+allowHosts: []
+# null leaves inferscale's own limits.
+maxTriggers: null
+maxTriggersPerNamespace: null
+
+# false runs without Kubernetes access: no token, no roles, and pods only from podAddresses.
+kubernetes: true
+
+rbac:
+  create: true
+  # Namespaces whose workloads inferscale may read. Empty means the whole cluster.
+  namespaces: []
+  # Triggers with protectBusyPods need this. Kubernetes cannot narrow it to one annotation.
+  patchPods: false
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# TLS on the gRPC port is on when secretName or certManager.issuerRef.name is set.
+tls:
+  # A Secret with tls.crt and tls.key, and ca.crt for mutual TLS.
+  secretName: ""
+  # Refuse clients that have no certificate signed by ca.crt.
+  mutual: true
+  certManager:
+    issuerRef:
+      name: ""
+      kind: ClusterIssuer
+      group: cert-manager.io
+
+networkPolicy:
+  enabled: true
+  # KEDA's operator, which makes every scaler call.
+  kedaNamespace: keda
+  kedaPodLabels:
+    app: keda-operator
+  # More NetworkPolicy peers that may reach the gRPC port.
+  grpcFrom: []
+  # Peers that may reach the HTTP port, such as Prometheus. It shows every tenant's workloads, so
+  # empty admits none. Probes and kubectl port-forward need no entry.
+  httpFrom: []
+
+podDisruptionBudget:
+  enabled: true
+
+# Needs the Prometheus Operator, and Prometheus in networkPolicy.httpFrom.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+
+# Entries of the --workloads file: workloads to sample without a KEDA trigger. They are kept in a
+# ConfigMap, so they must hold no password.
+workloads: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty prefers a different node for each replica.
+affinity: {}
+
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Reads GPU memory through DCGM on nodes that have no dcgm-exporter. It runs as root and mounts the
+# kubelet's pod-resources socket, so its namespace must admit privileged pods.
+gpuAgent:
+  enabled: false
+  image:
+    repository: inferscale-gpu-agent
+    tag: ""
+    pullPolicy: IfNotPresent
+  sampleInterval: 1s
+  # Empty runs DCGM's engine inside the agent. Otherwise host:port, where $(NODE_IP) is the node.
+  hostEngine: ""
+  # Read MIG slices. Without a hostEngine, this gives the agent SYS_ADMIN.
+  mig: false
+  podResourcesDirectory: /var/lib/kubelet/pod-resources
+  # Set to nvidia where NVIDIA's is not the default container runtime.
+  runtimeClassName: ""
+  priorityClassName: ""
+  nodeSelector:
+    nvidia.com/gpu.present: "true"
+  tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+      effect: NoSchedule
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+  securityContext:
+    runAsUser: 0
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+  extraArgs: []
+  extraEnv: []
