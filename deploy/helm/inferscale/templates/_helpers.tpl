@@ -71,7 +71,7 @@ labels:
 {{- define "inferscale.rules" -}}
 - apiGroups: [keda.sh]
   resources: [scaledobjects, scaledjobs]
-  verbs: [get]
+  verbs: [list, watch]
 - apiGroups: ["*"]
   resources: ["*/scale"]
   verbs: [get]
