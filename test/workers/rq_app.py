@@ -1,0 +1,39 @@
+"""An RQ producer and worker for the queue "gpu" at BROKER_URL.
+
+    rq_app.py worker HOSTNAME
+    rq_app.py send COUNT [DELAY_SECONDS]
+
+Each job pushes to the list "test:started", then runs until something is pushed to "test:release".
+"""
+
+import datetime
+import os
+import sys
+
+import redis
+import rq
+
+connection = redis.Redis.from_url(os.environ["BROKER_URL"])
+
+
+def work():
+    connection.rpush("test:started", 1)
+    connection.blpop("test:release")
+
+
+def main(command, argument, delay=None):
+    queue = rq.Queue("gpu", connection=connection)
+    if command == "worker":
+        worker = rq.Worker([queue], connection=connection)
+        worker.hostname = argument
+        worker.work()
+        return
+    for _ in range(int(argument)):
+        if delay:
+            queue.enqueue_in(datetime.timedelta(seconds=float(delay)), "rq_app.work")
+        else:
+            queue.enqueue("rq_app.work")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
