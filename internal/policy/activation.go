@@ -9,8 +9,8 @@ import (
 // activation is whether the workload should exist at all. Only the queue wakes it.
 type activation struct {
 	awake bool
-	// wokeAt is set from waking with no ready pod until one is ready.
-	wokeAt optionalMoment
+	// unservedSince is set while the workload is awake and no pod is ready.
+	unservedSince optionalMoment
 	// waitingSince ages the queue of a source that has no timestamps.
 	waitingSince optionalMoment
 }
@@ -23,20 +23,16 @@ func (r *round) wake() {
 	case q.Waiting == 0 && q.State != signal.Unknown:
 		a.waitingSince = optionalMoment{}
 	}
-	wasAwake := a.awake
-	if wasAwake {
+	if a.awake {
 		r.decision.Activation = "active until the work is drained and the answer is zero"
 	} else {
 		a.awake, r.decision.Activation = r.reasonToWake()
 	}
-
-	// A trigger that takes over a fleet with no ready pod waits for the first, like one that woke it.
-	justStarted := !wasAwake || r.peaks.inherited.replicas > 0 && r.peaks.inherited.at == r.evidence
 	switch {
 	case r.ready > 0:
-		a.wokeAt = optionalMoment{}
-	case a.awake && justStarted && !a.wokeAt.set:
-		a.wokeAt = moment(r.clock)
+		a.unservedSince = optionalMoment{}
+	case a.awake && !a.unservedSince.set:
+		a.unservedSince = moment(r.clock)
 	}
 }
 

@@ -65,8 +65,13 @@ func (r *round) holds(vote int, cooldown time.Duration) []Hold {
 	if occupied := min(replicasFor(r.Queue.Running, r.Concurrency), r.current); occupied > vote && !r.Learned() {
 		holds = append(holds, Hold{Kind: HoldRunningWork, Replicas: occupied, Reason: count(r.Queue.Running) + " running"})
 	}
-	if deadline := r.activation.wokeAt.at + r.StartDeadline; r.activation.wokeAt.set && r.clock < deadline {
-		holds = append(holds, Hold{HoldFirstPod, 1, "the first pod is still starting", r.after(deadline)})
+	if since := r.activation.unservedSince; since.set && r.clock < since.at+r.StartDeadline {
+		kept := 1
+		if r.Queue.State == signal.Empty {
+			// The queue is in the pods, so until one is ready nothing says how many are needed.
+			kept = max(r.current, 1)
+		}
+		holds = append(holds, Hold{HoldFirstPod, kept, "the first pod is still starting", r.after(since.at + r.StartDeadline)})
 	}
 	return r.appendUnknownHolds(holds)
 }

@@ -1,0 +1,41 @@
+package latency
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// Estimator fills in what a trigger's sources leave out: the age of the oldest waiting item, and
+// with latencySource queue, the latency.
+type Estimator struct {
+	config trigger.Latency
+	ledger Ledger
+	window *Window
+}
+
+// NewEstimator returns an estimator for one trigger.
+func NewEstimator(config trigger.Latency) *Estimator {
+	return &Estimator{config: config, window: NewWindow(config.Window, config.MinSamples)}
+}
+
+// Complete must see every observation, in order.
+func (e *Estimator) Complete(now time.Time, observation *signal.Observation) {
+	if e.config.Source == "" {
+		return
+	}
+	queue := &observation.Queue
+	estimate := signal.Latency{Status: signal.Status{State: queue.State, Cause: queue.Cause}}
+	if queue.State == signal.Known {
+		finished, oldestWait := e.ledger.Observe(now, *queue)
+		queue.OldestAge = cmp.Or(queue.OldestAge, oldestWait)
+		if e.config.Source == trigger.SourceQueue {
+			estimate = e.window.Observe(now, finished)
+		}
+	}
+	if e.config.Source == trigger.SourceQueue {
+		observation.Latency = estimate
+	}
+}
