@@ -1,0 +1,208 @@
+// Package workload runs one sampling loop per trigger and keeps its latest snapshot.
+package workload
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+const (
+	// expiry is how long a trigger lives after its last call or stream.
+	expiry = 10 * time.Minute
+	// maxNameLength is Kubernetes' own limit.
+	maxNameLength = 253
+)
+
+// ErrClosed is returned once the registry is shutting down.
+var ErrClosed = errors.New("inferscale is shutting down")
+
+// LimitError reports a request that was refused to protect the other triggers.
+type LimitError struct{ text string }
+
+func (e *LimitError) Error() string { return e.text }
+
+// Options configures a Registry.
+type Options struct {
+	Interval                     time.Duration
+	MaxTriggers, MaxPerNamespace int
+	Providers                    map[trigger.Source]source.Provider
+	// Follow is nil without Kubernetes access.
+	Follow func(Ref) Target
+	// OnRead, if set, hears of every read of a source.
+	OnRead func(name trigger.Source, took time.Duration, failed bool)
+	Log    *zap.Logger
+}
+
+// Ref is a trigger as its caller describes it.
+type Ref struct {
+	Namespace, Name string
+	Metadata        map[string]string
+	// Target is set for a workload that has no KEDA object.
+	Target *ScaleTarget
+}
+
+// ScaleTarget names an object with a scale subresource.
+type ScaleTarget struct{ APIVersion, Kind, Name string }
+
+// identity covers secrets too, so a trigger never sees what another's credentials read.
+type identity struct {
+	namespace, name string
+	metadata        [sha256.Size]byte
+}
+
+// Registry holds the live triggers.
+type Registry struct {
+	options Options
+	// epoch is the origin of every loop's ticks.
+	epoch  time.Time
+	ctx    context.Context
+	cancel context.CancelFunc
+	loops  sync.WaitGroup
+
+	// mu guards the fields below, and is never held during I/O.
+	mu           sync.RWMutex
+	workloads    map[identity]*Workload
+	perNamespace map[string]int
+	streams      int
+	added        int
+}
+
+// NewRegistry returns an empty registry. Close it to stop its loops.
+func NewRegistry(options Options) *Registry {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Registry{
+		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel,
+		workloads: make(map[identity]*Workload), perNamespace: make(map[string]int),
+	}
+}
+
+// Get returns a trigger's workload, starting its loop on first sight, and postpones its expiry. The
+// error is trigger.Mistakes, a *LimitError or ErrClosed.
+func (r *Registry) Get(ref Ref) (*Workload, error) {
+	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
+		return nil, trigger.Mistakes{{Key: "name", Text: fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)}}
+	}
+	if err := trigger.CheckSize(ref.Metadata); err != nil {
+		return nil, err
+	}
+	id := identity{ref.Namespace, ref.Name, digest(ref.Metadata)}
+	r.mu.RLock()
+	w := r.workloads[id]
+	if w != nil {
+		w.touch()
+	}
+	r.mu.RUnlock()
+	if w != nil {
+		return w, nil
+	}
+
+	config, err := trigger.Parse(ref.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	if config.ProtectBusyPods && r.options.Follow == nil {
+		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
+			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
+	}
+	return r.add(id, newWorkload(r, ref, config))
+}
+
+// Pin is Get for a trigger that never expires.
+func (r *Registry) Pin(ref Ref) (*Workload, error) {
+	w, err := r.Get(ref)
+	if err == nil {
+		w.pinned.Store(true)
+	}
+	return w, err
+}
+
+// add refuses rather than evicts, so that one tenant cannot push out another.
+func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch existing := r.workloads[id]; {
+	case r.ctx.Err() != nil:
+		return nil, ErrClosed
+	case existing != nil:
+		return existing, nil
+	case r.perNamespace[id.namespace] >= r.options.MaxPerNamespace:
+		return nil, &LimitError{fmt.Sprintf("this namespace has reached its limit of %d triggers: "+
+			"remove some, which expire after %s, or raise --max-triggers-per-namespace", r.options.MaxPerNamespace, expiry)}
+	case len(r.workloads) >= r.options.MaxTriggers:
+		return nil, &LimitError{fmt.Sprintf("inferscale has reached its limit of %d triggers: "+
+			"remove some, which expire after %s, or raise --max-triggers", r.options.MaxTriggers, expiry)}
+	}
+	w.touch()
+	w.identity, w.phase = id, r.added%phases
+	r.added++
+	r.workloads[id] = w
+	r.perNamespace[id.namespace]++
+	r.loops.Go(func() { w.run(r.ctx) })
+	return w, nil
+}
+
+// expire removes a workload that nobody uses, and reports whether it did.
+func (r *Registry) expire(w *Workload) bool {
+	unused := func() bool { return !w.pinned.Load() && w.streams.Load() == 0 && time.Since(w.LastAsked()) >= expiry }
+	if !unused() {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !unused() {
+		return false
+	}
+	delete(r.workloads, w.identity)
+	if r.perNamespace[w.Namespace]--; r.perNamespace[w.Namespace] == 0 {
+		delete(r.perNamespace, w.Namespace)
+	}
+	return true
+}
+
+// List returns the workloads by namespace and name, the most recently asked first among triggers of
+// one object. It does not postpone their expiry.
+func (r *Registry) List() []*Workload {
+	r.mu.RLock()
+	all := slices.Collect(maps.Values(r.workloads))
+	r.mu.RUnlock()
+	slices.SortFunc(all, func(a, b *Workload) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), b.LastAsked().Compare(a.LastAsked()))
+	})
+	return all
+}
+
+// Close stops every loop and waits for their connections to close.
+func (r *Registry) Close() {
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.loops.Wait()
+}
+
+func digest(metadata map[string]string) [sha256.Size]byte {
+	// These stay on the stack for ordinary triggers, since every call comes through here.
+	names, text := make([]string, 0, 32), make([]byte, 0, 1024)
+	for name := range metadata {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		for _, part := range [...]string{name, metadata[name]} {
+			text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
+		}
+	}
+	return sha256.Sum256(text)
+}

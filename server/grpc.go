@@ -1,0 +1,47 @@
+package server
+
+import (
+	"time"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	"github.com/inferscale/inferscale/internal/panics"
+)
+
+// maxRequestBytes is far above the limit on metadata, so that oversized metadata gets our message.
+const maxRequestBytes = 1 << 20
+
+func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
+	transport, err := transportCredentials(options, s.log)
+	if err != nil {
+		return nil, err
+	}
+	onPanic := recovery.WithRecoveryHandler(func(value any) error {
+		s.log.Error("panic in a call", panics.Fields(value)...)
+		return status.Error(codes.Internal, "a bug in inferscale: see its log")
+	})
+	server := grpc.NewServer(
+		grpc.Creds(transport),
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.ConnectionTimeout(10*time.Second),
+		// KEDA sends no pings, so only ours can find a peer that vanished under an open stream.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(onPanic)),
+		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(onPanic)),
+	)
+	externalscaler.RegisterExternalScalerServer(server, &scaler{registry: s.registry, stopping: s.stopping})
+	for service := range server.GetServiceInfo() {
+		s.health.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
+	grpc_health_v1.RegisterHealthServer(server, s.health)
+	reflection.Register(server)
+	return server, nil
+}

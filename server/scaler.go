@@ -1,0 +1,118 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/workload"
+)
+
+// metricName is the one metric: the replicas wanted, against a target of 1.
+const metricName = "replicas"
+
+// scaler answers KEDA from snapshots. Its calls are repeated and concurrent, so none advances state.
+type scaler struct {
+	externalscaler.UnimplementedExternalScalerServer
+	registry *workload.Registry
+	stopping <-chan struct{}
+}
+
+// GetMetricSpec never fails: KEDA's fallback does not count its errors, so they would freeze the fleet.
+func (*scaler) GetMetricSpec(context.Context, *externalscaler.ScaledObjectRef) (*externalscaler.GetMetricSpecResponse, error) {
+	return &externalscaler.GetMetricSpecResponse{
+		MetricSpecs: []*externalscaler.MetricSpec{{MetricName: metricName, TargetSize: 1, TargetSizeFloat: 1}},
+	}, nil
+}
+
+func (s *scaler) GetMetrics(ctx context.Context, request *externalscaler.GetMetricsRequest) (*externalscaler.GetMetricsResponse, error) {
+	decision, err := s.decision(ctx, request.GetScaledObjectRef())
+	if err != nil {
+		return nil, err
+	}
+	return &externalscaler.GetMetricsResponse{MetricValues: []*externalscaler.MetricValue{
+		{MetricName: metricName, MetricValue: int64(decision.Replicas), MetricValueFloat: float64(decision.Replicas)},
+	}}, nil
+}
+
+func (s *scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectRef) (*externalscaler.IsActiveResponse, error) {
+	decision, err := s.decision(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return &externalscaler.IsActiveResponse{Result: decision.Active}, nil
+}
+
+// StreamIsActive sends only true, since a false could override an object's other triggers. It outlasts
+// a source's outage and ends with OK at shutdown, because any error lengthens KEDA's wait to reconnect.
+func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer) error {
+	w, err := s.workload(ref)
+	if err != nil {
+		return toStatus(ignore(err, workload.ErrClosed))
+	}
+	wakes, stop, err := w.WatchWakes()
+	if err != nil {
+		return toStatus(err)
+	}
+	defer stop()
+	if err := stream.SendHeader(nil); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-wakes:
+			if err := stream.Send(&externalscaler.IsActiveResponse{Result: true}); err != nil {
+				return err
+			}
+		case <-s.stopping:
+			return nil
+		case <-stream.Context().Done():
+			return toStatus(stream.Context().Err())
+		}
+	}
+}
+
+func (s *scaler) workload(ref *externalscaler.ScaledObjectRef) (*workload.Workload, error) {
+	if ref == nil {
+		return nil, trigger.Mistakes{{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"}}
+	}
+	return s.registry.Get(workload.Ref{Namespace: ref.GetNamespace(), Name: ref.GetName(), Metadata: ref.GetScalerMetadata()})
+}
+
+func (s *scaler) decision(ctx context.Context, ref *externalscaler.ScaledObjectRef) (*policy.Decision, error) {
+	w, err := s.workload(ref)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	snapshot, err := w.Await(ctx)
+	switch {
+	case err != nil:
+		return nil, toStatus(err)
+	case snapshot.Denied:
+		return nil, status.Error(codes.FailedPrecondition, snapshot.Decision.Fault)
+	case snapshot.Decision.Fault != "":
+		return nil, toStatus(errors.New(snapshot.Decision.Fault))
+	}
+	return &snapshot.Decision, nil
+}
+
+func toStatus(err error) error {
+	if err == nil {
+		return nil
+	}
+	code := codes.Unavailable
+	if _, ok := errors.AsType[trigger.Mistakes](err); ok {
+		code = codes.InvalidArgument
+	} else if _, ok := errors.AsType[*workload.LimitError](err); ok {
+		code = codes.ResourceExhausted
+	} else if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return status.FromContextError(err).Err()
+	}
+	return status.Error(code, strings.ToValidUTF8(err.Error(), "?"))
+}

@@ -1,0 +1,159 @@
+// Package server serves KEDA's external scaler protocol, and the HTTP endpoints beside it. It
+// translates, and decides nothing.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+
+	"github.com/inferscale/inferscale/internal/workload"
+)
+
+// drainTimeout is how long shutdown waits for calls, and for streams of other services that would
+// otherwise never end.
+const drainTimeout = 3 * time.Second
+
+// Options configures a Server. A field left zero takes the default of the flag of the same name.
+type Options struct {
+	GRPCAddress, HTTPAddress string
+	SampleInterval           time.Duration
+	// Kubernetes turns on access to the cluster: through Kubeconfig if set, else as a pod.
+	Kubernetes bool
+	Kubeconfig string
+	// TLSCert and TLSKey are files. TLSClientCA also requires a certificate of every client.
+	TLSCert, TLSKey, TLSClientCA string
+	// AllowHosts limits where triggers may connect: addresses, ranges, names and *.suffix patterns.
+	AllowHosts                           []string
+	MaxTriggers, MaxTriggersPerNamespace int
+	// Log is silent if nil.
+	Log *zap.Logger
+}
+
+// Defaults returns the options that zero fields stand for.
+func Defaults() Options {
+	return Options{
+		GRPCAddress: "127.0.0.1:6000", HTTPAddress: "127.0.0.1:8080", SampleInterval: time.Second,
+		MaxTriggers: 10_000, MaxTriggersPerNamespace: 5_000,
+	}
+}
+
+func (o Options) complete() (Options, error) {
+	defaults := Defaults()
+	o.GRPCAddress = cmp.Or(o.GRPCAddress, defaults.GRPCAddress)
+	o.HTTPAddress = cmp.Or(o.HTTPAddress, defaults.HTTPAddress)
+	o.SampleInterval = cmp.Or(o.SampleInterval, defaults.SampleInterval)
+	o.MaxTriggers = cmp.Or(o.MaxTriggers, defaults.MaxTriggers)
+	o.MaxTriggersPerNamespace = cmp.Or(o.MaxTriggersPerNamespace, defaults.MaxTriggersPerNamespace)
+	o.Log = cmp.Or(o.Log, zap.NewNop())
+	switch {
+	case o.SampleInterval < 10*time.Millisecond || o.SampleInterval > 5*time.Minute:
+		return o, errors.New("--sample-interval must be between 10ms and 5m")
+	case o.MaxTriggers < 0 || o.MaxTriggersPerNamespace < 0:
+		return o, errors.New("--max-triggers and --max-triggers-per-namespace must be above zero")
+	}
+	return o, nil
+}
+
+// Server is a scaler whose ports are open.
+type Server struct {
+	log                        *zap.Logger
+	grpcListener, httpListener net.Listener
+	grpc                       *grpc.Server
+	http                       *http.Server
+	health                     *health.Server
+	registry                   *workload.Registry
+	// stopping is closed when shutdown begins.
+	stopping chan struct{}
+	// cleanups run in reverse order.
+	cleanups []func()
+}
+
+// New checks the options and opens both ports. Serve must follow, to release them.
+func New(options Options) (*Server, error) {
+	options, err := options.complete()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{log: options.Log, health: health.NewServer(), stopping: make(chan struct{})}
+	if err := s.open(options); err != nil {
+		s.release()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) open(options Options) (err error) {
+	if err := s.openRegistry(options); err != nil {
+		return err
+	}
+	if s.grpc, err = s.newGRPCServer(options); err != nil {
+		return err
+	}
+	s.http = s.newHTTPServer()
+	if s.grpcListener, err = s.listen("--grpc-address", options.GRPCAddress); err != nil {
+		return err
+	}
+	if s.httpListener, err = s.listen("--http-address", options.HTTPAddress); err != nil {
+		return err
+	}
+	s.log.Info("listening", zap.String("grpc", s.GRPCAddress()), zap.String("http", s.HTTPAddress()),
+		zap.Bool("kubernetes", options.Kubernetes), zap.Bool("tls", options.TLSCert != ""), zap.Bool("mutualTLS", options.TLSClientCA != ""))
+	return nil
+}
+
+func (s *Server) listen(flag, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w: set %s to a free host:port", err, flag)
+	}
+	s.cleanups = append(s.cleanups, func() { _ = listener.Close() })
+	return listener, nil
+}
+
+// GRPCAddress is the host:port that the gRPC services listen on.
+func (s *Server) GRPCAddress() string { return s.grpcListener.Addr().String() }
+
+// HTTPAddress is the host:port that the HTTP endpoints listen on.
+func (s *Server) HTTPAddress() string { return s.httpListener.Addr().String() }
+
+// Serve answers until ctx ends, then shuts down cleanly and returns nil. Call it once.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.release()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return ignore(s.grpc.Serve(s.grpcListener), grpc.ErrServerStopped) })
+	group.Go(func() error { return ignore(s.http.Serve(s.httpListener), http.ErrServerClosed) })
+	<-ctx.Done()
+
+	s.log.Info("shutting down")
+	s.health.Shutdown()
+	close(s.stopping)
+	force := time.AfterFunc(drainTimeout, s.grpc.Stop)
+	s.grpc.GracefulStop()
+	force.Stop()
+	_ = s.http.Close() // Its replies are read-only views, so there is nothing to finish.
+	return group.Wait()
+}
+
+func (s *Server) release() {
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
