@@ -1,0 +1,175 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/inferscale/inferscale/internal/simulate"
+	"github.com/inferscale/inferscale/internal/trace"
+)
+
+type simulateOptions struct {
+	settings              simulate.Settings
+	columns               trace.Options
+	trace, output, report string
+	policies, keys        []string
+}
+
+func newSimulateCommand() *cobra.Command {
+	o := simulateOptions{settings: simulate.Defaults()}
+	cmd := &cobra.Command{
+		Use:   "simulate",
+		Short: "Replay requests through inferscale and other autoscalers, and compare their cost",
+		Example: "  inferscale simulate\n" +
+			"  inferscale simulate --trace requests.csv --latency-target 180s --cold-start 60s --report out.html\n" +
+			"  inferscale simulate --trace requests.csv --policy inferscale --set queueTarget=5",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	flags, s := cmd.Flags(), &o.settings
+	flags.SortFlags = false
+	flags.StringVar(&o.trace, "trace", "", "requests as CSV, TSV or JSON Lines, or - for standard input (default: a synthetic day)")
+	flags.DurationVar(&s.Target, "latency-target", s.Target, "the p99 to hold")
+	flags.IntVar(&s.Concurrency, "concurrency", s.Concurrency, "requests that one replica runs at once")
+	flags.DurationVar(&s.ColdStart, "cold-start", s.ColdStart, "time from a pod's creation to its being ready")
+	flags.Float64Var(&s.Jitter, "cold-start-jitter", 0, "how far one cold start may differ, from 0 to 1")
+	flags.IntVar(&s.InitialReplicas, "initial-replicas", 0, "replicas that are ready at the start")
+	flags.IntVar(&s.MaxReplicas, "max-replicas", s.MaxReplicas, "the most replicas allowed")
+	flags.DurationVar(&s.Until, "until", 0, "run at least this long (default: until the last request ends)")
+	flags.StringSliceVar(&o.policies, "policy", policyNames(), "the policies to compare")
+	flags.StringArrayVar(&o.keys, "set", nil, "a trigger key for inferscale, as key=value; repeat for more")
+	flags.StringVar(&o.output, "output", "table", "table or json")
+	flags.StringVar(&o.report, "report", "", "also write plots to this HTML file")
+	flags.Float64Var(&s.Slowdown, "batch-slowdown", s.Slowdown, "how many times longer a request takes on a full pod than alone")
+	flags.IntVar(&s.CacheTokens, "kv-cache-tokens", 0, "a pod's KV cache, which also turns the GPU memory signal on (default: no limit)")
+	flags.DurationVar(&s.SampleInterval, "sample-interval", s.SampleInterval, "how often inferscale samples")
+	flags.DurationVar(&s.PollingInterval, "polling-interval", s.PollingInterval, "the pollingInterval of inferscale's ScaledObject")
+	flags.DurationVar(&s.HPAPeriod, "hpa-period", s.HPAPeriod, "how often the HPA acts")
+	flags.StringVar(&o.columns.ArrivalColumn, "arrival-column", "", "the column of arrival times, as dates or numbers")
+	flags.StringVar(&o.columns.DurationColumn, "duration-column", "", "the column of run times, without waiting")
+	flags.StringVar(&o.columns.InputTokensColumn, "input-tokens-column", "", "the column of prompt lengths")
+	flags.StringVar(&o.columns.OutputTokensColumn, "output-tokens-column", "", "the column of generated lengths")
+	flags.StringVar(&o.columns.ArrivalUnit, "arrival-unit", "", "ns, us, ms, s, min, h or d (default: from the column's name, else s)")
+	flags.StringVar(&o.columns.DurationUnit, "duration-unit", "", "the same, for durations")
+	flags.StringVar(&o.columns.DecimalMark, "decimal-mark", "", `"." or ",", where the file leaves it open`)
+	flags.StringVar(&o.columns.DateOrder, "date-order", "", "dmy or mdy, where the file leaves it open")
+	return cmd
+}
+
+func policyNames() (names []string) {
+	for _, policy := range simulate.Policies() {
+		names = append(names, string(policy))
+	}
+	return names
+}
+
+func (o *simulateOptions) run(cmd *cobra.Command) error {
+	policies, err := o.check()
+	if err != nil {
+		return err
+	}
+	replay := simulate.Replay{Settings: o.settings}
+	source := filepath.Base(o.trace)
+	switch o.trace {
+	case "":
+		source, replay.Requests = "a synthetic day", simulate.BuiltIn()
+	case "-":
+		source = "standard input"
+		replay.Requests, err = trace.Read(cmd.InOrStdin(), o.columns)
+	default:
+		replay.Requests, err = trace.ReadFile(o.trace, o.columns)
+	}
+	if err != nil {
+		return err
+	}
+	results := make([]simulate.Result, len(policies))
+	started := time.Now()
+	for i, policy := range policies {
+		replay.Progress = progress(cmd.ErrOrStderr(), fmt.Sprintf("%s (%d of %d)", policy, i+1, len(policies)), &started)
+		if results[i], err = replay.Run(cmd.Context(), policy); err != nil {
+			return err
+		}
+	}
+	if err := o.print(cmd.OutOrStdout(), replay, source, results); err != nil || o.report == "" {
+		return err
+	}
+	var page bytes.Buffer
+	if err := replay.WriteReport(&page, source, results); err != nil {
+		return err
+	}
+	return os.WriteFile(o.report, page.Bytes(), 0o644) //nolint:gosec // A report is made to be shared.
+}
+
+// check finds the mistakes in the flags before a long run starts.
+func (o *simulateOptions) check() (policies []simulate.Policy, err error) {
+	if o.output = strings.ToLower(o.output); o.output != "table" && o.output != "json" {
+		return nil, fmt.Errorf("--output %q: use table or json", o.output)
+	}
+	for _, name := range o.policies {
+		policy := simulate.Policy(strings.ToLower(strings.TrimSpace(name)))
+		if !slices.Contains(simulate.Policies(), policy) {
+			return nil, fmt.Errorf("--policy %q: choose from %s", name, strings.Join(policyNames(), ", "))
+		}
+		if !slices.Contains(policies, policy) {
+			policies = append(policies, policy)
+		}
+	}
+	if len(policies) == 0 {
+		return nil, fmt.Errorf("--policy is empty: choose from %s", strings.Join(policyNames(), ", "))
+	}
+	keys := map[string]string{}
+	for _, pair := range o.keys {
+		key, value, found := strings.Cut(pair, "=")
+		if !found {
+			return nil, errors.New("--set takes key=value, such as --set queueTarget=5")
+		}
+		keys[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	return policies, errors.Join(o.checkReport(), o.settings.Configure(keys))
+}
+
+func (o *simulateOptions) checkReport() error {
+	if o.report == "" {
+		return nil
+	}
+	if _, err := os.Stat(filepath.Dir(o.report)); err != nil {
+		return fmt.Errorf("--report: %w", err)
+	}
+	report, _ := os.Stat(o.report)
+	if input, err := os.Stat(o.trace); err == nil && os.SameFile(input, report) {
+		return errors.New("--report would overwrite the trace: name another file")
+	}
+	return nil
+}
+
+func (o *simulateOptions) print(out io.Writer, replay simulate.Replay, source string, results []simulate.Result) error {
+	if o.output == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(struct {
+			Results []simulate.Result `json:"results"`
+		}{results})
+	}
+	fmt.Fprintf(out, "Simulated replay of %s\n%s\n\n", source, replay.Describe())
+	return simulate.WriteTable(out, results)
+}
+
+// progress prints a line when two seconds have passed since last, so that short runs stay quiet.
+func progress(out io.Writer, label string, last *time.Time) func(done float64) {
+	return func(done float64) {
+		if time.Since(*last) >= 2*time.Second {
+			*last = time.Now()
+			fmt.Fprintf(out, "simulating %s: %.0f%%\n", label, 100*done)
+		}
+	}
+}

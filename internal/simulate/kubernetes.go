@@ -1,0 +1,62 @@
+package simulate
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// hpa is the HorizontalPodAutoscaler with its default tolerance and growth limit.
+type hpa struct {
+	cluster *cluster
+	// window is behavior.scaleDown.stabilizationWindowSeconds.
+	window          float64
+	recommendations []recommendation
+}
+
+type recommendation struct {
+	at       float64
+	replicas int
+}
+
+// newHPA starts, as the real one does, by recommending the replicas that it finds.
+func newHPA(c *cluster, window time.Duration) *hpa {
+	return &hpa{c, window.Seconds(), []recommendation{{c.now, c.wanted}}}
+}
+
+// sync acts on a metric that asks for a number of replicas. The HPA leaves a workload at zero alone.
+func (h *hpa) sync(asked float64) {
+	c := h.cluster
+	if c.wanted == 0 {
+		return
+	}
+	replicas := c.wanted
+	if current := float64(c.wanted); asked < 0.9*current || asked > 1.1*current {
+		replicas = int(math.Ceil(asked - 1e-9))
+	}
+	h.recommendations = slices.DeleteFunc(h.recommendations, func(r recommendation) bool {
+		return c.now-r.at >= h.window || r.replicas <= replicas
+	})
+	h.recommendations = append(h.recommendations, recommendation{c.now, replicas})
+	if replicas < c.wanted {
+		replicas = min(h.recommendations[0].replicas, c.wanted)
+	}
+	c.scaleTo(max(min(replicas, max(c.wanted+4, 2*c.wanted), c.settings.MaxReplicas), 1))
+}
+
+// operator is KEDA's own loop, which moves a workload to and from zero.
+type operator struct {
+	cluster    *cluster
+	cooldown   time.Duration
+	lastActive float64
+}
+
+func (o *operator) poll(active bool) {
+	c := o.cluster
+	if active {
+		o.lastActive = c.now
+		c.scaleTo(max(c.wanted, 1))
+	} else if c.now-o.lastActive >= o.cooldown.Seconds() {
+		c.scaleTo(0)
+	}
+}

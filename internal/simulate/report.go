@@ -1,0 +1,115 @@
+package simulate
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/plot"
+)
+
+//go:embed report.html
+var reportPage string
+
+// Describe tells what is replayed, so that a misread unit or column shows at once.
+func (r Replay) Describe() string {
+	work := 0.0
+	for _, request := range r.Requests {
+		work += request.Duration
+	}
+	s := r.Settings
+	kind := "latency"
+	if s.firstToken() {
+		kind = "first-token"
+	}
+	return fmt.Sprintf("%d requests over %s, %.4g s each on average; p99 %s target %s, concurrency %d, cold start %s",
+		len(r.Requests), r.span().Round(time.Second), work/float64(len(r.Requests)), kind, s.Target, s.Concurrency, s.ColdStart)
+}
+
+// Met reports whether the 99th percentile is within the target.
+func (r Result) Met() bool { return r.Attainment >= Goal }
+
+// Percent gives the attainment rounded down, so that a miss never reads as 99.00%.
+func (r Result) Percent() string {
+	return fmt.Sprintf("%.2f%%", float64(int(r.Attainment*1e4+1e-9))/100)
+}
+
+// WriteTable prints results for a terminal.
+func WriteTable(out io.Writer, results []Result) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "POLICY\tGPU-HOURS\tIDLE\tWITHIN TARGET\tP99\tPOD STARTS\tTARGET")
+	for _, r := range results {
+		verdict := "met"
+		if !r.Met() {
+			verdict = "missed"
+		}
+		if r.Unfinished > 0 {
+			verdict += fmt.Sprintf(", %d never finished", r.Unfinished)
+		}
+		fmt.Fprintf(table, "%s\t%.2f\t%.2f\t%s\t%.2fs\t%d\t%s\n", r.Policy, r.GPUHours, r.IdleGPUHours, r.Percent(), r.P99Seconds, r.PodStarts, verdict)
+	}
+	return table.Flush()
+}
+
+// WriteReport writes one self-contained page. source names the trace.
+func (r Replay) WriteReport(out io.Writer, source string, results []Result) error {
+	type section struct {
+		Result
+		Charts []template.HTML
+	}
+	page := struct {
+		Source, Description string
+		Sections            []section
+	}{Source: source, Description: r.Describe()}
+
+	// The policies share their axes, so that they can be compared by eye.
+	var demand, replicas float64
+	for _, result := range results {
+		for _, interval := range result.Timeline {
+			demand, replicas = max(demand, interval.Demand), max(replicas, interval.Replicas)
+		}
+	}
+	for _, result := range results {
+		charts := []plot.Chart{{
+			Title: "Demand", YMax: demand,
+			Series: []plot.Series{{Name: "waiting + running", Colour: plot.Grey, Style: plot.Area, Points: result.points(func(i Interval) float64 { return i.Demand })}},
+		}, result.ReplicaChart("Replicas", replicas), result.latencyChart(r.Settings.Target.Seconds())}
+		s := section{Result: result}
+		for _, chart := range charts {
+			chart.Width, chart.Height = 960, 150
+			s.Charts = append(s.Charts, chart.SVG())
+		}
+		page.Sections = append(page.Sections, s)
+	}
+	layout, err := template.New("report").Parse(reportPage)
+	if err != nil {
+		return err
+	}
+	return layout.Execute(out, page)
+}
+
+// ReplicaChart shows the replicas that were paid for above those that work filled.
+func (r Result) ReplicaChart(title string, most float64) plot.Chart {
+	return plot.Chart{Title: title, YMax: most, Whole: true, Series: []plot.Series{
+		{Name: "busy", Colour: plot.Green, Style: plot.Area, Points: r.points(func(i Interval) float64 { return i.Busy })},
+		{Name: "paid for", Colour: plot.Blue, Points: r.points(func(i Interval) float64 { return i.Replicas })},
+	}}
+}
+
+func (r Result) latencyChart(target float64) plot.Chart {
+	return plot.Chart{Title: "p99 by time of arrival, cut off at twice the target", YMax: 2 * target, YUnit: " s", Series: []plot.Series{
+		{Name: "p99", Colour: plot.Orange, Points: r.points(func(i Interval) float64 { return i.P99 })},
+		{Name: "target", Colour: plot.Red, Style: plot.Dashed, Points: r.points(func(Interval) float64 { return target })},
+	}}
+}
+
+func (r Result) points(value func(Interval) float64) []plot.Point {
+	points := make([]plot.Point, len(r.Timeline))
+	for i, interval := range r.Timeline {
+		points[i] = plot.Point{X: (interval.Start + interval.End) / 2, Y: value(interval)}
+	}
+	return points
+}

@@ -1,0 +1,169 @@
+package simulate
+
+import (
+	"math"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/latency"
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// scaler is inferscale behind KEDA, with no cooldown or stabilization window but its own. The policy
+// is shown only what the trigger's sources could read from a real workload.
+type scaler struct {
+	cluster *cluster
+	config  policy.Config
+	sight   trigger.Sight
+
+	state     policy.State
+	decision  policy.Decision
+	estimator *latency.Estimator
+	// window is the one that a source with a histogram keeps.
+	window *latency.Window
+	// completed is the cluster's count at the previous reading.
+	completed int
+	pods      []signal.Pod
+}
+
+func newScaler(c *cluster) *scaler {
+	config := c.settings.Trigger
+	c.spareBusy = config.ProtectBusyPods
+	if source := config.Latency.Source; source != "" && source != trigger.SourceQueue {
+		c.unreported = []float64{}
+	}
+	return &scaler{
+		cluster: c, sight: config.Sight(), completed: c.completed,
+		config:    policy.Config{Config: config, Interval: c.settings.SampleInterval},
+		estimator: latency.NewEstimator(config.Latency),
+		window:    latency.NewWindow(config.Latency.Window, config.Latency.MinSamples),
+	}
+}
+
+// loops has the sampling loop first.
+func (s *scaler) loops() []loop {
+	c := s.cluster
+	autoscaler, keda := newHPA(c, 0), operator{cluster: c}
+	return []loop{
+		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }},
+		{period: c.settings.PollingInterval, run: func() {
+			if s.decision.Fault == "" {
+				keda.poll(s.decision.Active)
+			}
+		}},
+		{period: c.settings.HPAPeriod, run: func() {
+			if s.decision.Fault == "" {
+				autoscaler.sync(float64(s.decision.Replicas))
+			}
+		}},
+	}
+}
+
+func (s *scaler) decide(observation signal.Observation) {
+	c := s.cluster
+	s.estimator.Complete(s.now(), &observation)
+	s.decision, s.state = policy.Decide(s.config, s.state, observation, s.now())
+	if s.config.ProtectBusyPods && s.decision.Replicas < c.wanted {
+		busy := 0
+		for _, p := range c.pods {
+			if p.running > 0 && !p.draining {
+				busy++
+			}
+		}
+		s.decision = policy.SpareBusyPods(s.decision, float64(c.running), busy, "")
+	}
+	// Waking is pushed to KEDA, so it does not wait for a poll.
+	if s.decision.Active && s.decision.Fault == "" {
+		c.scaleTo(max(c.wanted, 1))
+	}
+}
+
+func (s *scaler) now() time.Time { return time.Unix(0, 0).Add(seconds(s.cluster.now)) }
+
+func (s *scaler) observe() signal.Observation {
+	o := signal.Observation{Queue: s.readQueue(), Fleet: s.readFleet()}
+	if s.cluster.unreported != nil {
+		o.Latency = s.readLatency()
+	}
+	if s.config.Memory.Source != "" {
+		o.Memory = s.readMemory()
+	}
+	return o
+}
+
+func (s *scaler) readQueue() signal.Queue {
+	c := s.cluster
+	queue := signal.Queue{Status: signal.OK(), Waiting: float64(c.waiting()), SeesRunning: s.sight.Running, SeesCompleted: s.sight.Completions}
+	if queue.SeesRunning {
+		queue.Running = float64(c.running)
+	}
+	if queue.SeesCompleted {
+		queue.Completed = float64(c.completed - s.completed)
+	}
+	s.completed = c.completed
+	return queue
+}
+
+func (s *scaler) readFleet() signal.Fleet {
+	c := s.cluster
+	s.pods = s.pods[:0]
+	for _, p := range c.pods {
+		seen := signal.Pod{Phase: signal.PodStarting, Created: time.Unix(0, 0).Add(seconds(p.created))}
+		if p.ready {
+			// Kubernetes keeps times to the second.
+			seen.Phase, seen.Startup = signal.PodReady, seconds(math.Round(p.startup))
+		}
+		if p.draining {
+			seen.Phase = signal.PodTerminating
+		}
+		s.pods = append(s.pods, seen)
+	}
+	ready, starting := c.count()
+	return signal.Fleet{
+		Status: signal.OK(), Wanted: c.wanted, Max: c.settings.MaxReplicas, Pods: s.pods,
+		Ready: ready, Starting: starting, Terminating: len(c.pods) - ready - starting,
+	}
+}
+
+func (s *scaler) readLatency() signal.Latency {
+	c := s.cluster
+	var finished []signal.Bucket
+	for _, took := range c.unreported {
+		finished = latency.Merge(finished, []signal.Bucket{bucketOf(took)})
+	}
+	c.unreported = c.unreported[:0]
+	reading := s.window.Observe(s.now(), finished)
+	if s.config.Latency.Source == trigger.SourcePrometheus {
+		// A query gives one number, interpolated as histogram_quantile does.
+		return signal.Latency{Status: reading.Status, P99: reading.P99, Above: reading.P99, AtMost: reading.P99}
+	}
+	return reading
+}
+
+// bucketOf places a latency in a histogram whose bounds double from 10 ms, about as coarse as model
+// servers' are.
+func bucketOf(took float64) signal.Bucket {
+	bucket := signal.Bucket{AtMost: 10 * time.Millisecond, Count: 1}
+	for bucket.AtMost.Seconds() < took {
+		bucket.Above, bucket.AtMost = bucket.AtMost, 2*bucket.AtMost
+	}
+	return bucket
+}
+
+func (s *scaler) readMemory() signal.Memory {
+	c := s.cluster
+	ready, used := 0.0, 0.0
+	for _, p := range c.pods {
+		if p.ready && !p.draining {
+			ready++
+			used += min(p.tokens/float64(c.settings.CacheTokens), 1)
+		}
+	}
+	if ready == 0 {
+		return signal.Memory{Status: signal.Status{State: signal.Empty, Cause: "no pod is ready"}}
+	}
+	return signal.Memory{Status: signal.OK(), Used: used / ready}
+}
+
+func seconds(value float64) time.Duration { return time.Duration(value * float64(time.Second)) }

@@ -1,0 +1,156 @@
+package simulate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+const (
+	maxFleet = 10_000
+	maxSlots = 100_000
+	// maxTicks limits how often one loop runs, and with that the time that a replay takes.
+	maxTicks = 50_000_000
+)
+
+// Settings describes a workload and the cluster that it runs on.
+type Settings struct {
+	Target time.Duration
+	// Concurrency is a pod's slots.
+	Concurrency int
+	// Each pod starts in ColdStart times a uniform draw from 1 - Jitter to 1 + Jitter.
+	ColdStart                    time.Duration
+	Jitter                       float64
+	InitialReplicas, MaxReplicas int
+	// Until is the earliest end of the run, which also lasts until every request has finished.
+	Until time.Duration
+
+	// Slowdown is how many times longer a request takes on a full pod than alone.
+	Slowdown float64
+	// CacheTokens is a pod's KV cache, or zero for no limit.
+	CacheTokens int
+
+	// PollingInterval is that of inferscale's ScaledObject. The keda baseline keeps KEDA's default.
+	SampleInterval, PollingInterval, HPAPeriod time.Duration
+
+	// Trigger is set by Configure.
+	Trigger *trigger.Config
+}
+
+// Defaults returns the settings that need not be given.
+func Defaults() Settings {
+	return Settings{
+		Target: 3 * time.Minute, Concurrency: 1, ColdStart: time.Minute, MaxReplicas: 100, Slowdown: 1,
+		SampleInterval: 5 * time.Second, PollingInterval: 5 * time.Second, HPAPeriod: 15 * time.Second,
+	}
+}
+
+func (s *Settings) firstToken() bool { return s.Trigger.Latency.Kind == trigger.LatencyFirstToken }
+
+// Configure checks the settings and builds inferscale's trigger from them and the given keys.
+func (s *Settings) Configure(keys map[string]string) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	metadata := map[string]string{"queueSource": "redis", "concurrency": strconv.Itoa(s.Concurrency)}
+	if _, fixed := keys["queueTarget"]; !fixed || keys["latencySource"] != "" || keys["latencyKind"] != "" {
+		metadata["latencyTarget"] = s.Target.String()
+	}
+	if s.Slowdown > 1 || s.CacheTokens > 0 || strings.EqualFold(keys["latencyKind"], string(trigger.LatencyFirstToken)) {
+		metadata["queueSource"] = "gateway,pods"
+	}
+	if s.CacheTokens > 0 {
+		metadata["gpuMemorySource"] = "pods"
+	}
+	maps.Copy(metadata, keys)
+	addPlaceholders(metadata)
+
+	config, err := trigger.Parse(metadata)
+	if err != nil {
+		return fmt.Errorf("--set: %w", err)
+	}
+	if config.Memory.Source != "" && s.CacheTokens == 0 {
+		return errors.New("--set gpuMemorySource: the simulated pods have no memory to read: give --kv-cache-tokens")
+	}
+	s.Trigger = config
+	return nil
+}
+
+// addPlaceholders supplies the keys that say where a source is, since nothing is ever dialled.
+func addPlaceholders(metadata map[string]string) {
+	const address = "simulated.invalid:1"
+	supply := func(key, value string) {
+		if _, given := metadata[key]; !given {
+			metadata[key] = value
+		}
+	}
+	names := func(key string, source trigger.Source) bool {
+		return strings.Contains(strings.ToLower(metadata[key]), string(source))
+	}
+	uses := func(source trigger.Source) bool {
+		return names("queueSource", source) || names("latencySource", source) || names("gpuMemorySource", source)
+	}
+	if uses(trigger.SourceRedis) {
+		supply("redisURL", address)
+		supply("redisQueue", "simulated")
+		supply("redisLayout", string(trigger.LayoutStream))
+		if strings.EqualFold(metadata["redisLayout"], string(trigger.LayoutStream)) {
+			supply("redisGroup", "simulated")
+		}
+	}
+	if uses(trigger.SourceGateway) {
+		supply("gatewayKind", "keda-http")
+		supply("gatewayAddresses", address)
+		supply("gatewayRoute", "simulated/simulated")
+	}
+	if uses(trigger.SourcePods) {
+		supply("podServer", "vllm")
+	}
+	if uses(trigger.SourceDCGM) {
+		supply("dcgmAddresses", address)
+	}
+	for key, query := range map[string]string{"queueSource": "queueQuery", "latencySource": "latencyQuery", "gpuMemorySource": "gpuMemoryQuery"} {
+		if names(key, trigger.SourcePrometheus) {
+			supply("prometheusURL", "http://"+address)
+			supply(query, "simulated")
+		}
+	}
+}
+
+func (s *Settings) check() error {
+	var mistakes []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			mistakes = append(mistakes, fmt.Errorf(format, args...))
+		}
+	}
+	const day = 24 * time.Hour
+	require(s.Target > 0 && s.Target <= trace.MaxSpan, "--latency-target must be above zero and at most %d days, such as 180s", trace.MaxSpan/day)
+	require(s.Concurrency >= 1 && s.Concurrency <= maxSlots, "--concurrency must be from 1 to %d", maxSlots)
+	require(s.ColdStart >= 0 && s.ColdStart <= day, "--cold-start must be from 0s to 24h")
+	require(s.Jitter >= 0 && s.Jitter <= 1, "--cold-start-jitter must be from 0 to 1, such as 0.3")
+	require(s.MaxReplicas >= 1 && s.MaxReplicas <= maxFleet, "--max-replicas must be from 1 to %d", maxFleet)
+	require(s.InitialReplicas >= 0 && s.InitialReplicas <= max(s.MaxReplicas, 0), "--initial-replicas must be from 0 to --max-replicas")
+	require(s.Until >= 0 && s.Until <= trace.MaxSpan, "--until must be from 0s to %d days", trace.MaxSpan/day)
+	require(s.Slowdown >= 1 && s.Slowdown <= 1000, "--batch-slowdown must be from 1 to 1000, such as 3")
+	require(s.CacheTokens >= 0, "--kv-cache-tokens must not be negative")
+	for _, period := range s.periods() {
+		require(period.value >= time.Millisecond && period.value <= time.Hour, "%s must be from 1ms to 1h", period.flag)
+	}
+	return errors.Join(mistakes...)
+}
+
+type period struct {
+	flag  string
+	value time.Duration
+}
+
+func (s *Settings) periods() []period {
+	return []period{{"--sample-interval", s.SampleInterval}, {"--polling-interval", s.PollingInterval}, {"--hpa-period", s.HPAPeriod}}
+}

@@ -1,0 +1,162 @@
+package trace
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// maxTitleLines is how far down the header may be.
+const maxTitleLines = 50
+
+// readSheet passes over titles until it meets a header or a JSON object.
+func readSheet(text *bufio.Reader, options Options) (*sheet, error) {
+	// If no line is a header, the error is about the one most like it.
+	var nearest error
+	bestScore := -1
+	for line, titles := 1, 0; titles < maxTitleLines; line++ {
+		content, err := text.ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if content == "" {
+			break
+		}
+		trimmed := strings.TrimSpace(content)
+		switch {
+		case trimmed == "":
+			continue
+		case strings.HasPrefix(trimmed, "{"):
+			return readJSONLines(bufio.NewReader(io.MultiReader(strings.NewReader(content), text)), line, options)
+		case trimmed == "[" || strings.HasPrefix(trimmed, "[{"):
+			return nil, lineError(line, "this is a JSON array: put one object on each line, as jq -c '.[]' does")
+		}
+		titles++
+		for _, separator := range ",;\t|" {
+			names, _ := newCSVReader(strings.NewReader(content), separator).Read()
+			s, err := newSheet(names, options)
+			if err == nil {
+				return s, s.readRows(text, line, separator, len(names))
+			}
+			if score := headerScore(names, options); score > bestScore {
+				nearest, bestScore = lineError(line, "%w", err), score
+			}
+		}
+	}
+	return nil, cmp.Or(nearest, errors.New("the trace is empty"))
+}
+
+func headerScore(names []string, options Options) int {
+	score := min(len(names), 999)
+	for _, search := range searches(options) {
+		score += 1000 * len(search.matches(names))
+	}
+	return score
+}
+
+func newCSVReader(text io.Reader, separator rune) *csv.Reader {
+	reader := csv.NewReader(text)
+	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = separator, -1, true
+	// Tab-separated files seldom escape their quotes, and trimming would swallow their empty fields.
+	reader.LazyQuotes, reader.TrimLeadingSpace = separator == '\t', separator != '\t'
+	return reader
+}
+
+// decoration is a comment or the code fence around something pasted.
+func decoration(line string) bool {
+	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "```")
+}
+
+func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width int) error {
+	s.pointIsDecimal = separator == ','
+	reader := newCSVReader(text, separator)
+	filled := func(cell string) bool { return strings.TrimSpace(cell) != "" }
+	for {
+		row, err := reader.Read()
+		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+			return lineError(headerLine+malformed.StartLine, "%w: quote the whole field, and double the quotes inside it", malformed.Err)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		line, _ := reader.FieldPos(0)
+		line += headerLine
+		switch {
+		case !slices.ContainsFunc(row, filled) || len(row) == 1 && decoration(row[0]):
+			continue
+		case len(row) > width && slices.ContainsFunc(row[width:], filled):
+			return lineError(line, "%d fields under a header of %d: quote any value that holds a %q", len(row), width, separator)
+		case reader.LazyQuotes && slices.ContainsFunc(row, swallowedRows):
+			return lineError(line, "a quote is opened and not closed on this line: close it or remove it")
+		}
+		err = s.add(line, func(c *column) string {
+			if c.index >= len(row) {
+				return ""
+			}
+			return row[c.index]
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func swallowedRows(cell string) bool {
+	return strings.Contains(cell, "\n") && strings.Contains(cell, "\t")
+}
+
+// readJSONLines takes its columns from the first object.
+func readJSONLines(text *bufio.Reader, line int, options Options) (*sheet, error) {
+	var s *sheet
+	for ; ; line++ {
+		content, err := text.ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if content == "" {
+			return s, nil
+		}
+		if content = strings.TrimSuffix(strings.TrimSpace(content), ","); content == "" || decoration(content) {
+			continue
+		}
+		var object map[string]json.RawMessage
+		if err := json.Unmarshal([]byte(content), &object); err != nil {
+			return nil, lineError(line, "not one JSON object on one line: %w", err)
+		}
+		if s == nil {
+			if s, err = newSheet(slices.Sorted(maps.Keys(object)), options); err != nil {
+				return nil, lineError(line, "%w", err)
+			}
+			s.pointIsDecimal = true
+		}
+		if err := s.add(line, func(c *column) string { return field(object, c.name) }); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// field returns a value as text, and nothing for null or a missing key.
+func field(object map[string]json.RawMessage, name string) string {
+	value, found := object[name]
+	if !found {
+		for _, key := range slices.Sorted(maps.Keys(object)) {
+			if fold(key) == fold(name) {
+				value = object[key]
+			}
+		}
+	}
+	var text string
+	if json.Unmarshal(value, &text) == nil {
+		return text
+	}
+	return string(value)
+}

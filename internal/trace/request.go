@@ -1,0 +1,33 @@
+// Package trace reads request logs, as published and as people export them.
+package trace
+
+import "time"
+
+// Limits on one trace.
+const (
+	MaxRequests = 5_000_000
+	// MaxBytes applies after decompression.
+	MaxBytes     = 1 << 30
+	MaxLineBytes = 1 << 20
+	// MaxSpan limits both the time that the arrivals cover and one request's duration.
+	MaxSpan = 400 * 24 * time.Hour
+)
+
+// The seconds that a token is assumed to take on an idle server, for traces with no durations.
+const (
+	InputTokenSeconds  = 0.0001
+	OutputTokenSeconds = 0.03
+)
+
+// Request is one piece of work.
+type Request struct {
+	// Arrival is in seconds from the start of the trace, and Duration in seconds on an idle server.
+	Arrival, Duration float64
+	// The token counts are zero where the trace has none.
+	InputTokens, OutputTokens float64
+}
+
+// FromTokens returns a request whose duration follows from its length.
+func FromTokens(arrival, input, output float64) Request {
+	return Request{arrival, input*InputTokenSeconds + output*OutputTokenSeconds, input, output}
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/simulate"
+	"github.com/inferscale/inferscale/internal/trace"
+)
+
+// scenario is an entry of scenarios.json.
+type scenario struct {
+	Name, Trace                                                           string
+	LatencyTargetSeconds, ColdStartSeconds, ColdStartJitter, UntilSeconds float64
+	Concurrency, InitialReplicas                                          int
+	// Reference has the figures of an independent simulator, by policy.
+	Reference map[string]simulate.Result
+
+	requests []trace.Request
+}
+
+func (s scenario) replay(keys map[string]string) (simulate.Replay, error) {
+	seconds := func(value float64) time.Duration { return time.Duration(value * float64(time.Second)) }
+	settings := simulate.Defaults()
+	settings.Target, settings.Until = seconds(s.LatencyTargetSeconds), seconds(s.UntilSeconds)
+	settings.ColdStart, settings.Jitter = seconds(s.ColdStartSeconds), s.ColdStartJitter
+	settings.Concurrency, settings.InitialReplicas = s.Concurrency, s.InitialReplicas
+	err := settings.Configure(keys)
+	return simulate.Replay{Requests: s.requests, Settings: settings}, err
+}
+
+// library holds traces by their file's name.
+type library map[string][]trace.Request
+
+// load reads the reference scenarios, and every trace that any scenario uses.
+func load(folder string) ([]scenario, library, error) {
+	text, err := os.ReadFile(filepath.Join(folder, "scenarios", "scenarios.json"))
+	if err != nil {
+		return nil, nil, err
+	}
+	var scenarios []scenario
+	if err := json.Unmarshal(text, &scenarios); err != nil {
+		return nil, nil, fmt.Errorf("scenarios.json: %w", err)
+	}
+	traces := library{}
+	for i, s := range scenarios {
+		if traces[s.Trace] == nil {
+			if traces[s.Trace], err = trace.ReadFile(filepath.Join(folder, "scenarios", s.Trace), trace.Options{}); err != nil {
+				return nil, nil, err
+			}
+		}
+		scenarios[i].requests = traces[s.Trace]
+	}
+	const extra = "mooncake_syn.jsonl.gz"
+	traces[extra], err = trace.ReadFile(filepath.Join(folder, "public", extra), trace.Options{})
+	return scenarios, traces, err
+}
+
+// hours returns a part of a trace, moved to start at zero.
+func (l library) hours(name string, from, to float64) (part []trace.Request) {
+	for _, request := range l[name] {
+		if request.Arrival >= from*3600 && request.Arrival < to*3600 {
+			request.Arrival -= from * 3600
+			part = append(part, request)
+		}
+	}
+	return part
+}
+
+func vary(name string, requests []trace.Request, target, coldStart, jitter float64, concurrency, initial int) scenario {
+	return scenario{
+		Name: fmt.Sprintf("%s/%g", name, coldStart), requests: requests, LatencyTargetSeconds: target,
+		ColdStartSeconds: coldStart, ColdStartJitter: jitter, Concurrency: concurrency, InitialReplicas: initial,
+	}
+}
+
+// surpriseSteps has a fivefold step in load, and a target that no cold start fits in.
+func surpriseSteps(l library) []scenario {
+	return []scenario{vary("surprise", l["step.csv.gz"], 30, 60, 0, 4, 3), vary("surprise", l["step.csv.gz"], 30, 240, 0, 4, 3)}
+}
+
+// variations has other targets, cold starts, concurrencies, slices and shapes, so that a rule cannot
+// do well by fitting the reference scenarios.
+func variations(l library) []scenario {
+	wave := func(mean, swing, period float64) func(float64) float64 {
+		return func(at float64) float64 { return mean - swing*math.Cos(2*math.Pi*at/period) }
+	}
+	pulses := func(low, high, length, period float64) func(float64) float64 {
+		return func(at float64) float64 {
+			if math.Mod(at, period) > period-length {
+				return high
+			}
+			return low
+		}
+	}
+	const hour = time.Hour
+	return []scenario{
+		vary("genai-week1", l.hours("genai.csv.gz", 24, 168), 240, 120, 0.3, 1, 0),
+		vary("genai-week2", l.hours("genai.csv.gz", 168, 312), 150, 30, 0.3, 1, 0),
+		vary("genai-week3", l.hours("genai.csv.gz", 336, 480), 300, 90, 0, 2, 0),
+		vary("genai-tight", l.hours("genai.csv.gz", 400, 540), 180, 180, 0.2, 1, 1),
+		vary("genai-x10", l.hours("genai-x10.csv.gz", 96, 144), 150, 120, 0.3, 1, 4),
+		vary("conv", l["conv.csv.gz"], 25, 120, 0.3, 8, 5),
+		vary("conv", l.hours("conv.csv.gz", 0.4, 1), 45, 30, 0, 2, 22),
+		vary("conv", l["conv.csv.gz"], 120, 45, 0.3, 4, 0),
+		vary("code", l["code.csv.gz"], 60, 120, 0.3, 1, 8),
+		vary("code", l["code.csv.gz"], 120, 45, 0, 2, 1),
+		vary("code", l["code.csv.gz"], 20, 90, 0.3, 4, 4),
+		vary("mooncake", l["mooncake.csv.gz"], 70, 120, 0.3, 8, 6),
+		vary("mooncake-syn", l["mooncake_syn.jsonl.gz"], 40, 60, 0, 4, 6),
+		vary("mooncake-syn", l["mooncake_syn.jsonl.gz"], 120, 30, 0.3, 2, 0),
+		vary("conv-24h", l.hours("conv-24h.csv.gz", 0, 12), 40, 120, 0.3, 8, 2),
+		vary("conv-24h", l.hours("conv-24h.csv.gz", 12, 24), 90, 45, 0, 2, 20),
+		vary("step", l["step.csv.gz"], 180, 120, 0.3, 2, 6),
+		vary("burst", l["burst.csv.gz"], 420, 120, 0.3, 1, 0),
+		vary("burst", l["burst.csv.gz"], 240, 45, 0, 2, 0),
+		vary("sparse", l["sparse.csv.gz"], 1450, 120, 0.3, 1, 0),
+		vary("wave", simulate.Synthetic(1, 6*hour, 3.5, wave(2, 1.5, 7200), 8, 0.6), 40, 90, 0.3, 2, 4),
+		vary("wave-large", simulate.Synthetic(2, 3*hour, 12, wave(8, 4, 10800), 5, 0.5), 25, 60, 0.2, 1, 24),
+		vary("pulses", simulate.Synthetic(3, 8*hour, 1, pulses(0.02, 1, 300, 2700), 20, 0.5), 200, 90, 0.3, 1, 0),
+		vary("long-batches", simulate.Synthetic(4, 24*hour, 2, pulses(0, 2, 30, 10800), 120, 0.3), 700, 180, 0.2, 1, 0),
+		vary("trickle", simulate.Synthetic(5, 48*hour, 0.01, wave(0.01, 0, 1), 5, 0.5), 30, 60, 0.3, 1, 1),
+		vary("light", simulate.Synthetic(6, 12*hour, 0.3, wave(0.2, 0.1, 43200), 6, 0.7), 35, 150, 0.3, 1, 2),
+		vary("heavy-tail", simulate.Synthetic(7, 12*hour, 0.7, wave(0.5, 0.2, 21600), 15, 1.3), 150, 60, 0.3, 2, 3),
+		vary("fast", simulate.Synthetic(8, hour, 50, wave(35, 15, 3600), 0.4, 0.5), 3, 45, 0.2, 4, 4),
+	}
+}
