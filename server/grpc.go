@@ -12,7 +12,9 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"github.com/inferscale/inferscale/internal/inspect"
 	"github.com/inferscale/inferscale/internal/panics"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 
 // maxRequestBytes is far above the limit on metadata, so that oversized metadata gets our message.
@@ -38,6 +40,7 @@ func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(onPanic)),
 	)
 	externalscaler.RegisterExternalScalerServer(server, &scaler{registry: s.registry, stopping: s.stopping})
+	inferscalev1.RegisterInspectServer(server, inspect.NewService(s.registry))
 	for service := range server.GetServiceInfo() {
 		s.health.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
