@@ -1,0 +1,120 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/inferscale/inferscale/internal/refresh"
+	"github.com/inferscale/inferscale/internal/scrape"
+	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+const warnNoCounter = "gateway: the interceptor does not count requests, so completions cannot be derived: " +
+	"upgrade the KEDA HTTP add-on to 0.14 or later, or add pods to queueSource"
+
+var errNotInterceptor = errors.New("the reply is not the interceptor's counts: check that gatewayAddresses names its admin port, 9090")
+
+// routes is an interceptor's reply, by namespace/name.
+type routes map[string]routeCounts
+
+type routeCounts struct {
+	// Concurrency covers requests that wait for a pod and those that a pod is serving.
+	Concurrency *float64
+	// RequestCount replaced RPS, a recent rate, in version 0.14.
+	RequestCount *float64
+	RPS          float64
+}
+
+func fetchRoutes(ctx context.Context, client *scrape.Client) (routes, error) {
+	body, err := client.JSON(ctx, "/queue")
+	if err != nil {
+		return nil, err
+	}
+	return parseRoutes(body)
+}
+
+// parseRoutes decodes one route at a time, to stop at the limit before memory is spent.
+func parseRoutes(body []byte) (routes, error) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	if open, _ := decoder.Token(); open != json.Delim('{') || !json.Valid(body) {
+		return nil, errNotInterceptor
+	}
+	all := make(routes)
+	for decoder.More() {
+		if len(all) == promtext.MaxSeries {
+			return nil, fmt.Errorf("the reply has over %d routes: split them among several interceptors", promtext.MaxSeries)
+		}
+		token, _ := decoder.Token() // The body is valid, so this is a name.
+		name, _ := token.(string)
+		var counts routeCounts
+		if decoder.Decode(&counts) != nil {
+			return nil, errNotInterceptor
+		}
+		all[name] = counts
+	}
+	return all, nil
+}
+
+// interceptor reads the KEDA HTTP add-on.
+type interceptor struct {
+	route  string
+	config *trigger.Config
+}
+
+func newInterceptor(namespace string, config *trigger.Config) interceptor {
+	route := config.Gateway.Route
+	if !strings.Contains(route, "/") {
+		route = namespace + "/" + route
+	}
+	return interceptor{route, config}
+}
+
+func (i interceptor) count(reply routes, memory *replicaMemory, _ source.Request) tally {
+	// An interceptor lists each route that it knows, idle or not.
+	counts, known := reply[i.route]
+	switch {
+	case !known:
+		return tally{Queue: failed("there is no route %q: set gatewayRoute to the name of the InterceptorRoute or HTTPScaledObject", i.route)}
+	case counts.Concurrency == nil || !isCount(*counts.Concurrency) || counts.RequestCount != nil && !isCount(*counts.RequestCount):
+		return tally{Queue: failed("%v", errNotInterceptor)}
+	}
+	queue := signal.Queue{Status: signal.OK(), Running: *counts.Concurrency}
+	if counts.RequestCount == nil {
+		queue.Progressed = counts.RPS > 0
+		return tally{queue, warnNoCounter}
+	}
+
+	total := *counts.RequestCount
+	if total < memory.arrived.total {
+		*memory = replicaMemory{}
+	}
+	queue.SeesCompleted, queue.Arrived = true, memory.arrived.advance(total)
+	// The interceptor reads its two figures one after the other, so their difference can dip.
+	queue.Completed = memory.finished.advance(max(total-queue.Running, memory.finished.total))
+	return tally{Queue: queue}
+}
+
+// finish splits the requests, which the interceptor cannot, into waiting and running.
+func (i interceptor) finish(sum *signal.Queue, request source.Request) {
+	fleet, held := request.Fleet, sum.Running
+	switch {
+	case refresh.NoneServing(fleet):
+		// What ended was turned away or given up. It still shows that somebody wants the workload.
+		sum.Running, sum.Completed = 0, 0
+	case fleet.State == signal.Known && !i.config.PodQueue:
+		pods := max(fleet.Ready+fleet.Terminating, len(fleet.Pods)-fleet.Starting)
+		sum.Running = min(held, float64(pods)*i.config.Concurrency)
+	}
+	// Otherwise all count as running: demand takes the larger of that and the pods' own counts,
+	// whereas it would add them to what waits here.
+	sum.Waiting = held - sum.Running
+}
+
+func isCount(value float64) bool { return value >= 0 && value <= maxCount }
