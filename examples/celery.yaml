@@ -1,0 +1,48 @@
+# Celery workers on a Redis broker. Set task_acks_late = True in the app, so that the broker shows
+# running tasks. With a prefetch multiplier of 1, a worker leaves waiting tasks to new pods.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: celery-worker
+spec:
+  selector:
+    matchLabels: {app: celery-worker}
+  template:
+    metadata:
+      labels: {app: celery-worker}
+    spec:
+      terminationGracePeriodSeconds: 900
+      containers:
+        - name: worker
+          image: example.com/celery-worker:1.0
+          command: [celery, --app=tasks, worker, --queues=gpu, --concurrency=1, --prefetch-multiplier=1]
+          env:
+            - name: CELERY_BROKER_URL
+              value: redis://redis.default.svc:6379/0
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: celery-worker
+spec:
+  scaleTargetRef:
+    name: celery-worker
+  minReplicaCount: 0
+  maxReplicaCount: 10
+  cooldownPeriod: 0
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external-push
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: redis
+        redisURLFromEnv: CELERY_BROKER_URL
+        redisLayout: celery
+        redisQueue: gpu
+        queueTarget: "1"

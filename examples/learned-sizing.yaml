@@ -1,0 +1,47 @@
+# A latency target in place of queueTarget: inferscale learns how long jobs and cold starts take,
+# and works out the replicas and how long to keep them.
+#
+# It may stop a busy pod and count on it to drain, so the grace period covers the target.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: render
+spec:
+  selector:
+    matchLabels: {app: render}
+  template:
+    metadata:
+      labels: {app: render}
+    spec:
+      terminationGracePeriodSeconds: 330
+      containers:
+        - name: worker
+          image: example.com/render:1.0
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: render
+spec:
+  scaleTargetRef:
+    name: render
+  minReplicaCount: 0
+  maxReplicaCount: 20
+  cooldownPeriod: 0
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external-push
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: redis
+        redisURL: redis://redis.default.svc:6379
+        redisQueue: renders
+        redisProcessingList: renders:running
+        latencyTarget: 5m # 99% of jobs should finish within this, waiting included.
+        concurrency: "1"

@@ -1,0 +1,44 @@
+# RabbitMQ workers, read through Prometheus. The broker's metrics outlive the workers, so they can
+# wake them. An empty result is unknown, not zero, so do not add "or vector(0)".
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: embedder
+spec:
+  selector:
+    matchLabels: {app: embedder}
+  template:
+    metadata:
+      labels: {app: embedder}
+    spec:
+      terminationGracePeriodSeconds: 300
+      containers:
+        - name: worker
+          image: example.com/embedder:1.0
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: embedder
+spec:
+  scaleTargetRef:
+    name: embedder
+  minReplicaCount: 0
+  maxReplicaCount: 10
+  cooldownPeriod: 0
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external-push
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: prometheus
+        prometheusURL: http://prometheus.monitoring.svc:9090
+        queueQuery: sum(rabbitmq_queue_messages_ready{queue="embeddings"})
+        runningQuery: sum(rabbitmq_queue_messages_unacked{queue="embeddings"})
+        queueTarget: "8"

@@ -1,0 +1,55 @@
+# A GPU worker on a Redis list that scales to zero.
+#
+# The worker takes a job with BLMOVE jobs jobs:running RIGHT LEFT and removes it with LREM when it
+# is done, so that a running job still counts. On SIGTERM it finishes its job and exits.
+# The Deployment has no spec.replicas, which every apply would reset.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: worker
+spec:
+  selector:
+    matchLabels: {app: worker}
+  template:
+    metadata:
+      labels: {app: worker}
+    spec:
+      terminationGracePeriodSeconds: 630 # Longer than the longest job.
+      containers:
+        - name: worker
+          image: example.com/worker:1.0
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: redis, key: password}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: worker
+spec:
+  scaleTargetRef:
+    name: worker
+  minReplicaCount: 0
+  maxReplicaCount: 10
+  cooldownPeriod: 0 # inferscale has already waited for scaleDownCooldown.
+  # While Redis cannot be read, keep the replicas that there are, and at least one.
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0} # The default would add 5 minutes.
+  triggers:
+    - type: external-push # Wakes at once, not at the next poll.
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: redis
+        redisURL: redis://redis.default.svc:6379
+        redisPasswordFromEnv: REDIS_PASSWORD # KEDA reads it from the worker's container.
+        redisQueue: jobs
+        redisProcessingList: jobs:running
+        queueTarget: "2" # Waiting plus running jobs per replica.
+        serviceTime: 5m
+        scaleDownCooldown: 5m

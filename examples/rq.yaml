@@ -1,0 +1,44 @@
+# RQ workers on two queues. Scheduled jobs run only under --with-scheduler.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: rq-worker
+spec:
+  selector:
+    matchLabels: {app: rq-worker}
+  template:
+    metadata:
+      labels: {app: rq-worker}
+    spec:
+      terminationGracePeriodSeconds: 600
+      containers:
+        - name: worker
+          image: example.com/rq-worker:1.0
+          command: [rq, worker, --with-scheduler, "--url=redis://redis.default.svc:6379", high, default]
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: rq-worker
+spec:
+  scaleTargetRef:
+    name: rq-worker
+  minReplicaCount: 0
+  maxReplicaCount: 10
+  cooldownPeriod: 0
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external-push
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: redis
+        redisURL: redis://redis.default.svc:6379
+        redisLayout: rq
+        redisQueue: high,default
+        queueTarget: "1"

@@ -1,0 +1,61 @@
+# vLLM on all three signals: its queue, its p99 time to first token and its KV cache.
+#
+# The minimum is 1, since the signals go with the last pod. keda-http.yaml and endpoint-picker.yaml
+# scale to zero.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: vllm
+spec:
+  selector:
+    matchLabels: {app: vllm}
+  template:
+    metadata:
+      labels: {app: vllm}
+    spec:
+      terminationGracePeriodSeconds: 300
+      containers:
+        - name: server
+          image: vllm/vllm-openai:v0.11.0
+          args: [--model, Qwen/Qwen3-8B]
+          readinessProbe:
+            httpGet: {path: /health, port: 8000}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: vllm
+spec:
+  selector: {app: vllm}
+  ports:
+    - port: 8000
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: vllm
+spec:
+  scaleTargetRef:
+    name: vllm
+  minReplicaCount: 1
+  maxReplicaCount: 8
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external
+      metadata:
+        scalerAddress: inferscale.inferscale.svc:6000
+        queueSource: pods
+        podServer: vllm
+        queueTarget: "32" # Waiting plus running requests per replica.
+        latencyTarget: 2500ms # One of vLLM's bucket bounds, so that the histogram can prove it.
+        latencyKind: firstToken
+        gpuMemorySource: pods
+        gpuMemoryHigh: 85%
+        gpuMemoryLow: 60%
+        startupTime: 4m
