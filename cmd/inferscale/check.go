@@ -1,0 +1,66 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/inferscale/inferscale/internal/check"
+)
+
+type checkOptions struct {
+	strict bool
+	output string
+}
+
+func newCheckCommand() *cobra.Command {
+	var options checkOptions
+	cmd := &cobra.Command{
+		Use:   "check FILE...",
+		Short: "Find what is wrong with a set-up",
+		Long: "Check reads manifests from files, directories or - for standard input, and reports what would keep\n" +
+			"inferscale from scaling them well. It exits 1 if it finds an error.",
+		Example: "  inferscale check worker.yaml\n  helm template ./chart | inferscale check --strict -",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if options.output != "text" && options.output != "json" {
+				return errors.New("--output must be text or json")
+			}
+			return options.checkManifests(cmd, args)
+		},
+	}
+	cmd.Flags().BoolVar(&options.strict, "strict", false, "fail on warnings too")
+	cmd.Flags().StringVarP(&options.output, "output", "o", "text", "text or json")
+	return cmd
+}
+
+func (o *checkOptions) checkManifests(cmd *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("nothing to check: name files or directories, or - for standard input")
+	}
+	report := check.Manifests(paths, cmd.InOrStdin())
+	if err := o.write(cmd.OutOrStdout(), report); err != nil {
+		return err
+	}
+	switch {
+	case report.Errors > 0:
+		return errors.New("the check found errors")
+	case o.strict && report.Warnings > 0:
+		return errors.New("the check found warnings, and --strict is set")
+	}
+	return nil
+}
+
+func (o *checkOptions) write(out io.Writer, report interface{ WriteText(io.Writer) error }) error {
+	if o.output == "text" {
+		return report.WriteText(out)
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(report); err != nil {
+		return fmt.Errorf("writing the report: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package check
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Severity says whether a finding fails the check.
+type Severity string
+
+const (
+	// Error means that the set-up cannot work.
+	Error Severity = "error"
+	// Warning means that it works, but wastes GPUs or risks jobs.
+	Warning Severity = "warning"
+	// Note names something that could not be checked. It never fails.
+	Note Severity = "note"
+)
+
+// Finding is one thing wrong with a set-up.
+type Finding struct {
+	Severity    Severity `json:"severity"`
+	Rule        string   `json:"rule"`
+	File        string   `json:"file"`
+	Line        int      `json:"line,omitempty"`
+	Object      string   `json:"object,omitempty"`
+	Problem     string   `json:"problem"`
+	Consequence string   `json:"consequence"`
+	Fix         string   `json:"fix"`
+}
+
+// Report is the result of checking manifests.
+type Report struct {
+	// Triggers counts the inferscale triggers that were found.
+	Triggers int       `json:"triggers"`
+	Errors   int       `json:"errors"`
+	Warnings int       `json:"warnings"`
+	Findings []Finding `json:"findings"`
+}
+
+func (r *Report) add(f Finding) {
+	r.Findings = append(r.Findings, f)
+	switch f.Severity {
+	case Error:
+		r.Errors++
+	case Warning:
+		r.Warnings++
+	case Note:
+	}
+}
+
+// WriteText writes the findings and a summary for a terminal.
+func (r *Report) WriteText(w io.Writer) error {
+	var text strings.Builder
+	for _, f := range r.Findings {
+		head := f.File
+		if f.Line > 0 {
+			head += ":" + strconv.Itoa(f.Line)
+		}
+		head += ": " + string(f.Severity) + ": "
+		if f.Object != "" {
+			head += f.Object + ": "
+		}
+		fmt.Fprintf(&text, "%s [%s]\n    %s\n    Fix: %s\n\n", Printable(head+f.Problem), f.Rule, Printable(f.Consequence), Printable(f.Fix))
+	}
+	fmt.Fprintf(&text, "Checked %s: %s, %s.\n",
+		counted(r.Triggers, "inferscale trigger"), counted(r.Errors, "error"), counted(r.Warnings, "warning"))
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+// Printable keeps other people's text from starting a line or steering the terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}

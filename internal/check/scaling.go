@@ -1,0 +1,144 @@
+package check
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// harmlessWindow is the longest window, in seconds, that is not worth a warning: two HPA syncs.
+const harmlessWindow = 30
+
+const safeFallback = "Use fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}."
+
+var podMetricPattern = regexp.MustCompile(`\b(vllm[:_]num_requests|sglang[:_]num_|tgi_queue|nv_inference_|nv_trt_llm_|llamacpp[:_]|jetstream_\w+_backlog)`)
+
+func (c *checker) checkBounds(s *scaler) {
+	if s.minimum.value > s.maximum.value && !s.job {
+		c.add(Error, s.at(s.minimum.line), advice{
+			"bad-field", fmt.Sprintf("minReplicaCount (%d) is above maxReplicaCount (%d)", s.minimum.value, s.maximum.value),
+			"KEDA refuses the ScaledObject.", "Lower the one or raise the other.",
+		})
+	}
+}
+
+func (c *checker) checkWaking(s *scaler) {
+	if !s.reachesZero() {
+		return
+	}
+	mayWake := func(t *scalerTrigger) bool { return t.config == nil || t.config.Upstream != "" }
+	if !s.otherWaker && !slices.ContainsFunc(s.triggers, mayWake) {
+		fix := "Set minReplicaCount: 1, or add a source that outlives the pods, as in queueSource: gateway,pods."
+		if s.idle.given() {
+			fix = "Remove idleReplicaCount, or add a source that outlives the pods, as in queueSource: gateway,pods."
+		}
+		c.add(Error, s.triggers[0].key("queueSource"), advice{
+			"cannot-wake", "the minimum is zero, and the only queue is in the pods",
+			"Once the last pod is gone, nothing can wake the workload.", fix,
+		})
+	}
+	for _, t := range s.triggers {
+		if !mayWake(t) {
+			continue
+		}
+		if !t.push && !s.job {
+			c.add(Warning, t.place, advice{
+				"slow-wake", "the trigger's type is external",
+				"Work waits for KEDA's next poll, 30 s apart by default, before the first pod is asked for.", "Set type: external-push.",
+			})
+		}
+		if t.config != nil && !s.otherWaker {
+			c.checkActivation(t)
+		}
+	}
+}
+
+func (c *checker) checkActivation(t *scalerTrigger) {
+	if t.config.ActivationDepth >= 1 && t.config.ActivationMaxWait == 0 {
+		c.add(Warning, t.key("activationQueueDepth"), advice{
+			"stranded-jobs", "activationQueueDepth is set without activationMaxWait",
+			fmt.Sprintf("Up to %d jobs can wait for ever while the workload sleeps.", int(t.config.ActivationDepth)),
+			"Add activationMaxWait, such as 5m, or remove activationQueueDepth.",
+		})
+	}
+	if t.config.Upstream == trigger.SourcePrometheus && podMetricPattern.MatchString(t.metadata["queueQuery"]) {
+		c.add(Warning, t.key("queueQuery"), advice{
+			"cannot-wake", "the minimum is zero, and queueQuery reads a model server's own metric",
+			"If that server is this workload, the metric goes with the last pod and new work cannot wake it.",
+			"Set minReplicaCount: 1, or query the broker or gateway in front of it.",
+		})
+	}
+}
+
+func (c *checker) checkStrategy(s *scaler) {
+	if s.strategy == "eager" {
+		c.add(Warning, s.at(s.strategyLine), advice{
+			"job-strategy", "the scalingStrategy is eager",
+			"Every poll starts more Jobs for the same items until a pod claims them, and GPU pods start slowly.",
+			"Use the strategy default or accurate.",
+		})
+	}
+}
+
+func (c *checker) checkWindows(s *scaler) {
+	const behavior = "advanced.horizontalPodAutoscalerConfig.behavior"
+	if s.upWindow.value > harmlessWindow {
+		c.add(Warning, s.at(s.upWindow.line), advice{
+			"stacked-window", "the HPA's scale-up window is " + seconds(s.upWindow),
+			"Growth waits that long on top of the pods' start-up time.", "Set " + behavior + ".scaleUp.stabilizationWindowSeconds: 0.",
+		})
+	}
+	// A cooldown of zero hands the waiting to KEDA and the HPA on purpose.
+	if !slices.ContainsFunc(s.triggers, func(t *scalerTrigger) bool {
+		return t.config == nil || t.config.Cooldown == nil || *t.config.Cooldown > 0
+	}) {
+		return
+	}
+	if s.downWindow.value > harmlessWindow {
+		c.add(Warning, s.at(s.downWindow.line), advice{
+			"stacked-window", "the HPA's scale-down window is " + seconds(s.downWindow),
+			"It starts after inferscale's scaleDownCooldown, so idle GPUs stay that much longer.",
+			"Set " + behavior + ".scaleDown.stabilizationWindowSeconds: 0.",
+		})
+	}
+	if s.reachesZero() && s.cooldown.value > harmlessWindow {
+		c.add(Warning, s.at(s.cooldown.line), advice{
+			"stacked-window", "KEDA's cooldownPeriod is " + seconds(s.cooldown),
+			"It starts after inferscale's scaleDownCooldown, so the last idle GPU stays that much longer.", "Set cooldownPeriod: 0.",
+		})
+	}
+}
+
+func seconds(s setting) string {
+	if s.given() {
+		return fmt.Sprintf("%d s", s.value)
+	}
+	return fmt.Sprintf("%d s by default", s.value)
+}
+
+func (c *checker) checkFallback(s *scaler) {
+	replicas := s.fallbackReplicas
+	if !replicas.given() {
+		return
+	}
+	switch s.fallbackBehavior {
+	case "", "static", "currentReplicasIfLower":
+		if replicas.value < s.maximum.value {
+			c.add(Warning, s.at(replicas.line), advice{
+				"unsafe-fallback", fmt.Sprintf("fallback can lower the count to %d", replicas.value),
+				"When the queue cannot be read, KEDA shrinks a busy fleet.", safeFallback,
+			})
+		}
+	case "currentReplicas", "currentReplicasIfHigher", "scalingModifiers":
+		if replicas.value == 0 && s.reachesZero() {
+			c.add(Warning, s.at(replicas.line), advice{
+				"unsafe-fallback", "fallback.replicas is 0",
+				"Whatever the behavior, KEDA takes a busy fleet to zero when the queue cannot be read.", safeFallback,
+			})
+		}
+	default:
+		c.add(Error, s.at(replicas.line), advice{"bad-field", "fallback.behavior is not one that KEDA knows", refusedByAPI, safeFallback})
+	}
+}
