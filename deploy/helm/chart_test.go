@@ -1,0 +1,217 @@
+package helm_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/client-go/util/jsonpath"
+	"sigs.k8s.io/yaml"
+
+	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/testenv"
+)
+
+const everything = `
+allowHosts: [10.0.0.0/8, "*.svc"]
+maxTriggers: 1000000
+maxTriggersPerNamespace: 50
+image: {repository: example.com/inferscale, tag: 20240101}
+tls: {certManager: {issuerRef: {name: private}}}
+networkPolicy: {httpFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]}
+serviceMonitor: {enabled: true, labels: {release: prometheus}}
+workloads: [{namespace: team, name: worker}]
+podLabels: {app.kubernetes.io/name: other, team: platform}
+gpuAgent: {enabled: true}
+`
+
+// helm runs Helm with the values, and with a stand-in for the cluster in case it asks for one.
+func helm(t *testing.T, values string, args ...string) (string, error) {
+	t.Helper()
+	cluster := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"major": "1", "minor": "34", "gitVersion": "v1.34.0"}`)
+	}))
+	defer cluster.Close()
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	config := fmt.Sprintf("{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}", cluster.URL)
+	if err := os.WriteFile(kubeconfig, []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// Reading the chart makes go test run again when it changes.
+	if err := os.CopyFS(filepath.Join(filepath.Dir(kubeconfig), "chart"), os.DirFS("inferscale")); err != nil {
+		t.Fatal(err)
+	}
+	args = append(args, "./chart", "--namespace=inferscale", "--values=-", "--kubeconfig="+kubeconfig)
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), args...)
+	cmd.Dir, cmd.Stdin = filepath.Dir(kubeconfig), strings.NewReader(values)
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+// release holds rendered objects.
+type release struct {
+	t       *testing.T
+	objects []any
+}
+
+func render(t *testing.T, values string) release {
+	t.Helper()
+	output, err := helm(t, values, "template", "inferscale")
+	if err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	r := release{t: t}
+	for document := range strings.SplitSeq(output, "\n---\n") {
+		var object any
+		if err := yaml.UnmarshalStrict([]byte(document), &object); err != nil {
+			t.Fatalf("%v in:\n%s", err, document)
+		}
+		r.objects = append(r.objects, object)
+	}
+	return r
+}
+
+// query evaluates a kubectl JSONPath over all objects of a kind.
+func (r release) query(kind, path string) string {
+	r.t.Helper()
+	query := jsonpath.New(kind).AllowMissingKeys(true)
+	var text strings.Builder
+	if err := query.Parse(fmt.Sprintf("{[?(@.kind==%q)]%s}", kind, path)); err != nil {
+		r.t.Fatal(err)
+	}
+	if err := query.Execute(&text, r.objects); err != nil {
+		r.t.Fatal(err)
+	}
+	return text.String()
+}
+
+func (r release) want(kind, path, want string) {
+	r.t.Helper()
+	if diff := cmp.Diff(want, r.query(kind, path)); diff != "" {
+		r.t.Errorf("%s%s (-want +got):\n%s", kind, path, diff)
+	}
+}
+
+const (
+	pod       = ".spec.template.spec"
+	container = pod + ".containers[0]"
+	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info"
+	tlsArgs   = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
+)
+
+func TestLint(t *testing.T) {
+	for _, values := range []string{"", everything} {
+		if output, err := helm(t, values, "lint", "--strict"); err != nil {
+			t.Errorf("%v: %s", err, output)
+		}
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	r := render(t, "")
+	r.want("Deployment", ".spec.replicas", "2")
+	r.want("Deployment", container+".args[*]", baseArgs)
+	r.want("Deployment", container+"..httpGet.port", "http http")
+	r.want("Deployment", pod+".enableServiceLinks", "false")
+	r.want("Deployment", pod+".securityContext['runAsNonRoot','seccompProfile']", `true {"type":"RuntimeDefault"}`)
+	r.want("Deployment", container+".securityContext",
+		`{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}`)
+	r.want("Service", ".metadata['name','namespace']", "inferscale inferscale")
+	r.want("Service", ".spec['type','clusterIP']", "ClusterIP")
+	r.want("PodDisruptionBudget", ".spec.maxUnavailable", "1")
+	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch")
+	r.want("ClusterRoleBinding", ".subjects[0].name", r.query("Deployment", pod+".serviceAccountName"))
+	// The HTTP port has no rule, so nothing reaches it.
+	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "6000")
+	r.want("NetworkPolicy", ".spec.ingress[*].from", `[{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"keda"}},`+
+		`"podSelector":{"matchLabels":{"app":"keda-operator"}}}]`)
+	if len(r.objects) != 7 {
+		t.Errorf("got %d objects, want 7", len(r.objects))
+	}
+}
+
+func TestEveryOption(t *testing.T) {
+	r := render(t, everything)
+	r.want("Deployment", container+".args[*]", baseArgs+" --allow-hosts=10.0.0.0/8,*.svc --max-triggers=1000000 --max-triggers-per-namespace=50"+
+		tlsArgs+" --tls-client-ca=/etc/inferscale/tls/ca.crt --workloads=/etc/inferscale/workloads/workloads.yaml")
+	r.want("Deployment", container+".image", "example.com/inferscale:20240101")
+	r.want("Deployment", container+".volumeMounts[*].mountPath", "/etc/inferscale/tls /etc/inferscale/workloads")
+	r.want("Deployment", `.spec.template.metadata.labels['team','app\.kubernetes\.io/name']`, "platform inferscale")
+	r.want("Certificate", ".spec.secretName", r.query("Deployment", pod+".volumes[0].secret.secretName"))
+	r.want("Certificate", ".spec.dnsNames[0]", "inferscale.inferscale.svc")
+	r.want("ConfigMap", `.data.workloads\.yaml`, "workloads:\n- name: worker\n  namespace: team\n")
+	r.want("ServiceMonitor", ".spec.endpoints[0]['port','honorLabels']", "http true")
+	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "9400 6000 8080")
+	r.want("Service", ".spec.clusterIP", "None")
+	r.want("DaemonSet", container+".securityContext.capabilities", `{"drop":["ALL"]}`)
+	// KEDA must never be sent to an agent.
+	r.want("Service", ".spec.selector", r.query("DaemonSet", ".spec.template.metadata.labels")+" "+r.query("Deployment", ".spec.selector.matchLabels"))
+}
+
+func TestAccessCanBeNarrowed(t *testing.T) {
+	r := render(t, "rbac: {namespaces: [a, '1'], patchPods: true}")
+	r.want("ClusterRole", ".kind", "")
+	r.want("ClusterRoleBinding", ".kind", "")
+	r.want("Role", ".metadata.namespace", "a 1")
+	r.want("Role", ".rules[2].verbs[2]", "patch patch")
+	r.want("RoleBinding", ".roleRef.name", r.query("Role", ".metadata.name"))
+	r.want("RoleBinding", ".subjects[0].namespace", "inferscale inferscale")
+
+	r = render(t, "{kubernetes: false, tls: {secretName: mine, mutual: false}}")
+	r.want("ClusterRole", ".kind", "")
+	r.want("Certificate", ".kind", "")
+	r.want("Deployment", pod+".automountServiceAccountToken", "false")
+	r.want("Deployment", pod+".volumes[*].secret.secretName", "mine")
+	r.want("Deployment", container+".args[*]", baseArgs+" --kubernetes=false"+tlsArgs)
+}
+
+func TestAgentIsAdministratorOnlyForEmbeddedMIG(t *testing.T) {
+	const added = container + ".securityContext.capabilities.add[*]"
+	render(t, "gpuAgent: {enabled: true, mig: true}").want("DaemonSet", added, "SYS_ADMIN")
+	render(t, "gpuAgent: {enabled: true, mig: true, hostEngine: 'dcgm:5555'}").want("DaemonSet", added, "")
+}
+
+func TestBadValuesAreRefused(t *testing.T) {
+	for values, mention := range map[string]string{
+		"replicaCount: 3":                 "replicaCount",
+		"rbac: {patchpods: true}":         "patchpods",
+		"rbac: {namespaces: team}":        "namespaces",
+		"sampleInterval: 5":               "sampleInterval",
+		"serviceMonitor: {enabled: true}": "networkPolicy.httpFrom",
+		"serviceAccount: {create: false}": "serviceAccount.name",
+	} {
+		if output, err := helm(t, values, "template", "inferscale"); err == nil || !strings.Contains(output, mention) {
+			t.Errorf("%s: want an error that mentions %s, got %v: %.300s", values, mention, err, output)
+		}
+	}
+}
+
+func TestNotesPrintAWorkingTrigger(t *testing.T) {
+	for _, values := range []string{"", "tls: {secretName: mine}"} {
+		output, err := helm(t, values, "install", "scaler", "--dry-run=client")
+		if err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		_, notes, _ := strings.Cut(output, "\nNOTES:\n")
+		paragraphs := strings.Split(notes, "\n\n")
+		index := slices.IndexFunc(paragraphs, func(text string) bool { return strings.HasPrefix(text, "apiVersion:") })
+		if index < 0 {
+			t.Fatalf("no manifest in:\n%s", notes)
+		}
+		manifest := paragraphs[index]
+		if report := check.Manifests([]string{"-"}, strings.NewReader(manifest)); report.Triggers != 1 || report.Errors+report.Warnings > 0 {
+			t.Errorf("got %+v for:\n%s", report, manifest)
+		}
+		if !strings.Contains(manifest, "scalerAddress: scaler-inferscale.inferscale.svc:6000\n") ||
+			strings.Contains(manifest, "authenticationRef") != (values != "") {
+			t.Errorf("the trigger does not fit the release with values %q:\n%s", values, manifest)
+		}
+	}
+}
