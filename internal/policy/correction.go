@@ -28,6 +28,8 @@ type correction struct {
 	earned int
 	// shrinking is set from a vote to step down until the next step up is judged.
 	shrinking bool
+	// roomy holds the last two sizes at which the signal was low, the latest first.
+	roomy [2]int
 	// floor stops a second step down to a size that proved too small for floorDemand.
 	floor       int
 	floorDemand float64
@@ -74,10 +76,12 @@ func (r *round) correct(c *correction, g gauge) Vote {
 	case g.level == high:
 		vote.Replicas, action = r.stepUp(c, g, limit)
 	case g.level == low && smallestStepDown(r.current) < c.floor:
-		vote.Replicas, action = min(c.floor, r.current), "holding, because fewer replicas were too few for this demand"
+		vote.Replicas, action = r.held(), "holding, because fewer replicas were too few for this demand"
 	case g.level == low:
 		vote.Replicas, action = smallestStepDown(r.held()), "one step down"
-		c.shrinking = true
+		if c.shrinking = true; c.roomy[0] != r.current {
+			c.roomy = [2]int{r.current, c.roomy[0]}
+		}
 	default:
 		vote.Replicas, action = r.held(), "holding"
 	}
@@ -110,6 +114,12 @@ func (r *round) stepUp(c *correction, g gauge, limit int) (replicas int, action 
 		return r.held(), "holding, because a step would pass twice the queue's count"
 	case r.Fleet.Max > 0 && r.current >= r.Fleet.Max:
 		return r.held(), "holding at the maximum"
+	}
+	// A step down that went too far is undone, not overshot.
+	for _, size := range c.roomy {
+		if c.shrinking && size > r.current {
+			to = min(to, size)
+		}
 	}
 	to = min(max(to, smallestStepUp(r.current)), limit)
 	c.step = step{from: r.current, to: to, value: g.value, demand: max(r.demand, r.Queue.Demand()), at: r.clock}
