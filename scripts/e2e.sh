@@ -1,0 +1,43 @@
+#!/bin/sh
+# Runs the end-to-end tests, or the wake benchmark, on a real control plane.
+#
+#   scripts/e2e.sh [-test.run REGEXP]
+#   scripts/e2e.sh bench-wake
+set -eu
+cd "$(dirname "$0")/.."
+
+if [ "${1:-}" = bench-wake ]; then
+	shift
+	set -- -test.run '^$' -test.bench '^BenchmarkWake$' -test.benchtime 1x "$@"
+fi
+
+# KEDA's metrics server has one port that cannot be kept to loopback. So everything runs in a network
+# namespace with no other interface, which also keeps two runs from taking each other's ports.
+# The PID namespace ends every program when the tests end, however they do.
+isolate='unshare --net --pid --kill-child'
+[ "$(id -u)" = 0 ] || isolate="$isolate --map-root-user"
+PATH=$PATH:/usr/sbin:/sbin
+if ! $isolate ip link set lo up; then
+	echo "The end-to-end tests need Linux, util-linux, iproute2, and the right to run '$isolate'." >&2
+	exit 1
+fi
+
+cache=${INFERSCALE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inferscale}
+scripts/fetch-programs.sh
+cache=$(cd "$cache" && pwd)
+keda=$cache/keda-$(cd tools/keda && go list -m -f '{{.Version}}' github.com/kedacore/keda/v2)
+
+work=$(mktemp -d "${TMPDIR:-/tmp}/inferscale-e2e.XXXXXX")
+trap 'rm -f "$work/inferscale" "$work/e2e.test"; rm -rf "$work/etcd"' EXIT
+trap 'exit 130' INT TERM
+go build -ldflags='-s -w' -o "$work/inferscale" ./cmd/inferscale
+go test -c -tags e2e -ldflags='-s -w' -o "$work/e2e.test" ./test/e2e
+
+cd test/e2e
+if PATH="$work:$cache/conda/bin:$PATH" $isolate sh -c 'ip link set lo up && exec "$@"' sh \
+	"$work/e2e.test" -keda "$keda" -work "$work" -test.v -test.parallel 32 -test.timeout 25m "$@"; then
+	rm -rf "$work"
+else
+	echo "The logs of every program are in $work/logs" >&2
+	exit 1
+fi

@@ -1,0 +1,33 @@
+//go:build e2e
+
+// Package e2e tests the inferscale binary under real KEDA on a real control plane. Run it with
+// scripts/e2e.sh.
+//
+// A test never expects anything to happen quickly. It waits for conditions, and uses the clock only
+// to show that something does not happen, which a busy machine cannot turn into a failure.
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/inferscale/inferscale/test/e2e/rig"
+)
+
+// cluster is set once, before any test runs.
+var cluster *rig.Cluster
+
+func TestMain(m *testing.M) {
+	keda := flag.String("keda", "", "the folder of KEDA's programs and CRDs")
+	work := flag.String("work", "", "the folder for the control plane's files and all logs")
+	flag.Parse()
+	var err error
+	if cluster, err = rig.Start(*work, *keda); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer cluster.Stop()
+	m.Run()
+}

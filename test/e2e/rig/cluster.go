@@ -1,0 +1,223 @@
+//go:build e2e
+
+// Package rig runs a real Kubernetes control plane and KEDA as plain processes on loopback, and
+// plays the parts that need containers: the kubelet and a Service.
+package rig
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+// HPAPeriod is how often the HPA controller acts. Kubernetes' default is 15 s.
+const HPAPeriod = 2 * time.Second
+
+// Cluster is one control plane, shared by all tests.
+type Cluster struct {
+	// APIServer is the API server's host:port.
+	APIServer string
+	// Kubeconfig is the path of the administrator's kubeconfig.
+	Kubeconfig string
+
+	dir, keda    string
+	certificates Certificates
+	client       dynamic.Interface
+	processes    []*Process
+	adapter      *Process
+	// operatorAddress and adapterPort outlive a restart of the adapter.
+	operatorAddress string
+	adapterPort     int
+
+	ports, podIPs, namespaces counter
+}
+
+// Start finds Kubernetes' programs on PATH and KEDA's in the folder keda. It keeps its files in dir.
+func Start(dir, keda string) (*Cluster, error) {
+	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces, isOutward) {
+		return nil, errors.New("the rig needs a network namespace of its own: run it through scripts/e2e.sh")
+	}
+	c := &Cluster{dir: dir, keda: keda, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	c.APIServer = c.address()
+	for _, step := range []func() error{c.prepare, c.startAPIServer, c.installCRDs, c.startControllers, c.startKEDA} {
+		if err := step(); err != nil {
+			c.Stop()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func isOutward(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }
+
+// Stop ends the control plane.
+func (c *Cluster) Stop() {
+	for _, p := range slices.Backward(c.processes) {
+		p.Kill()
+	}
+}
+
+func (c *Cluster) file(name string) string { return filepath.Join(c.dir, name) }
+
+func (c *Cluster) prepare() (err error) {
+	if c.certificates, err = NewCertificates("localhost"); err != nil {
+		return err
+	}
+	token := rand.Text()
+	if c.client, err = dynamic.NewForConfig(c.Config(c.APIServer, token)); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.MkdirAll(c.file("logs"), 0o700),
+		writeFiles(c.file("certs"), c.certificates),
+		writeFiles(c.dir, map[string]string{
+			"tokens.csv": token + ",admin,admin,system:masters\n",
+			"kubeconfig": c.kubeconfig(c.APIServer, token),
+		}),
+	)
+}
+
+// Config reaches the API server at an address, which may be a proxy's.
+func (c *Cluster) Config(address, token string) *rest.Config {
+	return &rest.Config{
+		Host: "https://" + address, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{},
+		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(c.certificates["ca.crt"])},
+	}
+}
+
+func (c *Cluster) kubeconfig(address, token string) string {
+	return fmt.Sprintf(`apiVersion: v1
+kind: Config
+current-context: rig
+contexts: [{name: rig, context: {cluster: rig, user: rig}}]
+clusters: [{name: rig, cluster: {server: "https://%s", certificate-authority: %q}}]
+users: [{name: rig, user: {token: %q}}]
+`, address, c.file("certs/ca.crt"), token)
+}
+
+// daemon starts a program that runs until Stop.
+func (c *Cluster) daemon(env []string, program string, args ...string) (*Process, error) {
+	p, err := c.start(filepath.Base(program), env, program, args...)
+	if err == nil {
+		c.processes = append(c.processes, p)
+	}
+	return p, err
+}
+
+// Both gates are on by default in later versions of Kubernetes.
+const featureGates = "--feature-gates=HPAConfigurableTolerance=true,HPAScaleToZero=true"
+
+func (c *Cluster) startAPIServer() error {
+	etcd, peers := "http://"+c.address(), "http://"+c.address()
+	_, err := c.daemon(nil, "etcd", "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--logger=zap",
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers)
+	if err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(c.APIServer)
+	ca, certificate, key := c.file("certs/ca.crt"), c.file("certs/tls.crt"), c.file("certs/tls.key")
+	server, err := c.daemon(nil, "kube-apiserver", featureGates, "--etcd-servers="+etcd,
+		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--tls-cert-file="+certificate, "--tls-private-key-file="+key, "--client-ca-file="+ca,
+		"--token-auth-file="+c.file("tokens.csv"), "--authorization-mode=RBAC",
+		"--service-account-issuer=https://localhost", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
+		// No controller makes the default ServiceAccount that this plugin would demand of pods.
+		"--disable-admission-plugins=ServiceAccount",
+		"--service-cluster-ip-range=10.0.0.0/24",
+		"--proxy-client-cert-file="+certificate, "--proxy-client-key-file="+key,
+		"--requestheader-client-ca-file="+ca, "--requestheader-allowed-names=localhost",
+		"--requestheader-username-headers=X-Remote-User", "--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-")
+	if err != nil {
+		return err
+	}
+	return server.await(func() error {
+		_, err := c.Run("kubectl", "get", "--raw=/readyz")
+		return err
+	})
+}
+
+func (c *Cluster) installCRDs() error {
+	if _, err := c.Run("kubectl", "create", "--validate=false", "--filename="+filepath.Join(c.keda, "crds")); err != nil {
+		return err
+	}
+	return poll(func() error {
+		_, err := c.Run("kubectl", "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+		return err
+	})
+}
+
+func (c *Cluster) startControllers() error {
+	_, err := c.daemon([]string{noWatchList}, "kube-controller-manager", featureGates, "--kubeconfig="+c.Kubeconfig,
+		"--controllers=deployment,replicaset,statefulset,job,horizontalpodautoscaling,garbagecollector",
+		"--horizontal-pod-autoscaler-sync-period="+HPAPeriod.String(), "--concurrent-horizontal-pod-autoscaler-syncs=32",
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
+	return err
+}
+
+// noWatchList spares clients a way of listing that this etcd is too old for.
+const noWatchList = "KUBE_FEATURE_WatchListClient=false"
+
+func kedaEnv() []string {
+	return []string{"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", noWatchList}
+}
+
+func (c *Cluster) startKEDA() error {
+	c.operatorAddress, c.adapterPort = c.address(), c.Port()
+	if _, err := c.apply("", `{apiVersion: v1, kind: Namespace, metadata: {name: keda}}`); err != nil {
+		return err
+	}
+	_, err := c.daemon(kedaEnv(), filepath.Join(c.keda, "operator"), "--cert-dir="+c.file("certs"),
+		"--metrics-service-bind-address="+c.operatorAddress, "--metrics-bind-address=0", "--health-probe-bind-address=0",
+		"--kube-api-qps=500", "--kube-api-burst=500")
+	if err != nil {
+		return err
+	}
+	return c.StartMetricsServer()
+}
+
+// StartMetricsServer starts KEDA's metrics server, and waits until the API server can reach it.
+func (c *Cluster) StartMetricsServer() (err error) {
+	c.adapter, err = c.daemon(kedaEnv(), filepath.Join(c.keda, "adapter"), "--cert-dir="+c.file("certs"),
+		"--metrics-service-address="+c.operatorAddress,
+		"--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(c.adapterPort), "--port="+strconv.Itoa(c.Port()),
+		"--tls-cert-file="+c.file("certs/tls.crt"), "--tls-private-key-file="+c.file("certs/tls.key"),
+		"--lister-kubeconfig="+c.Kubeconfig, "--authentication-kubeconfig="+c.Kubeconfig, "--authorization-kubeconfig="+c.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	if _, err := c.apply("keda", `{apiVersion: v1, kind: Service, metadata: {name: metrics}, spec: {type: ExternalName, externalName: localhost}}`); err != nil {
+		return err
+	}
+	return c.adapter.await(func() error {
+		// Each change makes the API server probe again at once.
+		service, err := c.apply("", fmt.Sprintf(`
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1beta1.external.metrics.k8s.io, annotations: {probed: %q}}
+spec:
+  group: external.metrics.k8s.io
+  version: v1beta1
+  groupPriorityMinimum: 100
+  versionPriority: 100
+  insecureSkipTLSVerify: true
+  service: {namespace: keda, name: metrics, port: %d}`, time.Now(), c.adapterPort))
+		if err != nil {
+			return err
+		}
+		return service.Has("Available", "True")
+	})
+}
+
+// StopMetricsServer breaks every HPA in the cluster, so a test that calls it must not be parallel.
+func (c *Cluster) StopMetricsServer() { c.adapter.Kill() }

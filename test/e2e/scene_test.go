@@ -1,0 +1,165 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/test/e2e/rig"
+)
+
+const (
+	// workload names the scale target and the KEDA object of each scene.
+	workload = "worker"
+	cooldown = 5 * time.Second
+	// outlast is longer than inferscale's cooldown, KEDA's, and several turns of each loop together.
+	outlast = 15 * time.Second
+)
+
+// keys is a trigger's metadata.
+type keys map[string]string
+
+func (k keys) with(more keys) keys {
+	all := maps.Clone(k)
+	maps.Copy(all, more)
+	return all
+}
+
+// scene is one test's namespace, with its own installation of the chart.
+type scene struct {
+	*rig.Namespace
+	t       testing.TB
+	release *rig.Release
+	scaler  *rig.Scaler
+}
+
+// newScene installs the chart with the given values, and starts one replica.
+func newScene(t testing.TB, values string) *scene {
+	t.Helper()
+	s := &scene{Namespace: cluster.Namespace(t), t: t}
+	s.install(values, cluster.APIServer)
+	return s
+}
+
+func (s *scene) install(values, apiServer string) {
+	s.t.Helper()
+	s.release = s.Install(values)
+	s.scaler = s.release.Start(apiServer)
+}
+
+func podTemplate(name, node string) string {
+	return fmt.Sprintf(`{metadata: {labels: {app: %s}}, spec: {nodeName: %q, terminationGracePeriodSeconds: 600, containers: [{name: main, image: none}]}}`, name, node)
+}
+
+func deploy(n *rig.Namespace, kind, name string, replicas int) *rig.Object {
+	return n.Apply(`
+apiVersion: apps/v1
+kind: %s
+metadata: {name: %s}
+spec: {replicas: %d, selector: {matchLabels: {app: %[2]s}}, template: %[4]s}`, kind, name, replicas, podTemplate(name, rig.Node))
+}
+
+// run creates the scene's Deployment.
+func (s *scene) run(replicas int, container rig.Container) *rig.History {
+	s.t.Helper()
+	s.Kubelet(container)
+	return s.Record(deploy(s.Namespace, "Deployment", workload, replicas))
+}
+
+// scaling is what varies between the scenes' ScaledObjects.
+type scaling struct {
+	trigger keys
+	// min and max bound the replicas. max is 50 if left out.
+	min, max int
+	// address is the scene's inferscale if left out.
+	address string
+	// authentication names a TriggerAuthentication.
+	authentication string
+}
+
+// scale creates a ScaledObject shaped like the examples', with short times and no limit on the HPA's
+// pace, so that inferscale's answer alone decides the replicas. It waits until KEDA has taken it up.
+func (s *scene) scale(options scaling) *rig.Object {
+	s.t.Helper()
+	trigger := keys{"scalerAddress": cmp.Or(options.address, s.scaler.GRPC), "scaleDownCooldown": cooldown.String()}.with(options.trigger)
+	authentication := ""
+	if options.authentication != "" {
+		authentication = "authenticationRef: {name: " + options.authentication + "}"
+	}
+	object := s.Apply(`
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: %s}
+spec:
+  scaleTargetRef: {name: %[1]s}
+  minReplicaCount: %d
+  maxReplicaCount: %d
+  pollingInterval: 2
+  cooldownPeriod: 2
+  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleUp: {policies: [{type: Pods, value: 100, periodSeconds: 1}]}
+        scaleDown: {stabilizationWindowSeconds: 0}
+  triggers:
+    - type: external-push
+      metadata: %s
+      %s`, workload, options.min, cmp.Or(options.max, 50), rig.JSON(trigger), authentication)
+	s.await(object, "Ready", "True")
+	return object
+}
+
+func (s *scene) await(object *rig.Object, condition, status string) {
+	s.t.Helper()
+	rig.Eventually(s.t, func() error { return object.Has(condition, status) })
+}
+
+func (s *scene) awaitReadyPods(want int) {
+	s.t.Helper()
+	rig.Eventually(s.t, func() error {
+		var deployment struct {
+			Status struct{ Replicas, ReadyReplicas int }
+		}
+		if err := s.Object("apps/v1", "Deployment", workload).Decode(&deployment); err != nil {
+			return err
+		}
+		if got := deployment.Status; got.Replicas != want || got.ReadyReplicas != want {
+			return fmt.Errorf("%d of %d pods are ready, want %d", got.ReadyReplicas, got.Replicas, want)
+		}
+		return nil
+	})
+}
+
+// awaitExplanation waits until inferscale explain mentions some text.
+func (s *scene) awaitExplanation(text string) {
+	s.t.Helper()
+	rig.Eventually(s.t, func() error {
+		output, err := cluster.Run("inferscale", "explain", s.Name+"/"+workload, "--address", s.scaler.GRPC, "--output", "json")
+		return cmp.Or(err, contains(output, text))
+	})
+}
+
+// awaitEvent waits until KEDA has shown some text to the user.
+func (s *scene) awaitEvent(text string) {
+	s.t.Helper()
+	rig.Eventually(s.t, func() error {
+		var messages []string
+		for _, event := range s.List("v1", "Event") {
+			messages = append(messages, fmt.Sprint(event.Object["message"]))
+		}
+		return contains(strings.Join(messages, "\n"), text)
+	})
+}
+
+func contains(text, part string) error {
+	if !strings.Contains(text, part) {
+		return fmt.Errorf("no %q in:\n%s", part, text)
+	}
+	return nil
+}
