@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/inferscale/inferscale/internal/panics"
 )
 
 const (
@@ -89,7 +91,7 @@ func (t *tasks) loop(step func(context.Context) error, failed func(error)) {
 func (t *tasks) survive(step func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.log.Error("panic while following a workload", zap.Any("panic", cause), zap.Stack("stack"))
+			t.log.Error("panic while following a workload", panics.Fields(cause)...)
 			err = errors.New("internal error in Kubernetes access: see inferscale's log")
 		}
 	}()

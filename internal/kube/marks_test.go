@@ -1,0 +1,69 @@
+package kube
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+func TestMarksFollowLoadWithoutChurn(t *testing.T) {
+	m, reporter, start := newMarks(), new(Workload), time.Now()
+	// The watch never catches up, so only the record of patches can prevent repeats.
+	pods := map[string]pod{"a": {Pod: signal.Pod{Name: "a"}, version: "9"}}
+	for _, step := range []struct {
+		second int
+		load   float64
+		want   []change
+	}{
+		{0, 0, nil},
+		{1, 10, []change{{"a", 10}}},
+		{2, 10, nil},
+		{3, 40, nil},
+		{20, 19, nil},
+		{21, 6, nil},
+		{22, 20, []change{{"a", 20}}},
+		{23, 0, []change{{"a", 0}}},
+		{24, math.NaN(), nil},
+		{25, 0.1, []change{{"a", 1}}},
+		{50, math.Inf(1), []change{{"a", math.MaxInt32}}},
+	} {
+		now := start.Add(time.Duration(step.second) * time.Second)
+		got := m.plan(reporter, map[string]float64{"a": step.load}, pods, now)
+		if !slices.Equal(got, step.want) {
+			t.Fatalf("load %g at %d s gives %v, want %v", step.load, step.second, got, step.want)
+		}
+		for _, c := range got {
+			m.record(c, "10", now)
+		}
+	}
+}
+
+func TestMarksTrustThePodOnceTheWatchCatchesUp(t *testing.T) {
+	m, now := newMarks(), time.Now()
+	m.record(change{"wiped", 3}, "10", now)
+	pods := map[string]pod{
+		"wiped":     {Pod: signal.Pod{Name: "wiped"}, version: "11"},
+		"inherited": {Pod: signal.Pod{Name: "inherited"}, cost: 2},
+		"leaving":   {Pod: signal.Pod{Name: "leaving", Phase: signal.PodTerminating}},
+		"cheap":     {Pod: signal.Pod{Name: "cheap"}, cost: -5},
+	}
+	got := m.plan(new(Workload), map[string]float64{"wiped": 3, "leaving": 1}, pods, now)
+	if want := []change{{"wiped", 3}, {"inherited", 0}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestMarksAddUpTriggersThatStillReport(t *testing.T) {
+	m, edited, current, now := newMarks(), new(Workload), new(Workload), time.Now()
+	pods := map[string]pod{"a": {Pod: signal.Pod{Name: "a"}}}
+	m.plan(edited, map[string]float64{"a": 2}, pods, now)
+	for after, cost := range []int{5, 3} {
+		got := m.plan(current, map[string]float64{"a": 3}, pods, now.Add(time.Duration(after)*2*loadLifetime))
+		if want := []change{{"a", cost}}; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}

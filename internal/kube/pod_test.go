@@ -1,0 +1,60 @@
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+func TestPodPhases(t *testing.T) {
+	created := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	at := func(age time.Duration) string { return created.Add(age).Format(time.RFC3339) }
+	version := func(uid, status string) string {
+		return fmt.Sprintf(`{"metadata":{"name":"a","uid":%q,"creationTimestamp":%q},"status":{"startTime":%[2]q,%s}}`, uid, at(0), status)
+	}
+	readiness := func(status string, age time.Duration) string {
+		return fmt.Sprintf(`"conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%q}]`, status, at(age))
+	}
+	waiting := func(list, reason string) string {
+		return version("1", fmt.Sprintf(`%q:[{"state":{"waiting":{"reason":%q}}}]`, list, reason))
+	}
+	loading, ready := version("1", readiness("False", 0)), version("1", readiness("True", time.Minute))
+	overloaded, recovered := version("1", readiness("False", time.Hour)), version("1", readiness("True", 2*time.Hour))
+
+	for name, test := range map[string]struct {
+		versions []string
+		want     signal.Pod
+	}{
+		"loading":                    {[]string{loading}, signal.Pod{Phase: signal.PodStarting}},
+		"ready":                      {[]string{loading, ready}, signal.Pod{Phase: signal.PodReady, Startup: time.Minute}},
+		"ready within a second":      {[]string{version("1", readiness("True", 0))}, signal.Pod{Phase: signal.PodReady, Startup: time.Second}},
+		"ready after hours":          {[]string{loading, recovered}, signal.Pod{Phase: signal.PodReady, Startup: 2 * time.Hour}},
+		"overloaded":                 {[]string{ready, overloaded}, signal.Pod{Phase: signal.PodUnready, Startup: time.Minute}},
+		"recovered":                  {[]string{ready, overloaded, recovered}, signal.Pod{Phase: signal.PodReady, Startup: time.Minute}},
+		"first seen overloaded":      {[]string{overloaded}, signal.Pod{Phase: signal.PodUnready}},
+		"first seen recovered":       {[]string{recovered}, signal.Pod{Phase: signal.PodReady}},
+		"first seen after a restart": {[]string{version("1", readiness("True", time.Minute)+`,"containerStatuses":[{"restartCount":1}]`)}, signal.Pod{Phase: signal.PodReady}},
+		"replaced under its name":    {[]string{ready, version("2", readiness("False", 0))}, signal.Pod{Phase: signal.PodStarting}},
+		"pulling its image":          {[]string{waiting("containerStatuses", "ContainerCreating")}, signal.Pod{}},
+		"without its image":          {[]string{waiting("containerStatuses", "ImagePullBackOff")}, signal.Pod{Stuck: "ImagePullBackOff"}},
+		"with a crashing init":       {[]string{waiting("initContainerStatuses", "CrashLoopBackOff")}, signal.Pod{Stuck: "CrashLoopBackOff"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var kept pod
+			for _, text := range test.versions {
+				var manifest podManifest
+				if err := json.Unmarshal([]byte(text), &manifest); err != nil {
+					t.Fatal(err)
+				}
+				kept = manifest.trim(kept)
+			}
+			test.want.Name, test.want.Created = "a", created
+			if kept.Pod != test.want {
+				t.Errorf("got %+v, want %+v", kept.Pod, test.want)
+			}
+		})
+	}
+}
