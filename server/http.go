@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/inferscale/inferscale/internal/page"
 )
 
 func (s *Server) newHTTPServer() *http.Server {
@@ -20,6 +22,8 @@ func (s *Server) newHTTPServer() *http.Server {
 			_, _ = io.WriteString(w, "ok\n")
 		}
 	})
+	mux.Handle("GET /metrics", s.metrics.Handler(s.registry))
+	mux.Handle("GET /{$}", page.New(s.registry))
 	return &http.Server{
 		Handler: mux, ErrorLog: zap.NewStdLog(s.log),
 		ReadTimeout: 10 * time.Second, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
+	"github.com/inferscale/inferscale/internal/metrics"
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	// AllowHosts limits where triggers may connect: addresses, ranges, names and *.suffix patterns.
 	AllowHosts                           []string
 	MaxTriggers, MaxTriggersPerNamespace int
+	// Workloads is a file of workloads to sample without a KEDA trigger.
+	Workloads string
 	// Log is silent if nil.
 	Log *zap.Logger
 }
@@ -73,6 +76,7 @@ type Server struct {
 	http                       *http.Server
 	health                     *health.Server
 	registry                   *workload.Registry
+	metrics                    *metrics.Metrics
 	// stopping is closed when shutdown begins.
 	stopping chan struct{}
 	// cleanups run in reverse order.
@@ -85,7 +89,7 @@ func New(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: options.Log, health: health.NewServer(), stopping: make(chan struct{})}
+	s := &Server{log: options.Log, health: health.NewServer(), metrics: metrics.New(), stopping: make(chan struct{})}
 	if err := s.open(options); err != nil {
 		s.release()
 		return nil, err
@@ -95,6 +99,9 @@ func New(options Options) (*Server, error) {
 
 func (s *Server) open(options Options) (err error) {
 	if err := s.openRegistry(options); err != nil {
+		return err
+	}
+	if err := s.pinWorkloads(options.Workloads); err != nil {
 		return err
 	}
 	if s.grpc, err = s.newGRPCServer(options); err != nil {

@@ -21,6 +21,7 @@ func (s *Server) openRegistry(options Options) error {
 	settings := workload.Options{
 		Interval: options.SampleInterval, MaxTriggers: options.MaxTriggers, MaxPerNamespace: options.MaxTriggersPerNamespace,
 		Providers: providers(source.Env{Network: guard, Interval: options.SampleInterval}),
+		OnRead:    s.metrics.ObserveRead,
 		Log:       s.log,
 	}
 	if options.Kubernetes {

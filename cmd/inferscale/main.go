@@ -42,6 +42,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand())
+	root.AddCommand(newExplainCommand())
 	root.AddCommand(newCheckCommand())
 	root.AddCommand(newSimulateCommand())
 	root.AddCommand(&cobra.Command{

@@ -50,6 +50,7 @@ func newServeCommand() *cobra.Command {
 		"addresses, CIDR ranges, names and *.suffix patterns that triggers may reach (default: all but link-local)")
 	flags.IntVar(&options.MaxTriggers, "max-triggers", options.MaxTriggers, "most triggers in all")
 	flags.IntVar(&options.MaxTriggersPerNamespace, "max-triggers-per-namespace", options.MaxTriggersPerNamespace, "most triggers in one namespace")
+	flags.StringVar(&options.Workloads, "workloads", "", "YAML file of workloads to sample without a KEDA trigger; read once, at start")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
@@ -106,6 +107,22 @@ func (o Object) Desired() (replicas int, known bool) {
 		}
 	}
 	return replicas, !missing || replicas > current
+}
+
+// Troubled reports whether the object has a problem that a user should act on.
+func (o Object) Troubled() bool {
+	return slices.ContainsFunc(o.Deciding(), func(t Trigger) bool {
+		if t.Snapshot == nil {
+			return false
+		}
+		for reading := range t.Readings(t.Snapshot.At) {
+			if reading.State == signal.Unknown {
+				return true
+			}
+		}
+		d, limit := &t.Snapshot.Decision, t.Snapshot.Observation.Fleet.Max
+		return d.Fault != "" || len(d.Warnings) > 0 || d.TargetUnreachable || limit > 0 && d.Active && d.Replicas > limit
+	})
 }
 
 // desired folds activation into the count, since a plain HPA reads only the count: an inactive

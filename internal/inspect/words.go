@@ -1,10 +1,221 @@
 package inspect
 
 import (
+	"cmp"
+	"fmt"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
+
+// The terminal and the page share these words. They return users' text as it is, for each to escape.
+
+// Lead returns the index of the trigger that explains a workload's count: the one with the highest
+// answer or, if the count is unknown, one that has no answer.
+func Lead(w *inferscalev1.Workload) (lead int) {
+	triggers := w.GetTriggers()
+	rank := func(t *inferscalev1.Trigger) int64 {
+		switch d := t.GetDecision(); {
+		case d.GetFault() != "" && w.DesiredReplicas == nil:
+			return math.MaxInt64
+		case d.GetFault() != "":
+			return -1
+		case d.GetActive():
+			return math.MaxInt32 + int64(d.GetReplicas())
+		default:
+			return int64(d.GetReplicas())
+		}
+	}
+	for i, t := range triggers {
+		if !triggers[0].GetFromFile() && !t.GetSuperseded() && rank(t) > rank(triggers[lead]) {
+			lead = i
+		}
+	}
+	return lead
+}
+
+// Wants tells a workload's count: "wants 4 replicas".
+func Wants(w *inferscalev1.Workload) string {
+	if w.DesiredReplicas == nil {
+		return "has no answer"
+	}
+	return "wants " + Plural(int(w.GetDesiredReplicas()), "replica")
+}
+
+// State is "active", "inactive" or "no answer".
+func State(active bool, fault string) string {
+	switch {
+	case fault != "":
+		return "no answer"
+	case active:
+		return "active"
+	default:
+		return "inactive"
+	}
+}
+
+// Answer tells what KEDA is told: "4 replicas, active".
+func Answer(replicas int32, active bool, fault string) string {
+	if fault != "" {
+		return State(active, fault)
+	}
+	return Plural(int(replicas), "replica") + ", " + State(active, fault)
+}
+
+// Origin tells who asks for a trigger.
+func Origin(t *inferscalev1.Trigger, now time.Time) string {
+	if t.GetFromFile() {
+		return "from the workloads file"
+	}
+	called := "last called " + now.Sub(t.GetLastCallTime().AsTime()).Round(time.Second).Abs().String() + " ago"
+	if t.GetSuperseded() {
+		return "superseded, " + called
+	}
+	return called
+}
+
+// Vote is a signal's vote: "4", "4 (wins)" or "abstains".
+func Vote(s *inferscalev1.Signal, d *inferscalev1.Decision) string {
+	switch {
+	case s.Vote == nil && s.GetVoteReason() == "":
+		return "-"
+	case s.Vote == nil:
+		return "abstains"
+	case s.GetName() == d.GetWinner():
+		return fmt.Sprintf("%d (wins)", s.GetVote())
+	default:
+		return strconv.Itoa(int(s.GetVote()))
+	}
+}
+
+// Why joins the reason for a signal's vote and the cause of its state, saying neither twice.
+func Why(s *inferscalev1.Signal) string {
+	if s.GetVoteReason() == "" || strings.Contains(s.GetVoteReason(), s.GetCause()) {
+		return cmp.Or(s.GetVoteReason(), s.GetCause())
+	}
+	return s.GetVoteReason() + "; " + s.GetCause()
+}
+
+// Fact is one labelled line about a trigger.
+type Fact struct {
+	Label, Text string
+	// Problem marks what a user should act on.
+	Problem bool
+}
+
+// Facts tells all of a decision but its signals.
+func Facts(t *inferscalev1.Trigger) []Fact {
+	d := t.GetDecision()
+	facts := []Fact{{Label: "Answer", Text: Answer(d.GetReplicas(), d.GetActive(), d.GetFault())}}
+	if d.GetFault() != "" {
+		facts[0] = Fact{"Answer", "none: " + d.GetFault(), true}
+	}
+	if fleet := t.GetFleet(); fleet != nil {
+		facts = append(facts, Fact{"Fleet", describeFleet(fleet), fleet.GetState() == signal.Unknown.String()})
+	}
+	if d.GetActivationReason() != "" {
+		facts = append(facts, Fact{Label: "Activation", Text: d.GetActivationReason()})
+	}
+	for _, hold := range d.GetHolds() {
+		until := "while this lasts"
+		if end := hold.GetEndTime(); end != nil {
+			left := max(end.AsTime().Sub(t.GetSampleTime().AsTime()), 0).Round(time.Second)
+			until = fmt.Sprintf("until %s (%s more)", Clock(end.AsTime()), left)
+		}
+		facts = append(facts, Fact{Label: "Held", Text: fmt.Sprintf("at %d %s: %s", hold.GetReplicas(), until, hold.GetReason())})
+	}
+	if learned := d.GetLearned(); learned != nil {
+		facts = append(facts, Fact{Label: "Learned", Text: learned.GetReason()})
+	}
+	if limit := t.GetFleet().GetMaxReplicas(); limit > 0 && d.GetActive() && d.GetReplicas() > limit {
+		facts = append(facts, Fact{"Capped", fmt.Sprintf("maxReplicaCount allows %d of the %d wanted", limit, d.GetReplicas()), true})
+	}
+	if d.GetTargetUnreachable() {
+		facts = append(facts, Fact{"Target", "more replicas cannot meet latencyTarget", true})
+	}
+	for _, warning := range d.GetWarnings() {
+		facts = append(facts, Fact{"Warning", warning, true})
+	}
+	return facts
+}
+
+func describeFleet(f *inferscalev1.Fleet) string {
+	switch f.GetState() {
+	case signal.Unknown.String():
+		return "unknown: " + f.GetCause()
+	case signal.Empty.String():
+		return fmt.Sprintf("%d assumed, since %s", f.GetCurrentReplicas(), f.GetCause())
+	}
+	words := fmt.Sprintf("%d current, %d ready", f.GetCurrentReplicas(), f.GetReadyPods())
+	if n := f.GetStartingPods(); n > 0 {
+		words += fmt.Sprintf(", %d starting", n)
+	}
+	if n := f.GetTerminatingPods(); n > 0 {
+		words += fmt.Sprintf(", %d terminating", n)
+	}
+	if n := f.GetMaxReplicas(); n > 0 {
+		words += fmt.Sprintf(", at most %d", n)
+	}
+	if f.GetScaledJob() {
+		words += " (a ScaledJob)"
+	}
+	return words
+}
+
+// Event is a change of answer in words.
+type Event struct {
+	Clock, Answer string
+	// Reasons leaves out those that the change before it also had.
+	Reasons []string
+}
+
+// Events tells a trigger's changes, newest first.
+func Events(changes []*inferscalev1.Change) (events []Event) {
+	for i, c := range slices.Backward(changes) {
+		reasons := slices.DeleteFunc(slices.Clone(c.GetReasons()), func(reason string) bool {
+			return i > 0 && slices.Contains(changes[i-1].GetReasons(), reason)
+		})
+		if len(reasons) == 0 {
+			reasons = c.GetReasons()
+		}
+		events = append(events, Event{Clock(c.GetTime().AsTime()), Answer(c.GetReplicas(), c.GetActive(), c.GetFault()), reasons})
+	}
+	return events
+}
+
+// Brief is a signal in a few characters: its value, its state if it has none, or "-" if it is off.
+func Brief(t *inferscalev1.Trigger, name policy.Signal) string {
+	i := slices.IndexFunc(t.GetSignals(), func(s *inferscalev1.Signal) bool { return s.GetName() == string(name) })
+	if i < 0 {
+		return "-"
+	}
+	s := t.GetSignals()[i]
+	switch {
+	case s.GetState() != signal.Known.String():
+		return s.GetState()
+	case name == policy.Queue:
+		return number(s.GetValue())
+	default:
+		return strings.NewReplacer("p99 ", "", "above ", ">", "at most ", "<=", " used", "").Replace(s.GetReading())
+	}
+}
+
+// Plural counts a noun that takes an s.
+func Plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Clock prints a time of day in this process's zone.
+func Clock(t time.Time) string { return t.Local().Format("15:04:05 MST") }
 
 // Duration prints a duration to about three digits.
 func Duration(d time.Duration) string {

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/inspect"
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
+)
+
+// sheet is text in columns. Every cell is escaped for the terminal.
+type sheet struct {
+	text    strings.Builder
+	columns *tabwriter.Writer
+}
+
+func newSheet() *sheet {
+	s := new(sheet)
+	s.columns = tabwriter.NewWriter(&s.text, 0, 0, 2, ' ', 0)
+	return s
+}
+
+// row adds a line. One with a single cell, or none, ends the columns above it.
+func (s *sheet) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = printable(cell)
+	}
+	fmt.Fprintln(s.columns, strings.Join(cells, "\t"))
+}
+
+func (s *sheet) String() string {
+	_ = s.columns.Flush() // A strings.Builder cannot fail.
+	return s.text.String()
+}
+
+func formatTable(all []*inferscalev1.Workload) string {
+	if len(all) == 0 {
+		return "No workloads. " + inspect.WhyAbsent + "\n"
+	}
+	s := newSheet()
+	s.row("WORKLOAD", "STATE", "WANTED", "CURRENT", "DEMAND", "P99", "MEMORY", "REASON")
+	for _, w := range all {
+		t := leadTrigger(w)
+		d, fleet := t.GetDecision(), t.GetFleet()
+		wanted, current, reason := "-", "-", d.GetSummary()
+		if w.DesiredReplicas != nil {
+			wanted = strconv.Itoa(int(w.GetDesiredReplicas()))
+		}
+		if fleet != nil && fleet.GetState() != signal.Unknown.String() {
+			current = strconv.Itoa(int(fleet.GetCurrentReplicas()))
+		}
+		if n := len(d.GetWarnings()); n > 0 {
+			reason += " (" + inspect.Plural(n, "warning") + ")"
+		}
+		s.row(w.GetNamespace()+"/"+w.GetName(), inspect.State(d.GetActive(), d.GetFault()), wanted, current,
+			inspect.Brief(t, policy.Queue), inspect.Brief(t, policy.Latency), inspect.Brief(t, policy.Memory), reason)
+	}
+	return s.String()
+}
+
+func leadTrigger(w *inferscalev1.Workload) *inferscalev1.Trigger {
+	if len(w.GetTriggers()) == 0 {
+		return nil
+	}
+	return w.GetTriggers()[inspect.Lead(w)]
+}
+
+func formatWorkload(w *inferscalev1.Workload, now time.Time) string {
+	s := newSheet()
+	s.row(fmt.Sprintf("%s/%s %s (%s)", w.GetNamespace(), w.GetName(), inspect.Wants(w), leadTrigger(w).GetDecision().GetSummary()))
+	for _, t := range w.GetTriggers() {
+		s.row()
+		s.row(fmt.Sprintf("Trigger %s, %s", t.GetId(), inspect.Origin(t, now)))
+		if t.GetSuperseded() {
+			continue
+		}
+		for _, fact := range inspect.Facts(t) {
+			s.row("  "+fact.Label, fact.Text)
+		}
+		s.addSignals(t)
+		s.addChanges(t.GetChanges())
+		s.row()
+		s.row("Keys (secret ones are left out)")
+		for _, key := range slices.Sorted(maps.Keys(t.GetMetadata())) {
+			s.row("  "+key, t.GetMetadata()[key])
+		}
+	}
+	if n := w.GetOmittedTriggers(); n > 0 {
+		s.row()
+		s.row("And " + inspect.Plural(int(n), "older trigger") + ".")
+	}
+	return s.String()
+}
+
+func (s *sheet) addSignals(t *inferscalev1.Trigger) {
+	if len(t.GetSignals()) == 0 {
+		return
+	}
+	s.row()
+	s.row("  SIGNAL", "SOURCE", "STATE", "READING", "AGE", "VOTE", "REASON")
+	for _, one := range t.GetSignals() {
+		s.row("  "+one.GetName(), strings.Join(one.GetSources(), ","), one.GetState(), cmp.Or(one.GetReading(), "-"),
+			inspect.Duration(one.GetAge().AsDuration()), inspect.Vote(one, t.GetDecision()), inspect.Why(one))
+	}
+}
+
+func (s *sheet) addChanges(changes []*inferscalev1.Change) {
+	if len(changes) == 0 {
+		return
+	}
+	s.row()
+	s.row("Recent changes, newest first")
+	for _, event := range inspect.Events(changes) {
+		at, answer := "  "+event.Clock, event.Answer
+		for _, reason := range event.Reasons {
+			s.row(at, answer, reason)
+			at, answer = "", ""
+		}
+	}
+}
