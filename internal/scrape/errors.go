@@ -12,10 +12,10 @@ import (
 	"github.com/inferscale/inferscale/internal/scrape/promtext"
 )
 
-var (
-	errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or export fewer series", MaxReplyBytes>>20)
-	errTimeout  = errors.New("no complete reply in time: check that the server is healthy and that no NetworkPolicy blocks it")
-)
+var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or export fewer series", MaxReplyBytes>>20)
+
+// ErrTimeout is the error of a fetch that outlasts its context.
+var ErrTimeout = errors.New("no complete reply in time: check that the server is healthy and that no NetworkPolicy blocks it")
 
 // StatusError is an HTTP status other than 200.
 type StatusError int
@@ -25,7 +25,7 @@ func (e StatusError) Error() string {
 	switch {
 	case e.Denied():
 		fix = "check the bearer token and its rights"
-	case e == http.StatusNotFound || e == http.StatusNotImplemented:
+	case e.Absent():
 		fix = "check the port and path, and that metrics are enabled"
 	case e >= 300 && e < 400:
 		fix = "redirects are not followed, so give the final path"
@@ -35,6 +35,11 @@ func (e StatusError) Error() string {
 
 // Denied reports whether the server wants a token, or another one.
 func (e StatusError) Denied() bool { return e == http.StatusUnauthorized || e == http.StatusForbidden }
+
+// Absent reports whether the server has nothing to serve for the request.
+func (e StatusError) Absent() bool {
+	return e == http.StatusBadRequest || e == http.StatusNotFound || e == http.StatusNotImplemented
+}
 
 // explain replaces every error that is not known to be safe, since net/http's quote the reply.
 func explain(ctx context.Context, err error) error {
@@ -51,7 +56,7 @@ func explain(ctx context.Context, err error) error {
 	case errors.Is(err, errTooLarge):
 		return errTooLarge
 	case ctx.Err() != nil:
-		return errTimeout
+		return ErrTimeout
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return errors.New("the reply was cut short: check that the server is healthy and that the port serves plain HTTP")
 	}
@@ -63,7 +68,7 @@ func explainDial(ctx context.Context, err error) error {
 		return refused
 	}
 	if ctx.Err() != nil {
-		return errTimeout
+		return ErrTimeout
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return fmt.Errorf("%w: check the port, and that the server is running", errno)

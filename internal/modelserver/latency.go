@@ -1,0 +1,136 @@
+package modelserver
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+// MaxBuckets limits the different bucket bounds on one page.
+const MaxBuckets = 256
+
+// Histogram holds one series' lifetime counts, in order of bound. They are not cumulative.
+type Histogram []signal.Bucket
+
+// Since returns the requests that finished after an earlier reading, or all of them if the server
+// restarted in between.
+func (h Histogram) Since(earlier Histogram) []signal.Bucket {
+	if len(h) != len(earlier) {
+		return h
+	}
+	var growth []signal.Bucket
+	for i, bucket := range h {
+		if bucket.Count -= earlier[i].Count; bucket.Count < 0 || bucket.AtMost != earlier[i].AtMost {
+			return h
+		}
+		if bucket.Count > 0 {
+			growth = append(growth, bucket)
+		}
+	}
+	return growth
+}
+
+// Range is the lowest and highest of several p99s. The p99 of all their requests together lies in
+// it, and summaries prove no more than that.
+type Range struct {
+	Low, High time.Duration
+	Set       bool
+}
+
+// Join returns the range that covers both.
+func (r Range) Join(other Range) Range {
+	if !r.Set || !other.Set {
+		return cmp.Or(r, other)
+	}
+	return Range{min(r.Low, other.Low), max(r.High, other.High), true}
+}
+
+func (v view) readLatency(reading *Reading) (err error) {
+	name := v.latency.Series.Name
+	switch {
+	case len(v.pick(v.latency.Series, false)) == 0:
+		if v.unborn(name) || v.awaitsFirstRequest(reading) {
+			return nil
+		}
+		return missingError{name, cmp.Or(v.latency.Fix, v.preset.Fix)}
+	case len(v.latency.Count) > 0:
+		return v.readSummaries(reading)
+	}
+	reading.Histograms, err = v.histograms()
+	return err
+}
+
+// awaitsFirstRequest excuses a missing histogram on a lazy server that has finished nothing. One
+// that is busy must show some other sign of counting, or its counters may all be missing.
+func (v view) awaitsFirstRequest(reading *Reading) bool {
+	return v.preset.Lazy.Prefix != "" && reading.Faults.Queue == nil && len(reading.Completed) == 0 &&
+		(len(reading.Progress) > 0 || reading.Occupied || reading.Waiting+reading.Running == 0)
+}
+
+func (v view) readSummaries(reading *Reading) (err error) {
+	for _, series := range v.pick(v.latency.Series, false) {
+		// A summary says NaN when no request is recent.
+		if math.IsNaN(series.Value) {
+			continue
+		}
+		if err := checkValue(v.latency.Series.Name, series.Value); err != nil {
+			return err
+		}
+		p99 := v.duration(series.Value)
+		reading.Summaries = reading.Summaries.Join(Range{p99, p99, true})
+	}
+	reading.Summarized, err = v.counters(v.latency.Count)
+	return err
+}
+
+func (v view) histograms() (map[string]Histogram, error) {
+	name := v.latency.Series.Name
+	histograms := make(map[string]Histogram)
+	bounds := make(map[time.Duration]bool)
+	for _, series := range v.pick(v.latency.Series, false) {
+		bound, err := strconv.ParseFloat(series.Label("le"), 64)
+		if err != nil || math.IsNaN(bound) {
+			return nil, fmt.Errorf("%s has a series with no number in its le label: name a histogram", name)
+		}
+		if err := checkValue(name, series.Value); err != nil {
+			return nil, err
+		}
+		bucket := signal.Bucket{AtMost: v.duration(bound), Count: series.Value}
+		if bounds[bucket.AtMost] = true; len(bounds) > MaxBuckets {
+			return nil, fmt.Errorf("%s has over %d buckets: export fewer", name, MaxBuckets)
+		}
+		key := identity("", series, "le")
+		histograms[key] = append(histograms[key], bucket)
+	}
+	for _, histogram := range histograms {
+		if !histogram.separate() {
+			return nil, fmt.Errorf("%s has no +Inf bucket, or counts that are not cumulative: check the server's log", name)
+		}
+	}
+	return histograms, nil
+}
+
+// separate turns cumulative counts into each bucket's own, and reports whether they made sense.
+func (h Histogram) separate() bool {
+	slices.SortStableFunc(h, func(a, b signal.Bucket) int { return cmp.Compare(a.AtMost, b.AtMost) })
+	for i := len(h) - 1; i > 0; i-- {
+		h[i].Above = h[i-1].AtMost
+		if h[i].Count -= h[i-1].Count; h[i].Count < 0 {
+			return false
+		}
+	}
+	return h[len(h)-1].AtMost == signal.Unbounded
+}
+
+func (v view) duration(value float64) time.Duration {
+	nanoseconds := math.Round(max(value, 0) * float64(v.latency.Unit))
+	if nanoseconds >= float64(signal.Unbounded) {
+		return signal.Unbounded
+	}
+	return time.Duration(nanoseconds)
+}

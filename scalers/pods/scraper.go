@@ -1,0 +1,176 @@
+package pods
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/modelserver"
+	"github.com/inferscale/inferscale/internal/scrape"
+	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// scrapeTimeout is longer than a read's, since an overloaded server is slow just when its answer
+// matters most.
+const scrapeTimeout = 5 * time.Second
+
+// scraper is what the pods of one trigger share. It does not change.
+type scraper struct {
+	schedule *schedule
+	preset   *modelserver.Preset
+	reader   *modelserver.Reader
+	latency  modelserver.Latency
+	path     string
+}
+
+func newScraper(schedule *schedule, config *trigger.Config) *scraper {
+	s := &scraper{schedule: schedule, preset: config.Pods.Preset(), path: config.Pods.Path}
+	if config.Latency.Source == trigger.SourcePods {
+		s.latency = s.preset.Request
+		if config.Latency.Kind == trigger.LatencyFirstToken {
+			s.latency = s.preset.FirstToken
+		}
+	}
+	s.reader = modelserver.NewReader(s.preset, config.Pods.Model, s.latency)
+	if s.preset.ModelParameter != "" && config.Pods.Model != "" {
+		separator := "?"
+		if strings.Contains(s.path, "?") {
+			separator = "&"
+		}
+		s.path += separator + url.Values{s.preset.ModelParameter: {config.Pods.Model}}.Encode()
+	}
+	return s
+}
+
+// result is the outcome of one scrape.
+type result struct {
+	began, ended time.Time
+	// answered means that the pod served a page, whatever was on it.
+	answered bool
+	faults   modelserver.Faults
+	gauges
+	summaries modelserver.Range
+
+	seesRunning, seesCompleted, occupied, canFreeze, overlap bool
+}
+
+type gauges struct{ waiting, running, memory float64 }
+
+// target is one pod's scraping loop.
+type target struct {
+	*scraper
+	client *scrape.Client
+	// tried is closed when the first scrape has ended.
+	tried chan struct{}
+
+	// history and identified belong to the loop.
+	history    history
+	identified bool
+
+	mu     sync.Mutex
+	latest result
+	// untaken adds up until a read takes it, so none is lost or repeated when scrapes and reads
+	// fall out of step.
+	untaken growth
+}
+
+func (t *target) take() (result, growth) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	taken := t.untaken
+	t.untaken = growth{}
+	return t.latest, taken
+}
+
+// loop scrapes at once and then at the pod's place in each interval.
+func (t *target) loop(ctx context.Context) {
+	defer t.client.Close()
+	offset := t.schedule.newOffset()
+	scrapeOnce := func() { t.scrape(ctx) }
+	t.schedule.run(ctx, scrapeOnce)
+	close(t.tried)
+	for sleep(ctx, t.schedule.untilNext(offset)) {
+		t.schedule.run(ctx, scrapeOnce)
+	}
+}
+
+func sleep(ctx context.Context, wait time.Duration) (alive bool) {
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (t *target) scrape(ctx context.Context) {
+	began := time.Now()
+	latest, grown, err := t.attempt(ctx)
+	if err != nil {
+		t.identified = false
+		latest = result{faults: modelserver.AllFaults(err)}
+	}
+	latest.began, latest.ended = began, time.Now()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latest = latest
+	t.untaken.add(grown)
+}
+
+func (t *target) attempt(ctx context.Context) (latest result, grown growth, err error) {
+	defer func() {
+		// The panic's value is not shown, since it may hold text of the reply.
+		if recover() != nil {
+			err = errors.New("the scrape panicked: report this as a bug in inferscale")
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	defer cancel()
+	reading, err := t.fetch(ctx)
+	if err != nil {
+		return result{}, growth{}, err
+	}
+	latest, grown = t.history.advance(reading, t.preset.TimeUnit, time.Now())
+	return latest, grown, nil
+}
+
+func (t *target) fetch(ctx context.Context) (modelserver.Reading, error) {
+	page, err := t.client.Metrics(ctx, t.path, t.reader.Parser())
+	empty := errors.Is(err, promtext.ErrEmpty)
+	if (err == nil || empty) && t.reader.Blank(page) && t.identify(ctx) {
+		return t.reader.Unused(), nil
+	}
+	status, refused := errors.AsType[scrape.StatusError](err)
+	switch {
+	case err == nil:
+		return t.reader.Read(page), nil
+	case empty:
+		err = fmt.Errorf("the reply holds no metrics: %s", t.preset.Fix)
+	case refused && status.Denied():
+		err = fmt.Errorf("HTTP status %d: set podTokenFromEnv to a variable with a token that the server accepts", status)
+	case refused && status.Absent():
+		err = fmt.Errorf("HTTP status %d: %s", status, t.preset.Fix)
+	}
+	return modelserver.Reading{}, err
+}
+
+// identify asks a server with a blank page what it is. On any path but its own, a blank page is
+// more likely a health check's.
+func (t *target) identify(ctx context.Context) bool {
+	lazy := t.preset.Lazy
+	if !t.identified && t.path == t.preset.Path {
+		t.identified = slices.ContainsFunc(lazy.IdentityPaths, func(path string) bool {
+			body, err := t.client.JSON(ctx, path)
+			return err == nil && bytes.Contains(body, []byte(lazy.IdentityMark))
+		})
+	}
+	return t.identified
+}
