@@ -123,7 +123,7 @@ func (r *reader) collect(now time.Time) []*member {
 		if m.age = time.Since(latest.ended); latest.ended.IsZero() || latest.answered && m.age > staleAfter {
 			latest = result{faults: modelserver.AllFaults(scrape.ErrTimeout)}
 		}
-		warmingUp := !latest.answered && latest.began.Before(m.promoted) && time.Since(m.promoted) <= staleAfter
+		warmingUp := latest.faults.Queue != nil && latest.began.Before(m.promoted) && time.Since(m.promoted) <= staleAfter
 		m.expected = serves(m.phase) && !warmingUp
 		m.watch(latest, grown, now)
 	}

@@ -17,6 +17,8 @@ const (
 	MaxSeries = 20000
 	// MaxLineBytes limits a wanted line. Other lines may be longer.
 	MaxLineBytes = 32 << 10
+	// A short label takes several times its length in memory, so the reply's size is no bound.
+	maxPageLabels = 16 * MaxSeries
 )
 
 // FormatError says what is wrong with a page, without quoting it.
@@ -115,6 +117,7 @@ type scan struct {
 	page       Page
 	lineNumber int
 	kept       int
+	keptLabels int
 	sawMetric  bool
 }
 
@@ -185,8 +188,10 @@ func (s *scan) keep(name string, rest []byte) error {
 			return nil
 		}
 	}
-	if s.kept++; s.kept > MaxSeries {
-		return FormatError(fmt.Sprintf("the reply has over %d series of the metrics that are read: export fewer label values", MaxSeries))
+	s.keptLabels += cap(series.Labels)
+	if s.kept++; s.kept > MaxSeries || s.keptLabels > maxPageLabels {
+		return FormatError(fmt.Sprintf("the reply has over %d series or %d labels in the metrics that are read: export fewer",
+			MaxSeries, maxPageLabels))
 	}
 	s.page.series[name] = append(s.page.series[name], series)
 	return nil
