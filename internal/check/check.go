@@ -21,6 +21,7 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 		report:      Report{Findings: []Finding{}},
 		order:       map[string]int{},
 		workloads:   map[reference][]*workload{},
+		neighbours:  map[string][]*workload{},
 		autoscalers: map[reference][]*autoscaler{},
 	}
 	for _, path := range paths {
@@ -51,6 +52,8 @@ type checker struct {
 	// scalers have an inferscale trigger.
 	scalers   []*scaler
 	workloads map[reference][]*workload
+	// neighbours holds the workloads by file.
+	neighbours map[string][]*workload
 	// autoscalers holds the HPAs and ScaledObjects, by their target.
 	autoscalers map[reference][]*autoscaler
 }

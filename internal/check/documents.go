@@ -151,6 +151,10 @@ func (c *checker) cannotParse(at place, document []byte, err error) {
 		fix = "This looks like a template. Render it first: helm template CHART | inferscale check -"
 	case bytes.Contains(document, []byte("\n\t")):
 		fix = "Indent with spaces, not tabs."
+	case bytes.Contains(document, []byte("\u00a0")):
+		fix = "Replace the no-break spaces, which text copied from a web page has, with plain ones."
+	case bytes.Contains(document, []byte("```")):
+		fix = "Remove the Markdown fence (```) around the manifest."
 	}
 	// This is the parser's one message that quotes the input, and a password may start with a star.
 	if strings.Contains(problem, "anchor '") {

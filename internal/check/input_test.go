@@ -78,6 +78,8 @@ func TestBrokenInput(t *testing.T) {
 		{"syntax error in a later document", sound + "---\na: 1\nb: c: d\n", "error syntax", "stdin:40: error: not valid YAML"},
 		{"a broken document hides no other", "a: [\n---\n" + edit(sound, `"2"`, "2"), "error syntax, error unquoted", ""},
 		{"tabs", "a:\n\tb: 1\n", "error syntax", "spaces"},
+		{"no-break space", "a:\u00a0b\nc: d\n", "error syntax", "no-break"},
+		{"Markdown fence", "```yaml\na: b\n```\n", "error syntax", "fence"},
 		{"template", "kind: A\n{{- if .Values.a }}\nb: 1\n", "error syntax", "helm template"},
 		{"missing separator", scaledObject + deployment, "error syntax", "--- line"},
 		{"truncated JSON", asJSON(scaledObject)[:80], "error syntax", ""},

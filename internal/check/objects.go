@@ -122,7 +122,9 @@ func (c *checker) readObject(file string, root value) {
 		c.readScaler(o, root)
 	default:
 		if spec.get("template").present() || spec.get("replicas").present() {
-			c.workloads[o.reference] = append(c.workloads[o.reference], readWorkload(o, root))
+			found := readWorkload(o, root)
+			c.workloads[o.reference] = append(c.workloads[o.reference], found)
+			c.neighbours[file] = append(c.neighbours[file], found)
 		}
 	}
 }

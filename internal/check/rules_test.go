@@ -220,6 +220,7 @@ func TestTargetRules(t *testing.T) {
 		{"target elsewhere", scaledObject, "note target-unseen", "0 errors, 0 warnings"},
 		{"target in another namespace", edit(inTeam, "name: worker", "name: worker\n  namespace: other"), "note target-unseen", ""},
 		{"target without a namespace", inTeam, "", ""},
+		{"misspelt target", edit(sound, "{name: worker}", "{name: Workers}"), "warning target-unseen", "but Deployment worker is"},
 		{"no target", edit(sound, "{name: worker}", "{}"), "error bad-field", ""},
 		{"second HPA", sound + hpa("name: cpu"), "error second-hpa", "HorizontalPodAutoscaler cpu (stdin:39)"},
 		{"second HPA in default", sound + hpa("name: cpu, namespace: default"), "error second-hpa", ""},

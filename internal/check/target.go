@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -34,10 +36,7 @@ func (c *checker) checkTarget(s *scaler) {
 	target := c.findTarget(s)
 	c.checkVariables(s, target)
 	if target == nil {
-		c.add(Note, s.place, advice{
-			"target-unseen", s.target.String() + " is not in the input",
-			"Its grace period, variables and spec.replicas were not checked.", "Name its file too.",
-		})
+		c.missTarget(s)
 		return
 	}
 	if target.replicasLine > 0 {
@@ -49,6 +48,22 @@ func (c *checker) checkTarget(s *scaler) {
 	if len(target.containers) > 0 {
 		c.checkGrace(s, target)
 	}
+}
+
+func (c *checker) missTarget(s *scaler) {
+	const maxSlip = 2
+	missing := s.target.String() + " is not in the input"
+	for _, w := range c.neighbours[s.file] {
+		if w.kind == s.target.kind && len(c.autoscalers[w.reference]) == 0 && len(w.name)+len(s.target.name) < 512 &&
+			levenshtein.ComputeDistance(strings.ToLower(w.name), strings.ToLower(s.target.name)) <= maxSlip {
+			c.add(Warning, s.place, advice{
+				"target-unseen", missing + ", but " + w.place.object + " is",
+				"If that is the one meant, KEDA finds nothing to scale.", "Correct scaleTargetRef.name, or name the target's file too.",
+			})
+			return
+		}
+	}
+	c.add(Note, s.place, advice{"target-unseen", missing, "Its grace period, variables and spec.replicas were not checked.", "Name its file too."})
 }
 
 // findTarget takes the nearest of several definitions, as a tree with a copy per environment has.

@@ -1,0 +1,170 @@
+package live_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"k8s.io/client-go/rest"
+
+	"github.com/inferscale/inferscale/internal/check/live"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
+)
+
+// These synthetic replies inject faults. The end-to-end tests break a real chain.
+const (
+	metricsAPI   = "/apis/external.metrics.k8s.io/v1beta1"
+	apiService   = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.external.metrics.k8s.io"
+	scaledObject = "/apis/keda.sh/v1alpha1/namespaces/team/scaledobjects/worker"
+	scaledJob    = "/apis/keda.sh/v1alpha1/namespaces/team/scaledjobs/worker"
+	hpa          = "/apis/autoscaling/v2/namespaces/team/horizontalpodautoscalers/keda-hpa-worker"
+	deployment   = "/apis/apps/v1/namespaces/team/deployments/worker"
+	pods         = "/api/v1/namespaces/team/pods?labelSelector=app%3Dworker"
+	jobPods      = "/api/v1/namespaces/team/pods?labelSelector=scaledjob.keda.sh%2Fname%3Dworker"
+	events       = "/api/v1/namespaces/team/events?fieldSelector=type%3DWarning%2CinvolvedObject.uid%3D1"
+	inspect      = "inspect"
+
+	ready        = `{"type": "Ready", "status": "True"}`
+	triggerError = `{"type": "Ready", "status": "False", "reason": "TriggerError"}`
+	able         = `{"type": "AbleToScale", "status": "True"}`
+	noMetric     = able + `, {"type": "ScalingActive", "status": "False", "reason": "FailedGetExternalMetric"}`
+	sampled      = `"sampleTime": "2020-01-01T00:00:00Z"`
+	redisDown    = `{` + sampled + `, "decision": {"fault": "no queue"}, "signals": [{"name": "queue", "state": "unknown", "cause": "Redis is down"}]}`
+	answering    = `{` + sampled + `, "decision": {"replicas": 3, "summary": "6 waiting"}, "signals": [{"name": "queue", "state": "known"}]}`
+)
+
+// replies holds a JSON body or an HTTP status for each request.
+type replies map[string]string
+
+func owner(annotations, conditions string) string {
+	return `{"kind": "ScaledObject", "metadata": {"name": "worker", "uid": "1", "annotations": {` + annotations + `}},
+		"spec": {"scaleTargetRef": {"name": "worker"}, "triggers": [{"type": "external-push", "metadata": {"scalerAddress": "inferscale:6000",
+			"queueSource": "redis", "redisURL": "redis://:hunter2@redis", "redisQueue": "jobs", "queueTarget": "2"}}]},
+		"status": {"scaleTargetGVKR": {"group": "apps", "version": "v1", "kind": "Deployment", "resource": "deployments"}, "conditions": [` + conditions + `]}}`
+}
+
+func withConditions(conditions string) string {
+	return `{"spec": {"maxReplicas": 5}, "status": {"conditions": [` + conditions + `]}}`
+}
+
+func pending(message string) string {
+	return `{"items": [{"metadata": {"name": "worker-1"}, "status": {"phase": "Pending",
+		"conditions": [{"type": "PodScheduled", "status": "False", "message": "` + message + `"}]}}]}`
+}
+
+func follow(t *testing.T, changes replies) (*live.Report, error) {
+	t.Helper()
+	all := replies{
+		metricsAPI: "{}", scaledObject: owner("", ready), hpa: withConditions(able),
+		deployment + "/scale": `{"status": {"selector": "app=worker"}}`,
+		pods:                  `{"items": [{"status": {"conditions": [` + ready + `]}}, {}]}`,
+		inspect:               `{"desiredReplicas": 3, "triggers": [` + answering + `]}`,
+	}
+	maps.Copy(all, changes)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			t.Errorf("%s %s changes the cluster", r.Method, r.URL)
+		}
+		reply, found := all[r.URL.RequestURI()]
+		if code, err := strconv.Atoi(reply); err == nil {
+			w.WriteHeader(code)
+		} else if !found {
+			w.WriteHeader(http.StatusNotFound)
+		} else {
+			fmt.Fprint(w, reply)
+		}
+	}))
+	defer server.Close()
+	return live.Follow(t.Context(), &rest.Config{Host: server.URL, QPS: -1}, func(context.Context, string, string) (*inferscalev1.Workload, error) {
+		switch all[inspect] {
+		case "404":
+			return nil, status.Error(codes.NotFound, "unknown")
+		case "503":
+			return nil, status.Error(codes.Unavailable, "cannot reach\nRun kubectl port-forward")
+		}
+		workload := new(inferscalev1.Workload)
+		if err := protojson.Unmarshal([]byte(all[inspect]), workload); err != nil {
+			t.Fatal(err)
+		}
+		return workload, nil
+	}, "team", "worker")
+}
+
+func TestNamesTheFirstBrokenLink(t *testing.T) {
+	const allOK = "ok ok ok ok ok"
+	for _, c := range []struct {
+		name                   string
+		changes                replies
+		states, first, mention string
+	}{
+		{"sound", nil, allOK, "", "1 ready, 1 starting\n\nNo link is broken."},
+		{"no metrics API", replies{metricsAPI: "404"}, "broken ok ok ok ok", "metrics-api", "not registered"},
+		{"metrics API down", replies{metricsAPI: "503", hpa: withConditions(noMetric)}, "broken ok broken ok ok", "metrics-api", "does not answer"},
+		{"APIService unavailable", replies{apiService: withConditions(`{"type": "Available", "status": "False", "reason": "MissingEndpoints"}`)},
+			"broken ok ok ok ok", "metrics-api", "MissingEndpoints"},
+		{"no such object", replies{scaledObject: "404"}, "ok broken", "scaledobject", "no ScaledObject or ScaledJob team/worker"},
+		{"paused", replies{scaledObject: owner(`"autoscaling.keda.sh/paused": "true"`, ready), hpa: "404"}, "ok broken affected ok ok", "scaledobject", "stops all scaling"},
+		{"paused at zero", replies{scaledObject: owner(`"autoscaling.keda.sh/paused-replicas": "0"`, ready)}, "ok broken ok ok ok", "scaledobject", "fixed count"},
+		{"no longer paused", replies{scaledObject: owner(`"autoscaling.keda.sh/paused": "false"`, ready)}, allOK, "", ""},
+		{"no operator", replies{scaledObject: owner("", "")}, "ok broken ok ok ok", "scaledobject", "operator"},
+		{"bad key", replies{scaledObject: strings.Replace(owner("", triggerError), "queueTarget", "queueTraget", 1)}, "ok broken ok ok ok", "scaledobject", "queueTarget?"},
+		{"another scaler", replies{scaledObject: strings.Replace(owner("", ready), "external-push", "redis", 1)}, "ok broken ok ok ok", "scaledobject", "no inferscale trigger"},
+		{"KEDA cannot reach inferscale", replies{scaledObject: owner("", triggerError), inspect: "404", events: `{"items": [
+			{"message": "connection refused", "lastTimestamp": null, "eventTime": "2020-01-01T00:00:00.000000Z", "series": {"lastObservedTime": "2020-01-03T00:00:00.000000Z"}},
+			{"message": "older", "lastTimestamp": "2020-01-02T00:00:00Z"}]}`}, "ok broken ok unchecked ok", "scaledobject", "Latest warning: connection refused"},
+		{"fallback", replies{scaledObject: owner("", ready+`, {"type": "Fallback", "status": "True"}`)}, "ok broken ok ok ok", "scaledobject", "fallback"},
+		{"no HPA", replies{hpa: "404"}, "ok ok broken ok ok", "hpa", "no HPA"},
+		{"HPA cannot scale", replies{hpa: withConditions(`{"type": "AbleToScale", "status": "False", "reason": "FailedGetScale"}`)}, "ok ok broken ok ok", "hpa", "FailedGetScale"},
+		{"second HPA", replies{hpa: withConditions(able + `, {"type": "ScalingActive", "status": "False", "reason": "AmbiguousSelector"}`)}, "ok ok broken ok ok", "hpa", "AmbiguousSelector"},
+		{"asleep", replies{hpa: withConditions(able + `, {"type": "ScalingActive", "status": "False", "reason": "ScalingDisabled"}`)}, allOK, "", "rests"},
+		{"HPA at its cap", replies{hpa: withConditions(able + `, {"type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas"}`)}, "ok ok broken ok ok", "hpa", "maximum of 5"},
+		{"HPA at its floor", replies{hpa: withConditions(able + `, {"type": "ScalingLimited", "status": "True", "reason": "TooFewReplicas"}`)}, allOK, "", ""},
+		{"answer above the cap", replies{inspect: `{"desiredReplicas": 9, "triggers": [` + answering + `]}`}, "ok ok broken ok ok", "hpa", "asks for 9"},
+		{"a dead source is the cause, not KEDA", replies{scaledObject: owner("", triggerError), hpa: withConditions(noMetric), inspect: `{"triggers": [` + redisDown + `]}`},
+			"ok affected affected broken ok", "signals", "Redis is down"},
+		{"unknown latency", replies{inspect: `{"triggers": [{` + sampled + `, "signals": [{"name": "latency", "state": "unknown"}]}]}`}, "ok ok ok broken ok", "signals", "latency"},
+		{"a replaced trigger's fault", replies{inspect: `{"triggers": [` + answering + `, {"superseded": true, ` + redisDown[1:] + `]}`}, allOK, "", "asks for 3: 6 waiting"},
+		{"inferscale out of reach", replies{inspect: "503"}, "ok ok ok unchecked ok", "", "port-forward"},
+		{"the standby", replies{inspect: "404"}, "ok ok ok unchecked ok", "", "standby"},
+		{"few rights", replies{metricsAPI: "403", hpa: "403", pods: "403"}, "unchecked ok unchecked ok unchecked", "", "not checked: metrics-api, hpa, pods"},
+		{"no GPU", replies{pods: pending("0/3 nodes are available: 1 Insufficient cpu, 2 Insufficient nvidia.com/gpu.")}, "ok ok ok ok broken", "pods", "for want of a GPU"},
+		{"a taint", replies{pods: pending("1 Insufficient cpu, 2 node(s) had untolerated taint {nvidia.com/gpu: }")}, "ok ok ok ok broken", "pods", "tolerations"},
+		{"no scheduler", replies{pods: `{"items": [{"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}, "status": {"phase": "Pending"}}]}`}, "ok ok ok ok broken", "pods", "no scheduler"},
+		{"no image", replies{pods: `{"items": [{"status": {"containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}]}}]}`}, "ok ok ok ok broken", "pods", "ImagePullBackOff"},
+		{"quota", replies{deployment: withConditions(`{"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}`)}, "ok ok ok ok broken", "pods", "exceeded quota"},
+		{"ScaledJob", replies{scaledObject: "404", scaledJob: strings.Replace(owner("", ready), "ScaledObject", "ScaledJob", 1), jobPods: pending("1 Insufficient nvidia.com/mig-1g.5gb")},
+			"ok ok broken", "pods", "for want of a GPU"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			report, err := follow(t, c.changes)
+			var text strings.Builder
+			if err != nil || report.WriteText(&text) != nil {
+				t.Fatal(err)
+			}
+			var states []string
+			for _, link := range report.Links {
+				states = append(states, string(link.State))
+			}
+			if strings.Join(states, " ") != c.states || report.FirstBroken != c.first ||
+				!strings.Contains(text.String(), c.mention) || strings.Contains(text.String(), "hunter2") {
+				t.Errorf("want %q, first %q, a mention of %q and no password; got:\n%s", c.states, c.first, c.mention, &text)
+			}
+		})
+	}
+}
+
+func TestAnUnreadableClusterIsAnError(t *testing.T) {
+	for _, reply := range []string{"401", "403", "500", "<html>"} {
+		if _, err := follow(t, replies{scaledObject: reply}); err == nil || !strings.Contains(err.Error(), "nothing was checked") {
+			t.Errorf("%s: got %v", reply, err)
+		}
+	}
+}
