@@ -1,0 +1,122 @@
+package redis
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/source"
+)
+
+const (
+	// A batcher rests between flushes, so that more triggers make batches larger, not more frequent.
+	minRest = 5 * time.Millisecond
+	// maxRest also follows a failure, which spares a struggling server a stream of new connections.
+	maxRest = 200 * time.Millisecond
+	// maxBatchBytes keeps the expected replies of a batch well inside maxReplyBytes.
+	maxBatchBytes = 8 << 20
+)
+
+// batcher joins the rounds of many triggers into one flush. It has a goroutine only while it has work.
+type batcher[T any] struct {
+	life  context.Context
+	flush func(ctx context.Context, commands []*goredis.Cmd) (T, error)
+	// restFactor stretches the rest to a multiple of the flush, where a flush is costly however small.
+	restFactor int
+	running    sync.WaitGroup
+
+	mu      sync.Mutex
+	waiting []*batch[T]
+	active  bool
+}
+
+type batch[T any] struct {
+	commands []*goredis.Cmd
+	weight   int
+	// abandoned is when the last of its callers gives up.
+	abandoned time.Time
+
+	done   chan struct{}
+	result T
+	err    error
+}
+
+func newBatcher[T any](life context.Context, flush func(context.Context, []*goredis.Cmd) (T, error)) *batcher[T] {
+	return &batcher[T]{life: life, flush: flush}
+}
+
+func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(time.Hour)
+	}
+	joined := b.join(r, deadline)
+	select {
+	case <-joined.done:
+		return joined.result, joined.err
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}
+
+func (b *batcher[T]) join(r *round, deadline time.Time) *batch[T] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].weight+r.weight() > maxBatchBytes {
+		b.waiting = append(b.waiting, &batch[T]{done: make(chan struct{})})
+	}
+	open := b.waiting[len(b.waiting)-1]
+	open.commands = append(open.commands, r.commands...)
+	open.weight += r.weight()
+	if deadline.After(open.abandoned) {
+		open.abandoned = deadline
+	}
+	if !b.active {
+		b.active = true
+		b.running.Go(b.drain)
+	}
+	return open
+}
+
+func (b *batcher[T]) next() *batch[T] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.waiting) > 0 {
+		first := b.waiting[0]
+		b.waiting[0], b.waiting = nil, b.waiting[1:]
+		if time.Now().Before(first.abandoned) {
+			return first
+		}
+	}
+	b.active = false
+	return nil
+}
+
+func (b *batcher[T]) drain() {
+	for current := b.next(); current != nil; current = b.next() {
+		started := time.Now()
+		b.flushOne(current)
+		rest := min(max(time.Duration(b.restFactor)*time.Since(started), minRest), maxRest)
+		if current.err != nil {
+			rest = maxRest
+		}
+		select {
+		case <-time.After(rest):
+		case <-b.life.Done():
+		}
+	}
+}
+
+func (b *batcher[T]) flushOne(current *batch[T]) {
+	defer close(current.done)
+	defer recoverTo(&current.err)
+	ctx, cancel := context.WithTimeout(b.life, source.ReadTimeout)
+	defer cancel()
+	current.result, current.err = b.flush(ctx, current.commands)
+}
+
+// wait returns once the goroutine has gone. The batcher's life must have ended.
+func (b *batcher[T]) wait() { b.running.Wait() }

@@ -1,0 +1,98 @@
+package redis
+
+import (
+	"context"
+	"time"
+)
+
+// listRecheck bounds how long a list that was refilled to the same length is mistaken for the old one.
+const listRecheck = 10 * time.Second
+
+// celeryList remembers the ETAs in one priority list, so that each payload is read once. Producers
+// push on the left, so positions counted from the right stay put while nothing is taken.
+type celeryList struct {
+	key string
+	// known counts the entries read, and newest is the fingerprint of the last of them.
+	known   int
+	newest  uint64
+	checked time.Time
+	// due holds the ETAs among them, in Unix milliseconds.
+	due []int64
+	// entryBytes is the largest entry of the last page, or zero before the first.
+	entryBytes int
+}
+
+func (l *celeryList) reset() { l.known, l.due = 0, nil }
+
+func (l *celeryList) dueAfter(horizon time.Time) (count int) {
+	for _, due := range l.due {
+		if due > horizon.UnixMilli() {
+			count++
+		}
+	}
+	return count
+}
+
+// refresh is an extra: an entry that it could not read counts as due.
+func (l *celeryList) refresh(ctx context.Context, s *server, length int) {
+	if length < l.known {
+		l.reset()
+	}
+	length = min(length, maxEntries)
+	for budget, page := maxPayloadBytes, 0; budget > 0 && page < pagesPerRead; page++ {
+		// Payloads this large are not worth reading for an ETA.
+		if l.entryBytes > maxPayloadBytes/4 {
+			if l.reset(); length == 0 {
+				l.entryBytes = 0
+			}
+			return
+		}
+		if l.known == length && (len(l.due) == 0 || time.Since(l.checked) < listRecheck) {
+			return
+		}
+		count := min(length-l.known, 1)
+		if l.entryBytes > 0 {
+			count = min(length-l.known, maxPage, max(budget/2/l.entryBytes, 1))
+		}
+		if !l.readPage(ctx, s, count) {
+			l.reset()
+			return
+		}
+		budget -= count * l.entryBytes
+	}
+}
+
+// readPage reads count new entries, and the last known one again to prove that nothing has shifted.
+func (l *celeryList) readPage(ctx context.Context, s *server, count int) bool {
+	overlap := min(l.known, 1)
+	r := round{payload: (count + overlap) * l.entryBytes}
+	if l.entryBytes == 0 {
+		r.payload = maxPayloadBytes
+	}
+	page := r.ask("LRANGE", l.key, -(l.known + count), -(l.known + 1 - overlap))
+	if err := s.run(ctx, &r); err != nil {
+		if isTooLarge(err) {
+			l.entryBytes = maxPayloadBytes
+		}
+		return false
+	}
+	entries := r.texts(page)
+	if r.err != nil || len(entries) != count+overlap {
+		return false
+	}
+	if overlap > 0 && fingerprint(entries[count]) != l.newest {
+		l.reset()
+		return true
+	}
+	l.entryBytes = 0
+	for i, entry := range entries {
+		l.entryBytes = max(l.entryBytes, len(entry)+elementBytes)
+		if i < count {
+			if due := listedTaskDue(entry); due != 0 {
+				l.due = append(l.due, due)
+			}
+		}
+	}
+	l.known, l.newest, l.checked = l.known+count, fingerprint(entries[0]), time.Now()
+	return true
+}

@@ -1,0 +1,77 @@
+package redis
+
+import (
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+// podLoad traces work to pods by the names of the workers that hold it.
+type podLoad struct {
+	fleet signal.Fleet
+	pods  map[string]bool
+	byPod map[string]float64
+	// traced is set by a layout that has traced all that it can.
+	traced bool
+	// gap says why some work could not be traced.
+	gap string
+}
+
+// add counts a worker's jobs. cause says what to fix if the worker is no pod of the workload.
+func (l *podLoad) add(worker string, jobs int, cause string) {
+	if jobs == 0 {
+		return
+	}
+	pod, ok := l.podOf(worker)
+	if !ok {
+		l.gap = cause
+		return
+	}
+	if l.byPod == nil {
+		l.byPod = make(map[string]float64)
+	}
+	l.byPod[pod] += float64(jobs)
+}
+
+func (l *podLoad) isPod(name string) bool {
+	if l.pods == nil {
+		l.pods = make(map[string]bool, len(l.fleet.Pods))
+		for _, pod := range l.fleet.Pods {
+			l.pods[pod.Name] = true
+		}
+	}
+	return l.pods[name]
+}
+
+// podOf finds the longest pod name that stands in the worker's name between separators, as in
+// "celery@pod" or "pod-1234". "pod-1" does not stand in "pod-12".
+func (l *podLoad) podOf(worker string) (pod string, ok bool) {
+	if len(worker) > maxNameBytes {
+		return "", false
+	}
+	starts := []int{0}
+	for end := range len(worker) + 1 {
+		if end < len(worker) && isAlphanumeric(worker[end]) {
+			continue
+		}
+		for _, start := range starts {
+			if end-start > len(pod) && l.isPod(worker[start:end]) {
+				pod = worker[start:end]
+			}
+		}
+		starts = append(starts, end+1)
+	}
+	return pod, pod != ""
+}
+
+func isAlphanumeric(b byte) bool {
+	return b >= 'a' && b <= 'z' || b >= 'A' && b <= 'Z' || b >= '0' && b <= '9'
+}
+
+func (l *podLoad) result() signal.PodLoad {
+	switch {
+	case !l.traced:
+		return signal.PodLoad{Status: signal.Nothing("jobs are not traced to pods")}
+	case l.gap != "":
+		return signal.PodLoad{Status: signal.Incomplete("%s", l.gap), ByPod: l.byPod}
+	}
+	return signal.PodLoad{Status: signal.OK(), ByPod: l.byPod}
+}

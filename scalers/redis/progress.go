@@ -1,0 +1,93 @@
+package redis
+
+import (
+	"hash/maphash"
+	"math"
+	"slices"
+	"time"
+)
+
+var fingerprintSeed = maphash.MakeSeed()
+
+func fingerprint(text string) uint64 { return maphash.String(fingerprintSeed, text) }
+
+func fingerprints(texts []string) []uint64 {
+	prints := make([]uint64, len(texts))
+	for i, text := range texts {
+		prints[i] = fingerprint(text)
+	}
+	return prints
+}
+
+// progress counts completions where Redis keeps no counter.
+type progress struct {
+	// running is sorted. It may hold a value twice, as a list may.
+	running []uint64
+	total   int
+}
+
+// advance returns the work that has ended since the previous call: the running items that vanished,
+// or the fall in the total where that proves more. Work that starts and ends between two calls shows
+// only in the total. advance keeps running.
+func (p *progress) advance(running []uint64, total int) int {
+	slices.Sort(running)
+	vanished, next := 0, 0
+	for _, before := range p.running {
+		for next < len(running) && running[next] < before {
+			next++
+		}
+		if next < len(running) && running[next] == before {
+			next++
+		} else {
+			vanished++
+		}
+	}
+	ended := max(vanished, p.total-total)
+	p.running, p.total = running, total
+	return ended
+}
+
+// advanceBlind is advance for a reading that could not identify the running items.
+func (p *progress) advanceBlind(total int) int {
+	p.running = nil
+	return p.advance(nil, total)
+}
+
+// counter turns a total that Redis or a worker keeps into its rise. A reset counts as no rise.
+type counter struct {
+	last    int64
+	started bool
+}
+
+func (c *counter) rise(total int64) int {
+	rise := max(total-c.last, 0)
+	if !c.started {
+		rise = 0
+	}
+	c.last, c.started = total, true
+	return int(rise)
+}
+
+// standstill bounds the oldest item's age from below, for layouts that keep no timestamp: the item
+// has waited at least since the queue last moved. While a workload sleeps, that is exact.
+type standstill struct {
+	since   time.Time
+	waiting int
+}
+
+func (s *standstill) age(now time.Time, waiting int, moved bool) time.Duration {
+	if moved || s.waiting == 0 || waiting < s.waiting {
+		s.since = now
+	}
+	s.waiting = waiting
+	return max(now.Sub(s.since), 0)
+}
+
+// ageSince is zero for a timestamp that is missing or in the future.
+func ageSince(now time.Time, unixMillis int64) time.Duration {
+	// Anything before 2001 is a counter, not a time.
+	if unixMillis < 1e12 || unixMillis > math.MaxInt64/int64(time.Millisecond) {
+		return 0
+	}
+	return max(now.Sub(time.UnixMilli(unixMillis)), 0)
+}
