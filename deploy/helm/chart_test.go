@@ -146,6 +146,7 @@ func TestEveryOption(t *testing.T) {
 	r.want("Deployment", `.spec.template.metadata.labels['team','app\.kubernetes\.io/name']`, "platform inferscale")
 	r.want("Certificate", ".spec.secretName", r.query("Deployment", pod+".volumes[0].secret.secretName"))
 	r.want("Certificate", ".spec.dnsNames[0]", "inferscale.inferscale.svc")
+	r.want("Deployment", container+".env[0].value", "inferscale.inferscale.svc")
 	r.want("ConfigMap", `.data.workloads\.yaml`, "workloads:\n- name: worker\n  namespace: team\n")
 	r.want("ServiceMonitor", ".spec.endpoints[0]['port','honorLabels']", "http true")
 	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "9400 6000 8080")
@@ -164,12 +165,13 @@ func TestAccessCanBeNarrowed(t *testing.T) {
 	r.want("RoleBinding", ".roleRef.name", r.query("Role", ".metadata.name"))
 	r.want("RoleBinding", ".subjects[0].namespace", "inferscale inferscale")
 
-	r = render(t, "{kubernetes: false, tls: {secretName: mine, mutual: false}}")
+	r = render(t, "{kubernetes: false, tls: {secretName: mine, mutual: false}, workloadsSecret: list}")
 	r.want("ClusterRole", ".kind", "")
 	r.want("Certificate", ".kind", "")
 	r.want("Deployment", pod+".automountServiceAccountToken", "false")
-	r.want("Deployment", pod+".volumes[*].secret.secretName", "mine")
-	r.want("Deployment", container+".args[*]", baseArgs+" --kubernetes=false"+tlsArgs)
+	r.want("Deployment", pod+".volumes[*].secret.secretName", "mine list")
+	r.want("ConfigMap", ".kind", "")
+	r.want("Deployment", container+".args[*]", baseArgs+" --kubernetes=false"+tlsArgs+" --workloads=/etc/inferscale/workloads/workloads.yaml")
 }
 
 func TestAgentIsAdministratorOnlyForEmbeddedMIG(t *testing.T) {
@@ -180,12 +182,14 @@ func TestAgentIsAdministratorOnlyForEmbeddedMIG(t *testing.T) {
 
 func TestBadValuesAreRefused(t *testing.T) {
 	for values, mention := range map[string]string{
-		"replicaCount: 3":                 "replicaCount",
-		"rbac: {patchpods: true}":         "patchpods",
-		"rbac: {namespaces: team}":        "namespaces",
-		"sampleInterval: 5":               "sampleInterval",
-		"serviceMonitor: {enabled: true}": "networkPolicy.httpFrom",
-		"serviceAccount: {create: false}": "serviceAccount.name",
+		"replicaCount: 3":                                            "replicaCount",
+		"rbac: {patchpods: true}":                                    "patchpods",
+		"rbac: {namespaces: team}":                                   "namespaces",
+		"workloads: [{namespace: a, name: b, env: {A: b}}]":          "workloadsSecret",
+		"{workloads: [{namespace: a, name: b}], workloadsSecret: c}": "both set",
+		"sampleInterval: 5":                                          "sampleInterval",
+		"serviceMonitor: {enabled: true}":                            "networkPolicy.httpFrom",
+		"serviceAccount: {create: false}":                            "serviceAccount.name",
 	} {
 		if output, err := helm(t, values, "template", "inferscale"); err == nil || !strings.Contains(output, mention) {
 			t.Errorf("%s: want an error that mentions %s, got %v: %.300s", values, mention, err, output)

@@ -71,6 +71,8 @@ serviceMonitor:
 # Entries of the --workloads file: workloads to sample without a KEDA trigger. They are kept in a
 # ConfigMap, so they must hold no password.
 workloads: []
+# In place of workloads: a Secret whose key workloads.yaml is that file. Restart the pods after a change.
+workloadsSecret: ""
 
 resources:
   requests:

@@ -10,7 +10,7 @@ spec:
   privateKey:
     algorithm: ECDSA
     rotationPolicy: Always
-  usages: [digital signature, server auth]
+  usages: [digital signature, server auth, client auth]
   dnsNames:
     - {{ include "inferscale.host" . }}
     - {{ include "inferscale.host" . }}.cluster.local

@@ -1,4 +1,8 @@
 {{- $tlsSecret := include "inferscale.tlsSecret" . -}}
+{{- $workloads := or .Values.workloads .Values.workloadsSecret -}}
+{{- if and .Values.workloads .Values.workloadsSecret }}
+{{- fail "workloads and workloadsSecret are both set: move the entries into the Secret" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -77,15 +81,26 @@ spec:
             - --tls-client-ca=/etc/inferscale/tls/ca.crt
             {{- end }}
             {{- end }}
-            {{- if .Values.workloads }}
+            {{- if $workloads }}
             - --workloads=/etc/inferscale/workloads/workloads.yaml
             {{- end }}
             {{- with .Values.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- with .Values.extraEnv }}
+          {{- if or $tlsSecret .Values.extraEnv }}
           env:
+            {{- if $tlsSecret }}
+            # For inferscale explain under kubectl exec. serve does not read these.
+            - {name: INFERSCALE_SERVER_NAME, value: {{ include "inferscale.host" . }}}
+            {{- if or .Values.tls.mutual .Values.tls.certManager.issuerRef.name }}
+            - {name: INFERSCALE_SERVER_CA, value: /etc/inferscale/tls/ca.crt}
+            - {name: INFERSCALE_CLIENT_CERT, value: /etc/inferscale/tls/tls.crt}
+            - {name: INFERSCALE_CLIENT_KEY, value: /etc/inferscale/tls/tls.key}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- end }}
           ports:
             - name: grpc
@@ -107,14 +122,14 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             {{- toYaml .Values.securityContext | nindent 12 }}
-          {{- if or $tlsSecret .Values.workloads .Values.extraVolumeMounts }}
+          {{- if or $tlsSecret $workloads .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if $tlsSecret }}
             - name: tls
               mountPath: /etc/inferscale/tls
               readOnly: true
             {{- end }}
-            {{- if .Values.workloads }}
+            {{- if $workloads }}
             - name: workloads
               mountPath: /etc/inferscale/workloads
               readOnly: true
@@ -123,17 +138,22 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- end }}
-      {{- if or $tlsSecret .Values.workloads .Values.extraVolumes }}
+      {{- if or $tlsSecret $workloads .Values.extraVolumes }}
       volumes:
         {{- if $tlsSecret }}
         - name: tls
           secret:
             secretName: {{ $tlsSecret | quote }}
         {{- end }}
-        {{- if .Values.workloads }}
+        {{- if $workloads }}
         - name: workloads
+          {{- with .Values.workloadsSecret }}
+          secret:
+            secretName: {{ quote . }}
+          {{- else }}
           configMap:
             name: {{ include "inferscale.fullname" . }}
+          {{- end }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -1,3 +1,8 @@
+{{- range .Values.workloads }}
+{{- if .env }}
+{{- fail "an entry of workloads has env, which a ConfigMap would expose: use workloadsSecret" }}
+{{- end }}
+{{- end }}
 {{- if .Values.workloads }}
 apiVersion: v1
 kind: ConfigMap
