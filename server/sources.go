@@ -6,11 +6,18 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload"
+	"github.com/inferscale/inferscale/scalers/dcgm"
+	"github.com/inferscale/inferscale/scalers/gateway"
+	"github.com/inferscale/inferscale/scalers/prometheus"
 )
 
 // providers is where a source is registered.
 func providers(env source.Env) map[trigger.Source]source.Provider {
-	return map[trigger.Source]source.Provider{}
+	return map[trigger.Source]source.Provider{
+		trigger.SourceGateway:    gateway.New(env),
+		trigger.SourcePrometheus: prometheus.New(env),
+		trigger.SourceDCGM:       dcgm.New(env),
+	}
 }
 
 func (s *Server) openRegistry(options Options) error {

@@ -1,0 +1,152 @@
+package workload_test
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/workload"
+)
+
+// rig is a registry whose sources and cluster the test scripts. It lives in a synctest bubble.
+type rig struct {
+	*workload.Registry
+	t    *testing.T
+	logs *observer.ObservedLogs
+
+	mu sync.Mutex
+	script
+	// open counts readers and targets that have not been closed.
+	open, reads int
+	marks       map[string]float64
+}
+
+type script struct {
+	redis, pods     func(context.Context) source.Sample
+	fleet           signal.Fleet
+	denied, markErr error
+}
+
+func newRig(t *testing.T, kubernetes bool) *rig {
+	core, logs := observer.New(zap.InfoLevel)
+	r := &rig{t: t, logs: logs, script: script{redis: queued(0, 0), pods: queued(0, 0), fleet: signal.Fleet{Status: signal.OK()}}}
+	options := workload.Options{
+		Interval: time.Second, MaxTriggers: 30, MaxPerNamespace: 20, Log: zap.New(core),
+		Providers: map[trigger.Source]source.Provider{
+			trigger.SourceRedis: fakeSource{r, &r.redis}, trigger.SourcePods: fakeSource{r, &r.pods},
+			trigger.SourceGateway: fakeSource{r, &r.redis},
+		},
+	}
+	if kubernetes {
+		options.Follow = func(workload.Ref) workload.Target {
+			r.change(func() { r.open++ })
+			return fakeTarget{r}
+		}
+	}
+	r.Registry = workload.NewRegistry(options)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r *rig) change(edit func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit()
+}
+
+func ref(namespace, name string, keys ...string) workload.Ref {
+	metadata := map[string]string{"queueSource": "redis", "redisURL": "redis:6379", "redisQueue": "jobs", "queueTarget": "1"}
+	for _, key := range keys {
+		name, value, _ := strings.Cut(key, "=")
+		metadata[name] = value
+	}
+	return workload.Ref{Namespace: namespace, Name: name, Metadata: metadata}
+}
+
+func (r *rig) get(keys ...string) *workload.Workload {
+	r.t.Helper()
+	w, err := r.Pin(ref("test", "worker", keys...))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return w
+}
+
+// after lets time pass and returns the decision that then stands.
+func after(d time.Duration, w *workload.Workload) policy.Decision {
+	time.Sleep(d)
+	synctest.Wait()
+	return w.Latest().Decision
+}
+
+func returns(sample source.Sample) func(context.Context) source.Sample {
+	return func(context.Context) source.Sample { return sample }
+}
+
+func queue(waiting, running float64) signal.Queue {
+	return signal.Queue{Status: signal.OK(), Waiting: waiting, Running: running, SeesRunning: true}
+}
+
+func queued(waiting, running float64) func(context.Context) source.Sample {
+	return returns(source.Sample{Queue: queue(waiting, running)})
+}
+
+func hangs(ctx context.Context) source.Sample {
+	<-ctx.Done()
+	return source.Failure("timed out")
+}
+
+func panics(context.Context) source.Sample { panic("planted-secret") }
+
+type fakeSource struct {
+	rig  *rig
+	read *func(context.Context) source.Sample
+}
+
+func (f fakeSource) Open(string, *trigger.Config) source.Reader {
+	f.rig.change(func() { f.rig.open++ })
+	return f
+}
+
+func (f fakeSource) Read(ctx context.Context, _ source.Request) source.Sample {
+	f.rig.mu.Lock()
+	read := *f.read
+	f.rig.reads++
+	f.rig.mu.Unlock()
+	return read(ctx)
+}
+
+func (f fakeSource) Close() { f.rig.change(func() { f.rig.open-- }) }
+
+type fakeTarget struct{ rig *rig }
+
+func (f fakeTarget) Fleet(context.Context) (fleet signal.Fleet) {
+	f.rig.change(func() { fleet = f.rig.fleet })
+	return fleet
+}
+
+func (f fakeTarget) CanMark(context.Context) (err error) {
+	f.rig.change(func() { err = f.rig.denied })
+	return err
+}
+
+func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (err error) {
+	f.rig.change(func() {
+		if err = f.rig.markErr; err == nil {
+			f.rig.marks = load
+		}
+	})
+	return err
+}
+
+func (f fakeTarget) Close() { f.rig.change(func() { f.rig.open-- }) }
