@@ -8,12 +8,16 @@ import (
 	"github.com/inferscale/inferscale/internal/workload"
 	"github.com/inferscale/inferscale/scalers/dcgm"
 	"github.com/inferscale/inferscale/scalers/gateway"
+	"github.com/inferscale/inferscale/scalers/pods"
 	"github.com/inferscale/inferscale/scalers/prometheus"
+	"github.com/inferscale/inferscale/scalers/redis"
 )
 
 // providers is where a source is registered.
 func providers(env source.Env) map[trigger.Source]source.Provider {
 	return map[trigger.Source]source.Provider{
+		trigger.SourceRedis:      redis.New(env),
+		trigger.SourcePods:       pods.New(env),
 		trigger.SourceGateway:    gateway.New(env),
 		trigger.SourcePrometheus: prometheus.New(env),
 		trigger.SourceDCGM:       dcgm.New(env),
