@@ -118,6 +118,9 @@ func (p *picker) total(page promtext.Page) (t totals, err error) {
 			}
 		}
 	}
+	if !others && !slices.Contains(t.has[:], true) {
+		return t, errors.New(noFlowControl + "; also check that gatewayAddresses names its metrics port, 9090")
+	}
 	if others && !ours {
 		return t, errors.New("the endpoint picker serves another pool: set gatewayRoute to its InferencePool's name, or remove that key")
 	}
@@ -161,10 +164,8 @@ func (p *picker) status(t totals, memory *replicaMemory, fleet signal.Fleet) sig
 		return signal.OK()
 	case flowControl:
 		return signal.Incomplete(neverQueued)
-	case slices.Contains(t.has[:], true):
-		return signal.Incomplete(noFlowControl)
 	}
-	return signal.Failed("%s; also check that gatewayAddresses names its metrics port, 9090", noFlowControl)
+	return signal.Incomplete(noFlowControl)
 }
 
 func (*picker) finish(*signal.Queue, source.Request) {}

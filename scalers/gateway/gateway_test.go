@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/sourcetest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patient outwaits a loaded machine, so that each read sees its own fetch.
+func patient(env source.Env) *provider {
+	p := New(env).(*provider)
+	p.interceptors.Timing.Timeout, p.interceptors.Timing.Patience = time.Minute, time.Minute
+	p.pickers.Timing = p.interceptors.Timing
+	return p
+}
+
+func open(t *testing.T, p source.Provider, kind, addresses string, pairs ...string) *sourcetest.Driver {
+	t.Helper()
+	return sourcetest.Open(t, p, append([]string{
+		"queueSource", "gateway", "queueTarget", "4", "unknownHold", "1m",
+		"gatewayKind", kind, "gatewayAddresses", addresses, "gatewayRoute", "llama",
+	}, pairs...)...)
+}
+
+// work is the figures of a reading.
+type work struct{ waiting, running, arrived, completed float64 }
+
+func expect(t *testing.T, sample source.Sample, status signal.Status, want work) {
+	t.Helper()
+	q := sample.Queue
+	sourcetest.Expect(t, q.Status, status)
+	if got := (work{q.Waiting, q.Running, q.Arrived, q.Completed}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+// counts is a synthetic reply of the interceptor, with a busy route of the same name elsewhere.
+func counts(concurrency, requests int) string {
+	return fmt.Sprintf(`{"inference/llama":{"Concurrency":%d,"RequestCount":%d},"%s/llama":{"Concurrency":99,"RequestCount":999}}`,
+		concurrency, requests, sourcetest.Planted)
+}
+
+func TestFaultsAreUnknownAndPass(t *testing.T) {
+	for kind, page := range map[string]string{"keda-http": counts(3, 10), "endpoint-picker": newNames(0, 3, 10, 7)} {
+		for name, fault := range sourcetest.Faults() {
+			t.Run(kind+" "+name, func(t *testing.T) {
+				server := sourcetest.Serve(t, page)
+				d := open(t, patient(sourcetest.Env(t)), kind, server.Address)
+				expect(t, d.After(0), signal.OK(), work{running: 3})
+				server.Handle(fault)
+				expect(t, d.After(time.Second), signal.Failed("%s", server.Address), work{})
+				// The only replica is never left out.
+				expect(t, d.After(time.Minute), signal.Failed("%s", server.Address), work{})
+				server.Reply(page)
+				expect(t, d.After(time.Second), signal.OK(), work{running: 3})
+			})
+		}
+	}
+}
+
+func TestSilentReplicaMakesALowerBoundUntilTheHoldEnds(t *testing.T) {
+	first, second := sourcetest.Serve(t, counts(3, 10)), sourcetest.Serve(t, counts(2, 500))
+	d := open(t, patient(sourcetest.Env(t)), "keda-http", first.Address+","+second.Address)
+	expect(t, d.After(0), signal.OK(), work{running: 5})
+	second.Handle(sourcetest.Status(500, ""))
+	expect(t, d.After(time.Second), signal.Incomplete("%s", second.Address), work{running: 3})
+	expect(t, d.After(-time.Hour), signal.Incomplete("%s", second.Address), work{running: 3})
+	expect(t, d.After(59*time.Second), signal.Incomplete("%s", second.Address), work{running: 3})
+	sample := d.After(time.Second)
+	if expect(t, sample, signal.OK(), work{running: 3}); !slices.Contains(sample.Warnings, warnLeftOut) {
+		t.Errorf("%q", sample.Warnings)
+	}
+	second.Reply(counts(2, 504))
+	expect(t, d.After(time.Second), signal.OK(), work{running: 5, arrived: 4, completed: 4})
+}
+
+func TestClockSetForwardDoesNotEndTheHold(t *testing.T) {
+	addresses := sourcetest.Serve(t, counts(0, 10)).Address + "," + sourcetest.Serve(t, "").Address
+	d := open(t, patient(sourcetest.Env(t)), "keda-http", addresses, "unknownHold", "15m")
+	d.After(0)
+	expect(t, d.After(24*time.Hour), signal.Incomplete(""), work{})
+}
+
+func TestHangingGatewayIsUnknown(t *testing.T) {
+	server := sourcetest.Serve(t, "")
+	server.Handle(sourcetest.Hang)
+	p := patient(sourcetest.Env(t))
+	p.interceptors.Timing.Timeout = 50 * time.Millisecond
+	expect(t, open(t, p, "keda-http", server.Address).After(0), signal.Failed("in time"), work{})
+}
+
+func TestReplicasComeAndGo(t *testing.T) {
+	server := sourcetest.Serve(t, counts(0, 10))
+	_, port, _ := net.SplitHostPort(server.Address)
+	var found []netip.Addr
+	d := open(t, patient(sourcetest.NamedEnv(t, func() ([]netip.Addr, error) { return found, nil })), "keda-http", "gateway.test:"+port)
+	for _, requests := range []int{10, 20} {
+		found = nil
+		expect(t, d.After(time.Minute), signal.Failed("gateway.test has no address"), work{})
+		// What a new replica counted before it was found is not new work.
+		found = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
+		server.Reply(counts(0, requests))
+		expect(t, d.After(time.Minute), signal.OK(), work{})
+	}
+}
+
+func TestGuardRefuses(t *testing.T) {
+	d := open(t, patient(sourcetest.ClosedEnv(t)), "keda-http", sourcetest.Serve(t, "").Address)
+	expect(t, d.After(0), signal.Failed("--allow-hosts"), work{})
+}
