@@ -137,7 +137,7 @@ dcgmReturn_t dcgmGroupAddEntity(dcgmHandle_t handle, dcgmGpuGrp_t group, dcgm_fi
     return status();
 }
 
-dcgmReturn_t dcgmFieldGroupCreate(dcgmHandle_t handle, int count, unsigned short *ids, const char *name, dcgmFieldGrp_t *fields) {
+dcgmReturn_t dcgmFieldGroupCreate(dcgmHandle_t handle, int count, const unsigned short *ids, const char *name, dcgmFieldGrp_t *fields) {
     *fields = 3;
     return status();
 }
