@@ -153,14 +153,6 @@ func add(values []float64) (total float64) {
 	return total
 }
 
-// Total adds up the series.
-func (c Counters) Total() (total float64) {
-	for _, value := range c {
-		total += value
-	}
-	return total
-}
-
 // Since returns the growth from an earlier reading. A series that fell was restarted, and one that
 // is new began at zero.
 func (c Counters) Since(earlier Counters) (growth float64) {

@@ -1,0 +1,86 @@
+package trigger
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+)
+
+// parsePods takes keys and values in turn, on top of a valid vLLM trigger.
+func parsePods(pairs ...string) (*Config, error) {
+	metadata := map[string]string{"queueSource": "pods", "podServer": "vllm", "queueTarget": "5"}
+	for i := 0; i < len(pairs); i += 2 {
+		metadata[pairs[i]] = pairs[i+1]
+	}
+	maps.DeleteFunc(metadata, func(_, value string) bool { return value == "" })
+	return Parse(metadata)
+}
+
+func TestPodDefaultsAndSight(t *testing.T) {
+	all := Sight{Running: true, Completions: true, Pods: true}
+	for _, test := range []struct {
+		pairs []string
+		port  uint16
+		path  string
+		sight Sight
+	}{
+		{[]string{"podServer", " vLLM "}, 8000, "/metrics", all},
+		{[]string{"podPort", "9000", "podPath", "stats?a=b"}, 9000, "/stats?a=b", all},
+		{[]string{"podServer", "sglang"}, 30000, "/metrics", all},
+		{[]string{"podServer", "tgi"}, 80, "/metrics", all},
+		{[]string{"podServer", "triton"}, 8002, "/metrics", all},
+		{[]string{"podServer", "llamacpp", "podModel", "a"}, 8080, "/metrics", Sight{Running: true, Pods: true}},
+		{[]string{"podServer", "jetstream", "podAddresses", "a:9100"}, 0, "/", all},
+		{[]string{"podServer", "custom", "podPort", "1", "podWaitingMetric", "a"}, 1, "/metrics", Sight{}},
+		{[]string{"podServer", "custom", "podPort", "1", "podRunningMetric", "a", "podCompletedMetric", "b"}, 1, "/metrics", all},
+	} {
+		config, err := parsePods(test.pairs...)
+		if err != nil {
+			t.Errorf("%q: %v", test.pairs, err)
+		} else if config.Pods.Port != test.port || config.Pods.Path != test.path || config.Sight() != test.sight {
+			t.Errorf("%q: got port %d, path %s and %+v", test.pairs, config.Pods.Port, config.Pods.Path, config.Sight())
+		}
+	}
+}
+
+func TestPodMistakes(t *testing.T) {
+	custom := func(more ...string) []string {
+		return append([]string{"podServer", "custom", "podPort", "1", "podWaitingMetric", "a"}, more...)
+	}
+	for _, test := range []struct {
+		key, fix string
+		pairs    []string
+	}{
+		{"podServer", "vllm, sglang", []string{"podServer", ""}},
+		{"podServer", "vllm, sglang", []string{"podServer", "s3cret"}},
+		{"podPath", "such as /metrics", []string{"podPath", "http://s3cret/metrics"}},
+		{"podPath", "such as /metrics", []string{"podPath", "/a s3cret"}},
+		{"podTokenFromEnv", "line break", []string{"podTokenFromEnv", "s3cret\r\nX: y"}},
+		{"podPort", "no default port", []string{"podServer", "jetstream"}},
+		{"podPort", "no default port", []string{"podServer", "jetstream", "podAddresses", "a:1,b"}},
+		{"podModel", "serves one model", []string{"podServer", "tgi", "podModel", "a"}},
+		{"podWaitingMetric", "set podServer to custom", []string{"podWaitingMetric", "a"}},
+		{"latencyKind", "use request", []string{"podServer", "tgi", "latencyTarget", "1s", "latencyKind", "firstToken"}},
+		{"gpuMemorySource", "use dcgm", []string{"podServer", "tgi", "gpuMemorySource", "pods"}},
+		{"gpuMemorySource", "use dcgm", []string{"podServer", "llamacpp", "gpuMemorySource", "pods"}},
+		{"latencySource", "prometheus", []string{"podServer", "llamacpp", "latencyTarget", "1s"}},
+		{"serviceTime", "typical time", []string{
+			"podServer", "llamacpp", "queueTarget", "", "latencyTarget", "1s", "latencySource", "queue", "concurrency", "2",
+		}},
+		{"podWaitingMetric", "name the gauge", custom("podWaitingMetric", "")},
+		{"podWaitingMetric", "not a metric name", custom("podWaitingMetric", "sum(s3cret)")},
+		{"podLatencyMetric", "name a histogram", custom("latencyTarget", "1s")},
+		{"podLatencyMetric", "set latencyTarget", custom("podLatencyMetric", "b")},
+		{"podMemoryMetric", "name a gauge", custom("gpuMemorySource", "pods")},
+		{"podMemoryMetric", "set gpuMemorySource", custom("podMemoryMetric", "b")},
+		{"podModel", "select by label", custom("podModel", "a")},
+		{"protectBusyPods", "cannot tell", custom("protectBusyPods", "true")},
+	} {
+		_, err := parsePods(test.pairs...)
+		mistakes, _ := errors.AsType[Mistakes](err)
+		if len(mistakes) != 1 || mistakes[0].Key != test.key || !strings.Contains(mistakes[0].Text, test.fix) || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%q: got %v, want one mistake in %s that holds %q", test.pairs, err, test.key, test.fix)
+		}
+	}
+}
