@@ -18,7 +18,7 @@ func kedaLoops(c *cluster) []loop {
 	keda := operator{cluster: c, cooldown: kedaCooldown}
 	return []loop{
 		{period: kedaPollingInterval, run: func() { keda.poll(c.demand() > 0) }},
-		{period: c.settings.HPAPeriod, run: func() { autoscaler.sync(float64(c.demand()) / float64(c.settings.Concurrency)) }},
+		hpaLoop(c, func() { autoscaler.sync(float64(c.demand()) / float64(c.settings.Concurrency)) }),
 	}
 }
 
@@ -27,12 +27,12 @@ func cpuLoops(c *cluster) []loop {
 	const idleCPU, targetCPU = 0.1, 0.8
 	autoscaler := newHPA(c, hpaWindow)
 	c.scaleTo(max(c.wanted, 1))
-	measuredTo := 0.0
-	return []loop{{period: c.settings.HPAPeriod, run: func() {
+	var measuredAt, measuredTo float64
+	return []loop{hpaLoop(c, func() {
 		ready, _ := c.count()
 		// The metrics server reports a mean over its period.
-		running := (c.busySlotSeconds - measuredTo) / c.settings.HPAPeriod.Seconds()
-		measuredTo = c.busySlotSeconds
+		running := (c.busySlotSeconds - measuredTo) / (c.now - measuredAt)
+		measuredAt, measuredTo = c.now, c.busySlotSeconds
 		busy := min(running/float64(c.settings.Concurrency), float64(ready))
 		asked := (idleCPU*float64(ready) + (1-idleCPU)*busy) / targetCPU
 		// Pods that are not ready count as idle when growing, and never turn growth into shrinking.
@@ -40,7 +40,7 @@ func cpuLoops(c *cluster) []loop {
 			asked = max(asked, float64(c.wanted))
 		}
 		autoscaler.sync(asked)
-	}}}
+	})}
 }
 
 // knative is Knative's own autoscaler at its defaults. It uses no HPA.

@@ -24,6 +24,12 @@ func newHPA(c *cluster, window time.Duration) *hpa {
 	return &hpa{c, window.Seconds(), []recommendation{{c.now, c.wanted}}}
 }
 
+// hpaLoop runs first two thirds into a period, as in the reference simulator. A real HPA's phase is
+// arbitrary, and on a short, spiky trace it can move a result by a quarter.
+func hpaLoop(c *cluster, run func()) loop {
+	return loop{period: c.settings.HPAPeriod, due: c.settings.HPAPeriod * 2 / 3, run: run}
+}
+
 // sync acts on a metric that asks for a number of replicas. The HPA leaves a workload at zero alone.
 func (h *hpa) sync(asked float64) {
 	c := h.cluster

@@ -52,11 +52,11 @@ func (s *scaler) loops() []loop {
 				keda.poll(s.decision.Active)
 			}
 		}},
-		{period: c.settings.HPAPeriod, run: func() {
+		hpaLoop(c, func() {
 			if s.decision.Fault == "" {
 				autoscaler.sync(float64(s.decision.Replicas))
 			}
-		}},
+		}),
 	}
 }
 
