@@ -44,9 +44,9 @@ type bullMemory struct {
 
 // bullCommands is one queue's part of the first round.
 type bullCommands struct {
-	added, delayed, due, firstDue, prioritized, firstPrioritized *goredis.Cmd
-	paused, waiting, firstWaiting, active, meta, metrics         *goredis.Cmd
-	finished, newest                                             [2]*goredis.Cmd
+	added, delayed, due, firstDue, prioritized, firstPrioritized         *goredis.Cmd
+	paused, waiting, firstWaiting, active, pausedFlag, declared, metrics *goredis.Cmd
+	finished, newest                                                     [2]*goredis.Cmd
 }
 
 func newBullMQ(s *server, config *trigger.Config) *bullMQ {
@@ -90,7 +90,8 @@ func (q *bullQueue) ask(r *round, request source.Request) bullCommands {
 		waiting:          r.ask("LLEN", q.prefix+"wait"),
 		firstWaiting:     r.ask("LINDEX", q.prefix+"wait", -1),
 		active:           r.ask("LLEN", q.prefix+"active"),
-		meta:             r.ask("HMGET", q.prefix+"meta", "paused", "opts.maxLenEvents"),
+		pausedFlag:       r.ask("HGET", q.prefix+"meta", "paused"),
+		declared:         r.ask("EXISTS", q.prefix+"meta"),
 		metrics:          r.ask("HGET", q.prefix+"metrics:completed", "count"),
 	}
 	for i, set := range []string{"completed", "failed"} {
@@ -103,7 +104,7 @@ func (q *bullQueue) ask(r *round, request source.Request) bullCommands {
 func (l *bullMQ) readQueue(ctx context.Context, request source.Request, q *bullQueue, r *round, c *bullCommands, out *reading) error {
 	ready, active := r.count(c.waiting)+r.count(c.paused)+r.count(c.prioritized), r.count(c.active)
 	due, total := r.count(c.due), ready+active+r.count(c.delayed)
-	meta, added := r.fields(c.meta), r.text(c.added)
+	paused, added, declared := r.text(c.pausedFlag) != "", r.text(c.added), r.count(c.declared) > 0
 	firsts := append(r.texts(c.firstPrioritized), r.text(c.firstWaiting))
 	firstDue := int64(r.firstScore(c.firstDue) / bullScoreScale)
 	if r.err != nil {
@@ -124,7 +125,7 @@ func (l *bullMQ) readQueue(ctx context.Context, request source.Request, q *bullQ
 	ids := details.texts(running)
 
 	// Version 6 leaves a paused queue's jobs in wait, so only the flag tells. No worker can take them.
-	if paused := meta[0] != ""; paused && ready+due > 0 {
+	if paused && ready+due > 0 {
 		out.warn(fmt.Sprintf("queue %.80q is paused, so its waiting jobs are not demand: resume it", q.name))
 	} else {
 		out.Waiting += float64(ready + due)
@@ -144,8 +145,8 @@ func (l *bullMQ) readQueue(ctx context.Context, request source.Request, q *bullQ
 	noPods := request.Fleet.State == signal.Known && request.Fleet.Ready+request.Fleet.Terminating == 0
 	out.Progressed = q.left.rise(number(added)-int64(total)) > 0 && !noPods || out.Progressed
 
-	exists := total > 0 || added != "" || meta[0] != "" || meta[1] != ""
-	out.warn(q.sighting.warning(ctx, l.server, q.name, exists, search{prefix: l.prefix, suffix: ":id", keyType: "string"}))
+	exists := total > 0 || added != "" || declared
+	out.warn(q.sighting.warning(ctx, l.server, q.name, exists, search{prefix: l.prefix, separator: ":"}))
 	if l.wantsLoad {
 		l.trace(ctx, q, ids, active, &out.load)
 	}

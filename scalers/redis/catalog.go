@@ -16,8 +16,10 @@ import (
 
 const (
 	catalogLifetime = time.Minute
-	// A suggestion is an extra, so it gets a small part of a read's time and of the server's.
+	// A suggestion is an extra, so it gets a small part of a read's time and of the server's:
+	// each scan is followed by a rest of scanRest times its length.
 	scanTimeout    = 500 * time.Millisecond
+	scanRest       = 10
 	scanPages      = 10
 	scanPageSize   = 1000
 	maxSuggestions = 200
@@ -31,11 +33,20 @@ func isQueueName(name string) bool {
 	return showableName.MatchString(name) && name != "celeryev" && !strings.HasSuffix(name, ".pidbox")
 }
 
-// search describes the keys that reveal a layout's queues: prefix, the queue's name, suffix.
+// search describes the keys that reveal a layout's queues: the prefix, the queue's name, and then
+// either nothing or the separator and anything. An empty keyType is any type.
 type search struct {
-	prefix, suffix, keyType string
+	prefix, separator, keyType string
 	// plain is set for plain lists: a drained one leaves no key, and most lists are no queue.
 	plain bool
+}
+
+func (s search) queueOf(key string) string {
+	name := strings.TrimPrefix(key, s.prefix)
+	if s.separator != "" {
+		name, _, _ = strings.Cut(name, s.separator)
+	}
+	return name
 }
 
 // catalog caches the names of the queues that a server has.
@@ -43,6 +54,8 @@ type catalog struct {
 	// turn is held while found is read or filled.
 	turn  chan struct{}
 	found map[search]listing
+	// rested is when the next scan may start.
+	rested time.Time
 }
 
 type listing struct {
@@ -63,7 +76,11 @@ func (c *catalog) names(ctx context.Context, s *server, wanted search, notBefore
 	expired := func(_ search, l listing) bool { return time.Since(l.taken) > catalogLifetime }
 	if found := c.found[wanted]; expired(wanted, found) || found.taken.Before(notBefore) {
 		taken := time.Now()
+		if taken.Before(c.rested) {
+			return found.names, false
+		}
 		names, err := scan(ctx, s, wanted)
+		c.rested = time.Now().Add(scanRest * time.Since(taken))
 		if err != nil && !isReply(err) {
 			return found.names, false
 		}
@@ -75,7 +92,7 @@ func (c *catalog) names(ctx context.Context, s *server, wanted search, notBefore
 
 func scan(ctx context.Context, s *server, wanted search) ([]string, error) {
 	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`).Replace
-	pattern := escape(wanted.prefix) + "*" + escape(wanted.suffix)
+	pattern := escape(wanted.prefix) + "*"
 	var (
 		mu    sync.Mutex
 		names []string
@@ -89,7 +106,7 @@ func scan(ctx context.Context, s *server, wanted search) ([]string, error) {
 			}
 			mu.Lock()
 			for _, key := range keys {
-				if name := strings.TrimSuffix(strings.TrimPrefix(key, wanted.prefix), wanted.suffix); isQueueName(name) {
+				if name := wanted.queueOf(key); isQueueName(name) {
 					names = append(names, name)
 				}
 			}
@@ -101,6 +118,7 @@ func scan(ctx context.Context, s *server, wanted search) ([]string, error) {
 		return nil
 	})
 	slices.Sort(names)
+	names = slices.Compact(names)
 	return slices.Clone(names[:min(len(names), maxSuggestions)]), err
 }
 

@@ -19,6 +19,8 @@ var (
 	errGarbled  = errors.New("garbled reply")
 	errTooLarge = errors.New("reply too large")
 	errPanicked = errors.New("panic")
+
+	errTooManyNodes = errors.New("too many cluster nodes")
 )
 
 // commandError is the failure of one command, as opposed to its connection's.
@@ -68,7 +70,13 @@ func isDenied(err error) bool {
 
 // describe completes "Redis at host:port ...". It never quotes err, which may hold a reply.
 func describe(err error, at endpoint) string {
-	if isReply(err) {
+	if failed, ok := errors.AsType[*sentinelError](err); ok {
+		if !isReply(failed.cause) {
+			return describe(failed.cause, at)
+		}
+		return "named no master: check that the hosts are sentinels, redisSentinelMaster and redisSentinelPasswordFromEnv"
+	}
+	if isReply(err) && !errors.Is(err, goredis.Nil) {
 		return describeReply(err, at)
 	}
 	if refused, ok := errors.AsType[*netguard.RefusedError](err); ok {
@@ -78,6 +86,8 @@ func describe(err error, at endpoint) string {
 	switch {
 	case isTooLarge(err):
 		return fmt.Sprintf("sent a reply over the limit of %d MiB: keep large payloads out of the queue", maxReplyBytes>>20)
+	case errors.Is(err, errTooManyNodes):
+		return fmt.Sprintf("is a cluster of over %d nodes, which is the limit", maxClusterNodes)
 	case errors.Is(err, errPanicked):
 		return "could not be read because of a bug in inferscale: please report it"
 	case isType[*tls.CertificateVerificationError](err):
@@ -94,13 +104,9 @@ func describe(err error, at endpoint) string {
 		return "closed the connection: check that it is running, and whether it needs rediss://"
 	case isNetwork:
 		return "cannot be reached: check redisURL, the network, and that it asks for no client certificate"
-	case at.sentinelMaster != "" && !errors.Is(err, errGarbled):
-		return sentinelAdvice
 	}
 	return "sent a reply that is not Redis's: check the port in redisURL"
 }
-
-const sentinelAdvice = "gave no master: check that the hosts are sentinels, redisSentinelMaster and redisSentinelPasswordFromEnv"
 
 func isType[T error](err error) bool {
 	_, ok := errors.AsType[T](err)
@@ -109,19 +115,16 @@ func isType[T error](err error) bool {
 
 func describeReply(err error, at endpoint) string {
 	text := replyText(err)
-	passwordKey, subject := "redisPasswordFromEnv", "a command"
-	if at.sentinelMaster != "" {
-		passwordKey += " and redisSentinelPasswordFromEnv"
-	}
+	subject := "a command"
 	if failed, ok := errors.AsType[*commandError](err); ok {
 		subject = describeCommand(failed.command)
 	}
 	switch code := replyCode(err); {
 	case code == "NOAUTH":
-		return "wants a password: set " + passwordKey + ". If you have, check that the variable is set in the workload's " +
+		return "wants a password: set redisPasswordFromEnv. If you have, check that the variable is set in the workload's " +
 			"first container: KEDA silently drops a FromEnv key whose variable is unset or empty"
 	case code == "WRONGPASS", strings.HasPrefix(text, "ERR invalid password"), strings.HasPrefix(text, "ERR AUTH"):
-		return "rejected the user or password: check " + passwordKey + " and redisUsername"
+		return "rejected the user or password: check redisPasswordFromEnv and redisUsername"
 	case code == "NOPERM":
 		return "denies " + subject + ": grant the user +@read on the queue's keys"
 	case code == "WRONGTYPE":
@@ -143,8 +146,6 @@ func describeReply(err error, at endpoint) string {
 		return "has no connection to spare: raise its maxclients"
 	case strings.Contains(text, "cluster support disabled"):
 		return "is not a cluster: remove redisCluster"
-	case at.sentinelMaster != "" && !isType[*commandError](err):
-		return sentinelAdvice
 	case isDenied(err):
 		return "does not know " + subject + ": if it is a sentinel, set redisSentinelMaster"
 	}

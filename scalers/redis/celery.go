@@ -99,7 +99,7 @@ func (l *celery) read(ctx context.Context, request source.Request, out *reading)
 	waiting := listed + soon - l.countLater(ctx, &r, horizon, running > 0 || ended > 0)
 
 	out.Waiting, out.Running, out.Completed = float64(waiting), float64(running), float64(ended)
-	if heard.workers > 0 {
+	if heard.online {
 		// The workers' own count also sees tasks that start and end between two reads.
 		out.Completed, out.Progressed = float64(heard.finished), ended > 0
 	}

@@ -50,6 +50,8 @@ type heardWork struct {
 	workers, active, finished int
 	// acknowledged is the part of active that is known not to be in the unacked hash as well.
 	acknowledged int
+	// online is set while any worker has not said goodbye, even one that is silent.
+	online bool
 }
 
 func (c *celeryWorkers) read(ctx context.Context, l *celery, request source.Request, unacked int, moved bool, out *reading) heardWork {
@@ -61,7 +63,7 @@ func (c *celeryWorkers) read(ctx context.Context, l *celery, request source.Requ
 	}
 
 	exist := request.Fleet.Ready > 0 || moved || request.Fleet.State != signal.Known && !c.unheardSince.IsZero()
-	if !exist || slices.ContainsFunc(workers, func(w worker) bool { return !w.offline() }) {
+	if !exist || work.online {
 		c.unheardSince = time.Time{}
 	} else if c.unheardSince.IsZero() {
 		c.unheardSince = request.Now
@@ -117,7 +119,7 @@ func (c *celeryWorkers) tally(workers []worker, state subscription, now time.Tim
 		deaf := state.since.IsZero() && !state.denied || now.Sub(state.since) < heartbeatGrace
 		return !w.offline() && (now.Sub(w.heard) < max(lastWordLifetime, w.patience()) || deaf && c.past[w.Name].active > 0)
 	}
-	var work heardWork
+	work := heardWork{online: slices.ContainsFunc(workers, func(w worker) bool { return !w.offline() })}
 	certain := 0
 	for _, w := range workers {
 		if counts(w) {

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync/atomic"
@@ -136,6 +137,9 @@ func (c *replyChecker) endLine() error {
 // failedConn stands for a dial that failed, and reports that on first use. Told of failed dials,
 // go-redis's pool answers with a stale error while a goroutine that outlives Close probes the server.
 type failedConn struct{ err error }
+
+// newFailedConn wraps the error, since go-redis takes one layer off an error in its handshake.
+func newFailedConn(err error) failedConn { return failedConn{fmt.Errorf("dial: %w", err)} }
 
 func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
 func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -87,38 +88,46 @@ func newServer(at endpoint, env source.Env) *server {
 }
 
 func (s *server) newClient() goredis.UniversalClient {
+	options := s.options()
+	if s.endpoint.cluster {
+		return newClusterClient(options.Cluster())
+	}
+	if s.endpoint.sentinelMaster != "" {
+		options.Dialer, options.ConnMaxLifetime = (&sentinels{server: s}).dialMaster, masterLifetime
+	}
+	return goredis.NewClient(options.Simple())
+}
+
+func (s *server) options() *goredis.UniversalOptions {
 	at := s.endpoint
-	options := &goredis.UniversalOptions{
-		Addrs: strings.Split(at.addresses, ","), DB: at.database, IsClusterMode: at.cluster,
-		MasterName: at.sentinelMaster, SentinelPassword: string(at.sentinelPassword),
-		Username: string(at.username), Password: string(at.password),
-		Dialer: s.dial, Protocol: 2, DisableIdentity: true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-		ContextTimeoutEnabled:    true,
-		DialTimeout:              source.ReadTimeout, ReadTimeout: source.ReadTimeout, WriteTimeout: source.ReadTimeout,
+	return &goredis.UniversalOptions{
+		Addrs: strings.Split(at.addresses, ","), DB: at.database, Username: string(at.username), Password: string(at.password),
+		Dialer: s.dial, Protocol: 2, DisableIdentity: true, ContextTimeoutEnabled: true,
+		DialTimeout: source.ReadTimeout, ReadTimeout: source.ReadTimeout, WriteTimeout: source.ReadTimeout,
 		PoolSize: maxConnections, ConnMaxIdleTime: idleTime, ReadBufferSize: 8 << 10, WriteBufferSize: 8 << 10,
 		// After a restart every pooled connection is dead, and each costs one try to find out.
 		MaxRetries: maxConnections, MinRetryBackoff: -1, MaxRetryBackoff: -1,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
-	if at.cluster {
-		// A cluster retries as part of following redirects.
-		options.MaxRetries, options.MaxRedirects = -1, maxConnections
-	}
-	return goredis.NewUniversalClient(options)
 }
 
 // dial also serves the addresses that sentinels and cluster nodes name, so the guard checks those too.
 func (s *server) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	defer s.identity.dials.Add(1)
+	return s.open(ctx, address, &s.identity.breaks), nil
+}
+
+// open adds to breaks if the connection fails, now or later.
+func (s *server) open(ctx context.Context, address string, breaks *atomic.Uint64) net.Conn {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	conn, err := s.connect(ctx, address)
-	s.identity.dials.Add(1)
 	if err != nil {
-		s.identity.breaks.Add(1)
-		return failedConn{err}, nil
+		breaks.Add(1)
+		return newFailedConn(err)
 	}
-	return &checkedConn{Conn: conn, breaks: &s.identity.breaks}, nil
+	return &checkedConn{Conn: conn, breaks: breaks}
 }
 
 func (s *server) connect(ctx context.Context, address string) (net.Conn, error) {

@@ -35,7 +35,7 @@ type streamMemory struct {
 	progress     progress
 	backlog      backlog
 	delivered    streamID
-	hasRead      bool
+	hadGroup     bool
 }
 
 // groupInfo is a group's part of XINFO GROUPS. lag and entriesRead are -1 where Redis gives none.
@@ -147,9 +147,12 @@ func (l *streams) readRunning(ctx context.Context, s *stream, group groupInfo, w
 
 	total := waiting + int(group.pending)
 	switch {
+	case !group.found:
+		// Entries that a new group skips were never run.
+		s.acknowledged, s.progress = counter{}, progress{}
 	case group.entriesRead >= 0:
 		// A group that has delivered nothing has no entries-read, and starts from zero.
-		s.acknowledged.started = s.acknowledged.started || s.hasRead && s.delivered == streamID{}
+		s.acknowledged.started = s.acknowledged.started || s.hadGroup && s.delivered == streamID{}
 		out.Completed += float64(s.acknowledged.rise(group.entriesRead - group.pending))
 		s.progress.advanceBlind(total)
 	case group.pending > maxEntries:
@@ -160,8 +163,8 @@ func (l *streams) readRunning(ctx context.Context, s *stream, group groupInfo, w
 		out.Completed += float64(s.progress.advance(fingerprints(firstOfEach(r.array(entries))), total))
 	}
 	out.Running += float64(group.pending)
-	out.Progressed = out.Progressed || s.hasRead && s.delivered.before(group.delivered) && s.delivered != streamID{}
-	s.delivered, s.hasRead = group.delivered, true
+	out.Progressed = out.Progressed || s.hadGroup && s.delivered.before(group.delivered) && s.delivered != streamID{}
+	s.delivered, s.hadGroup = group.delivered, group.found
 
 	if summary != nil {
 		traceConsumers(r.array(summary), &out.load)

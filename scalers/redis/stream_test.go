@@ -72,6 +72,17 @@ func TestStreamWorkBetweenReadsIsCounted(t *testing.T) {
 	}
 }
 
+func TestEntriesThatANewGroupSkipsAreNotCompleted(t *testing.T) {
+	server := redistest.Start(t)
+	addEntries(t, server, 10, "x")
+	p := open(t, server.Addr, streamKeys)
+	p.expect(10, 0)
+	do(t, server, "XGROUP", "CREATE", "gpu", "workers", "$")
+	do(t, server, "XADD", "gpu", "*", "a", "b")
+	deliver(t, server, "pod", 1)
+	wantCompleted(t, p.expect(0, 1), 0)
+}
+
 func TestNullLagIsCountedOnce(t *testing.T) {
 	server := redistest.StartReal(t)
 	payload := strings.Repeat("x", 10_000)

@@ -1,0 +1,91 @@
+package redis
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/source"
+)
+
+var bullKeys = metadata{"redisLayout": "bullmq", "protectBusyPods": "true"}
+
+func TestRealBullMQ(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"bullmq5", "bullmq6"} {
+		t.Run(version, func(t *testing.T) {
+			app := bullApplication(t, version)
+			p := open(t, app.server.Addr, bullKeys).withPods("pod-a", "pod-b")
+			app.run("send", `{"removeOnComplete":true}`, `{}`, `{"priority":5}`, `{"delay":1800000}`, `{"delay":86400000}`)
+			wantNoWarning(t, p.expect(3, 0))
+			open(t, app.server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "default"}).awaitWarning(`did you mean "gpu"`)
+
+			p.request.StartupTime = time.Hour
+			p.expect(4, 0)
+			p.request.StartupTime, p.ahead = 0, time.Hour
+			wantAge(t, p.expect(4, 0), time.Hour)
+			p.ahead = 0
+
+			app.run("pause")
+			wantWarning(t, p.expect(0, 0), "is paused")
+			app.run("resume")
+			wantCompleted(t, p.expect(3, 0), 0)
+
+			kill := app.startWorker("pod-b")
+			app.awaitStarted(1)
+			if sample := p.expect(2, 1); !hasLoad(sample, map[string]float64{"pod-b": 1}) {
+				t.Errorf("got load %+v", sample.Load)
+			}
+			app.release(2)
+			app.awaitStarted(3)
+			wantCompleted(t, p.expect(0, 1), 2)
+
+			kill()
+			// The lock would take 30 s to expire.
+			do(t, app.server, "DEL", "bull:gpu:3:lock")
+			if sample := p.expect(0, 1); !hasLoad(sample, nil) {
+				t.Errorf("a dead worker's job is on no pod, but got %+v", sample.Load)
+			}
+		})
+	}
+}
+
+func TestRealBullMQJobsBetweenReadsAreNoticed(t *testing.T) {
+	app := bullApplication(t, "bullmq6")
+	p := open(t, app.server.Addr, bullKeys).withPods("pod-a")
+	app.startWorker("unrelated")
+	p.expect(0, 0)
+	runUnseen := func(options string, started int64) source.Sample {
+		app.release(1)
+		app.run("send", options)
+		app.awaitStarted(started)
+		eventually(t, "the job to end", func() bool { return do(t, app.server, "LLEN", "bull:gpu:active") == int64(0) })
+		return p.expect(0, 0)
+	}
+	wantCompleted(t, runUnseen(`{}`, 1), 1)
+	if queue := runUnseen(`{"removeOnComplete":true}`, 2).Queue; !queue.Progressed {
+		t.Errorf("a job ran, but got %+v", queue)
+	}
+	if queue := p.expect(0, 0).Queue; queue.Progressed || queue.Completed > 0 {
+		t.Errorf("nothing ran, but got %+v", queue)
+	}
+
+	app.run("send", `{}`)
+	if load := p.await(0, 1).Load; !load.Partial || !strings.Contains(load.Cause, "name option") {
+		t.Errorf("the worker is no pod, but got %+v", load)
+	}
+}
+
+func TestBullMQWithPrefixAndMetrics(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		do(t, server, "ZADD", "{app}:gpu:prioritized", 1, "1", 2, "2")
+		do(t, server, "LPUSH", "{app}:gpu:active", "3")
+		do(t, server, "HSET", "{app}:gpu:metrics:completed", "count", 40)
+		p := open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}"})
+		wantCompleted(t, p.expect(2, 1), 0)
+		do(t, server, "HINCRBY", "{app}:gpu:metrics:completed", "count", 7)
+		wantCompleted(t, p.expect(2, 1), 7)
+		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "default"}).awaitWarning(`mean "gpu"`)
+	})
+}

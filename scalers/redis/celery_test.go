@@ -1,0 +1,210 @@
+package redis
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/source"
+)
+
+var celeryKeys = metadata{"redisLayout": "celery", "protectBusyPods": "true"}
+
+// syntheticTask is a kombu message cut down to what the reader looks at.
+func syntheticTask(body string, in time.Duration) string {
+	eta := "null"
+	if in != 0 {
+		eta = time.Now().Add(in).Format(`"2006-01-02T15:04:05.000000-07:00"`)
+	}
+	return fmt.Sprintf(`{"body": %q, "headers": {"eta": %s}}`, body, eta)
+}
+
+func reserve(t *testing.T, server *redistest.Server, count int, task, exchange, routingKey string) {
+	t.Helper()
+	hash, index := []any{"HSET", "unacked"}, []any{"ZADD", "unacked_index"}
+	for i := range count {
+		tag := fmt.Sprintf("%s-%x-%d", routingKey, fingerprint(task), i)
+		hash, index = append(hash, tag, fmt.Sprintf("[%s, %q, %q]", task, exchange, routingKey)), append(index, i, tag)
+	}
+	do(t, server, hash...)
+	do(t, server, index...)
+}
+
+func publishBeat(t *testing.T, server *redistest.Server, kind, name string, active, accepted int) {
+	t.Helper()
+	body := fmt.Sprintf(`{"hostname": %q, "type": "worker-%s", "active": %d, "processed": %d, "freq": 2.0}`, name, kind, active, accepted)
+	message := fmt.Sprintf(`{"body": %q}`, base64.StdEncoding.EncodeToString([]byte(body)))
+	eventually(t, "a subscriber", func() bool { return do(t, server, "PUBLISH", "/0.celeryev/worker."+kind, message) != int64(0) })
+}
+
+func TestCeleryCountsPriorityListsAndOurReservedTasks(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		do(t, server, "LPUSH", "gpu", 1)
+		do(t, server, "LPUSH", "gpu\x06\x163", 1, 2)
+		do(t, server, "LPUSH", "gpu\x06\x169", 1, 2, 3, 4)
+		reserve(t, server, 2, syntheticTask("", 0), "", "gpu")
+		reserve(t, server, 5, syntheticTask("", 0), "", "mail")
+		p := open(t, server.Addr, celeryKeys).withPods("a", "b")
+		wantNoWarning(t, p.expect(7, 2))
+
+		do(t, server, "DEL", "unacked")
+		reserve(t, server, 2, syntheticTask("next", 0), "", "gpu")
+		wantCompleted(t, p.expect(7, 2), 2)
+
+		do(t, server, "LPUSH", "gpu:1", 1, 2, 3)
+		open(t, server.Addr, metadata{"redisLayout": "celery", "redisPrioritySteps": "[0, 1]", "redisPrioritySeparator": ":"}).expect(4, 2)
+	})
+}
+
+func TestCeleryHoardedTasksAreDemand(t *testing.T) {
+	server := redistest.Start(t)
+	reserve(t, server, 12, syntheticTask("", 0), "", "gpu")
+	wantWarning(t, open(t, server.Addr, celeryKeys).withPods("a", "b").expect(0, 12), "new pods cannot take prefetched tasks")
+}
+
+func TestCeleryFollowsNamedExchanges(t *testing.T) {
+	server := redistest.Start(t)
+	do(t, server, "SADD", "_kombu.binding.media", "video.#\x06\x16^video\\..*?$\x06\x16gpu", "text\x06\x16\x06\x16cpu")
+	reserve(t, server, 2, syntheticTask("", 0), "media", "video.encode")
+	reserve(t, server, 3, syntheticTask("", 0), "media", "text")
+	open(t, server.Addr, celeryKeys).expect(0, 2)
+}
+
+func TestCeleryETATasksCountOnceNearlyDue(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		do(t, server, "LPUSH", "gpu", syntheticTask("a", time.Hour), syntheticTask("b", time.Hour))
+		reserve(t, server, 3, syntheticTask("", time.Hour), "", "gpu")
+		p := open(t, server.Addr, celeryKeys)
+		p.expect(0, 0)
+		do(t, server, "LPUSH", "gpu", syntheticTask("c", 0))
+		p.expect(1, 0)
+		// A worker that shuts down returns its tasks at the other end.
+		do(t, server, "RPUSH", "gpu", syntheticTask("d", 0), syntheticTask("e", 0))
+		p.expect(3, 0)
+		p.request.StartupTime = 2 * time.Hour
+		p.expect(8, 0)
+		p.ahead = 2 * time.Hour
+		p.expect(5, 3)
+		p.ahead = 3 * time.Hour
+		wantAge(t, p.expect(5, 3), time.Hour)
+	})
+}
+
+func TestCeleryPayloadsAreReadOnceForAllTriggers(t *testing.T) {
+	server, provider := redistest.StartReal(t), newProvider(t)
+	payload := strings.Repeat("x", 200_000)
+	reserve(t, server, 3, syntheticTask(payload, 0), "", "other")
+	do(t, server, "LPUSH", "gpu", syntheticTask(payload, 0), syntheticTask(payload, 0))
+	first := openWith(t, provider, server.Addr, celeryKeys)
+	first.expect(2, 0)
+	before := statistic(t, server, "total_net_output_bytes:")
+	first.expect(2, 0)
+	openWith(t, provider, server.Addr, metadata{"redisLayout": "celery", "redisQueue": "other"}).expect(0, 3)
+	if sent := statistic(t, server, "total_net_output_bytes:") - before; sent > len(payload)/2 {
+		t.Errorf("later reads cost %d bytes", sent)
+	}
+}
+
+func TestCeleryBeyondWhatCanBeRead(t *testing.T) {
+	server := redistest.StartReal(t)
+	do(t, server, "HSET", "unacked", "tag", plantedSecret)
+	p := open(t, server.Addr, celeryKeys)
+	wantWarning(t, p.expect(0, 1), "count for every queue")
+
+	do(t, server, "DEL", "unacked")
+	reserve(t, server, maxEntries+10, syntheticTask("", 0), "", "gpu")
+	for range 2 {
+		p.until("a lower bound", func(s source.Sample) bool { return s.Queue.Partial && s.Queue.Running == maxEntries })
+	}
+}
+
+func TestCeleryHeartbeatsCountForTheirOwnWorkload(t *testing.T) {
+	server, provider := redistest.Start(t), newProvider(t)
+	do(t, server, "SADD", "_kombu.binding.gpu", "x")
+	do(t, server, "SADD", "_kombu.binding.mail", "x")
+	byPod := openWith(t, provider, server.Addr, celeryKeys).withPods("gpu-1")
+	byPrefix := openWith(t, provider, server.Addr, metadata{"redisLayout": "celery", "redisWorkerPrefix": "gpu-"})
+	blind := openWith(t, provider, server.Addr, celeryKeys)
+	if load := byPod.expect(0, 0).Load; !load.Partial {
+		t.Errorf("the pod has not been heard, but got %+v", load)
+	}
+	byPod.ahead = time.Minute
+	wantWarning(t, byPod.expect(0, 0), "task_acks_late")
+
+	publishBeat(t, server, "heartbeat", "celery@mail-1", 5, 5)
+	publishBeat(t, server, "heartbeat", "celery@gpu-1.cluster.local", 2, 10)
+	wantNoWarning(t, byPod.await(0, 2))
+	byPrefix.expect(0, 2)
+	blind.until("a warning about strangers", func(s source.Sample) bool {
+		publishBeat(t, server, "heartbeat", "celery@mail-1", 5, 5)
+		return has(s, 0, 0) && warns(s, "redisWorkerPrefix")
+	})
+
+	// Tasks that ran while nothing was unacknowledged prove early acknowledgement, so prefetched ones add.
+	eventually(t, "the prefetched task to add", func() bool {
+		do(t, server, "DEL", "unacked")
+		for range 2 {
+			byPod.expect(0, 2)
+			publishBeat(t, server, "heartbeat", "celery@gpu-1.cluster.local", 2, 10)
+		}
+		byPod.expect(0, 2)
+		reserve(t, server, 1, syntheticTask("", 0), "", "gpu")
+		return has(byPod.read(), 0, 3)
+	})
+	do(t, server, "DEL", "unacked")
+
+	publishBeat(t, server, "heartbeat", "celery@gpu-1.cluster.local", 1, 14)
+	wantCompleted(t, byPod.await(0, 1), 5)
+	publishBeat(t, server, "offline", "celery@gpu-1.cluster.local", 1, 14)
+	wantCompleted(t, byPod.await(0, 0), 0)
+}
+
+func TestRealCeleryWithEarlyAcknowledgement(t *testing.T) {
+	app := pythonApplication(t, "celery")
+	p := open(t, app.server.Addr, celeryKeys).withPods("pod-a")
+	app.run("send", "1", "-1", "--priority", "5")
+	app.run("send", "1", "0", "--countdown", "3600")
+	wantNoWarning(t, p.expect(1, 0))
+	open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisQueue": "celery"}).awaitWarning(`did you mean "gpu"`)
+
+	app.startWorker("--concurrency=1", "--hostname=celery@pod-a", "--without-mingle", "--heartbeat-interval=1")
+	app.awaitStarted(1)
+	// The task has been acknowledged, and only heartbeats show it. The one with an ETA is held.
+	eventually(t, "the lists to drain", func() bool {
+		return do(t, app.server, "EXISTS", "gpu", "gpu\x06\x163") == int64(0) && do(t, app.server, "HLEN", "unacked") == int64(1)
+	})
+	if sample := p.await(0, 1); !hasLoad(sample, map[string]float64{"pod-a": 1}) {
+		t.Errorf("got load %+v", sample.Load)
+	}
+	open(t, app.server.Addr, celeryKeys).await(0, 1)
+
+	app.run("send", "1", "-1")
+	app.release(2)
+	wantCompleted(t, p.await(0, 0), 2)
+}
+
+func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
+	app := pythonApplication(t, "celery")
+	app.env = []string{`CELERY_SETTINGS={"task_acks_late": true, "worker_prefetch_multiplier": 1,
+		"broker_transport_options": {"global_keyprefix": "app:"}}`}
+	p := open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisKeyPrefix": "app:", "protectBusyPods": "true"}).withPods("pod-a")
+	app.run("send", "5", "-1")
+	p.expect(5, 0)
+	kill := app.startWorker("--concurrency=2", "--hostname=celery@pod-a", "--without-mingle", "--heartbeat-interval=1")
+	p.until("a heartbeat", func(s source.Sample) bool { return hasLoad(s, map[string]float64{"pod-a": 2}) })
+	wantNoWarning(t, p.expect(3, 2))
+
+	kill()
+	p.withPods().expect(3, 2)
+}
+
+func TestRealCelerySoloPoolKeepsItsTaskUnacknowledged(t *testing.T) {
+	app := pythonApplication(t, "celery")
+	app.run("send", "1", "-1")
+	app.startWorker("--pool=solo", "--without-mingle")
+	app.awaitStarted(1)
+	open(t, app.server.Addr, celeryKeys).withPods("unheard").expect(0, 1)
+}

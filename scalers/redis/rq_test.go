@@ -1,0 +1,61 @@
+package redis
+
+import (
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/redistest"
+)
+
+var rqKeys = metadata{"redisLayout": "rq", "protectBusyPods": "true"}
+
+func TestRealRQ(t *testing.T) {
+	app := pythonApplication(t, "rq")
+	p := open(t, app.server.Addr, rqKeys).withPods("pod-a", "pod-b")
+	app.run("send", "3")
+	app.run("send", "1", "1800")
+	wantNoWarning(t, p.expect(3, 0))
+	open(t, app.server.Addr, metadata{"redisLayout": "rq", "redisQueue": "default"}).awaitWarning(`did you mean "gpu"`)
+
+	p.request.StartupTime = time.Hour
+	p.expect(4, 0)
+	p.request.StartupTime, p.ahead = 0, time.Hour
+	wantAge(t, p.expect(4, 0), time.Hour)
+	p.ahead = 0
+	p.expect(3, 0)
+
+	kill := app.startWorker("pod-a")
+	app.awaitStarted(1)
+	if sample := p.expect(2, 1); !hasLoad(sample, map[string]float64{"pod-a": 1}) {
+		t.Errorf("got load %+v", sample.Load)
+	}
+
+	// As many arrive as end, so only the worker's counter shows both.
+	app.run("send", "2")
+	app.release(2)
+	app.awaitStarted(3)
+	wantCompleted(t, p.expect(2, 1), 2)
+
+	p.ahead = time.Hour
+	wantWarning(t, p.expect(3, 1), "--with-scheduler")
+	p.ahead = 0
+	kill()
+	p.expect(2, 1)
+}
+
+func TestRQ2KeysAndSuspension(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		do(t, server, "RPUSH", "rq:queue:gpu", "a", "b")
+		do(t, server, "RPUSH", "rq:queue:gpu:intermediate", "c")
+		do(t, server, "ZADD", "rq:wip:gpu", 1, "d:execution")
+		do(t, server, "SADD", "rq:workers:gpu", "rq:worker:shared")
+		do(t, server, "HSET", "rq:worker:shared", "queues", "gpu,mail", "successful_job_count", 1)
+		p := open(t, server.Addr, rqKeys)
+		p.expect(2, 2)
+
+		do(t, server, "HINCRBY", "rq:worker:shared", "successful_job_count", 50)
+		wantCompleted(t, p.expect(2, 2), 0)
+		do(t, server, "SET", "rq:suspended", 1)
+		wantWarning(t, p.expect(0, 2), "rq resume")
+	})
+}

@@ -1,0 +1,94 @@
+package redis
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/testenv"
+)
+
+const workersDir = "../../test/workers"
+
+// application runs one of the scripts in test/workers against a real Redis.
+type application struct {
+	t       *testing.T
+	server  *redistest.Server
+	command []string
+	env     []string
+}
+
+// pythonApplication prefers the system's Python, where distributions install these libraries.
+func pythonApplication(t *testing.T, library string) *application {
+	t.Helper()
+	t.Parallel()
+	for _, python := range []string{"/usr/bin/python3", "python3"} {
+		probe := "import importlib.util as u; exit(not (u.find_spec('redis') and u.find_spec('" + library + "')))"
+		if exec.CommandContext(t.Context(), python, "-c", probe).Run() == nil {
+			return &application{t: t, server: redistest.StartReal(t), command: []string{python, "-B", library + "_app.py"}}
+		}
+	}
+	testenv.Missing(t, "Python with %s and redis is not installed", library)
+	return nil
+}
+
+func bullApplication(t *testing.T, name string) *application {
+	t.Helper()
+	t.Parallel()
+	node := testenv.Program(t, "node")
+	if _, err := os.Stat(filepath.Join(workersDir, "node_modules", name)); err != nil {
+		testenv.Missing(t, "BullMQ is not installed: run npm ci --prefix test/workers")
+	}
+	return &application{t: t, server: redistest.StartReal(t), command: []string{node, "bullmq_app.js", name}}
+}
+
+func (a *application) prepare(args []string) *exec.Cmd {
+	command := exec.CommandContext(context.Background(), a.command[0], append(a.command[1:], args...)...)
+	command.Dir = workersDir
+	command.Env = append(append(os.Environ(), "BROKER_URL=redis://"+a.server.Addr+"/0", "C_FORCE_ROOT=1", "PYTHONWARNINGS=ignore"), a.env...)
+	return command
+}
+
+func (a *application) run(args ...string) {
+	a.t.Helper()
+	if output, err := a.prepare(args).CombinedOutput(); err != nil {
+		a.t.Fatalf("%v: %v\n%s", args, err, output)
+	}
+}
+
+// startWorker returns the function that kills the worker's process group. A job that has left the
+// group, as RQ's does, ends when Redis stops.
+func (a *application) startWorker(args ...string) (kill func()) {
+	a.t.Helper()
+	command := a.prepare(append([]string{"worker"}, args...))
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Stderr, command.WaitDelay = a.t.Output(), 100*time.Millisecond
+	if err := command.Start(); err != nil {
+		a.t.Fatal(err)
+	}
+	kill = func() {
+		if command.ProcessState == nil {
+			_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL)
+			_ = command.Wait()
+		}
+	}
+	a.t.Cleanup(kill)
+	return kill
+}
+
+func (a *application) awaitStarted(count int64) {
+	a.t.Helper()
+	eventually(a.t, "jobs to start", func() bool { return do(a.t, a.server, "LLEN", "test:started") == count })
+}
+
+func (a *application) release(count int) {
+	a.t.Helper()
+	for range count {
+		do(a.t, a.server, "RPUSH", "test:release", 1)
+	}
+}
