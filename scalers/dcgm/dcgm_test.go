@@ -29,7 +29,7 @@ func patient(env source.Env) *provider {
 	return p
 }
 
-func open(t *testing.T, p source.Provider, addresses string, pairs ...string) *sourcetest.Driver {
+func open(t testing.TB, p source.Provider, addresses string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
 	return sourcetest.Open(t, p, append([]string{
 		"queueSource", "redis", "redisURL", "unused.test:6379", "redisQueue", "jobs", "queueTarget", "1",
