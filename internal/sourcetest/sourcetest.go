@@ -194,7 +194,7 @@ func Faults() map[string]http.HandlerFunc {
 		"not http": func(w http.ResponseWriter, _ *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 				_, _ = io.WriteString(conn, Planted+"\r\n\r\n")
-				conn.Close()
+				_ = conn.Close()
 			}
 		},
 		"endless once decompressed": func(w http.ResponseWriter, _ *http.Request) {
