@@ -26,8 +26,14 @@ var (
 
 // readDocuments parses each document apart, as kubectl does, so that a broken one hides no other.
 func (c *checker) readDocuments(file string, data []byte) {
-	line := 1
+	line, documents := 1, 0
 	for document := range splitDocuments(data) {
+		if documents++; documents > maxObjects {
+			c.add(Error, place{file: file, line: line}, advice{
+				"too-large", fmt.Sprintf("the input has over %d documents", maxObjects), "The rest was not checked.", "Split it into smaller files.",
+			})
+			return
+		}
 		if c.full() {
 			return
 		}

@@ -89,6 +89,7 @@ func TestBrokenInput(t *testing.T) {
 		{"alias cycle", "&a {kind: List, items: [*a]}", "error too-large", "aliases"},
 		{"deep nesting", strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "error too-large", ""},
 		{"too many values", "[" + strings.Repeat("a,", 500_000) + "]", "error too-large", "500000 values"},
+		{"too many documents", strings.Repeat("---\n", 100_001), "error too-large", "100000 documents"},
 		{"too many objects", strings.Repeat("["+strings.Repeat("{kind: A},", 1000)+"]\n---\n", 101), "error too-large", "100000 objects"},
 	})
 }

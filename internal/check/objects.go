@@ -183,7 +183,7 @@ func (c *checker) readScaler(o object, root value) {
 	s.fallbackReplicas, s.fallbackBehavior = read(0, "fallback", "replicas"), spec.get("fallback", "behavior").text()
 	s.hpaName = cmp.Or(spec.get("advanced", hpa, "name").text(), "keda-hpa-"+o.name)
 	s.adoptsHPA = root.get("metadata", "annotations", "scaledobject.keda.sh/transfer-hpa-ownership").text() == "true"
-	if fallback := spec.get("fallback"); fallback.present() && !(fallback.get("replicas").present() && fallback.get("failureThreshold").present()) {
+	if fallback := spec.get("fallback"); fallback.present() && (!fallback.get("replicas").present() || !fallback.get("failureThreshold").present()) {
 		c.add(Error, o.at(fallback.line()), advice{
 			"bad-field", "fallback lacks replicas or failureThreshold", refusedByAPI, safeFallback,
 		})

@@ -84,7 +84,7 @@ func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
 }
 
 func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
-	if link, found := checkPause(o); found {
+	if link, found := c.checkPause(o); found {
 		return link
 	}
 	report := check.Manifests([]string{"-"}, bytes.NewReader(o.manifest))
@@ -123,7 +123,7 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 	return link
 }
 
-func checkPause(o *owner) (Link, bool) {
+func (c *cluster) checkPause(o *owner) (Link, bool) {
 	for _, pause := range []struct{ name, effect string }{
 		{"paused-replicas", "holds it at a fixed count"},
 		{"paused", "stops all scaling"},
@@ -136,7 +136,7 @@ func checkPause(o *owner) (Link, bool) {
 		// KEDA takes any value but a readable false as true.
 		if on, err := strconv.ParseBool(text); found && (on || err != nil || pause.name == "paused-replicas") {
 			return broken("the annotation "+name+" "+pause.effect,
-				fmt.Sprintf("Remove it: kubectl annotate %s %s %s-", o.Kind, o.Metadata.Name, name)), true
+				fmt.Sprintf("Remove it: kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, name)), true
 		}
 	}
 	return Link{}, false

@@ -2,6 +2,7 @@ package live
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -33,11 +34,11 @@ func checkSignals(workload *inferscalev1.Workload, err error) (link Link, faulty
 	}
 	switch {
 	case len(problems) > 0:
-		link = broken(problems[0], fmt.Sprintf("Restore that source. See also: inferscale explain %s/%s", workload.GetNamespace(), workload.GetName()))
+		link = broken(problems[0], fmt.Sprintf("Remove that cause. See also: inferscale explain %s/%s", workload.GetNamespace(), workload.GetName()))
 		link.Notes = problems[1:]
 	case len(answers) > 0:
 		link = ok("%s", answers[0])
-		link.Notes = append(answers[1:], notes...)
+		link.Notes = slices.Concat(answers[1:], notes)
 	default:
 		link = Link{
 			State: Unchecked, Detail: "KEDA has not asked the inferscale at --address about this workload",
