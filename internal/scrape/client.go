@@ -66,7 +66,7 @@ func (c *Client) Close() {
 	c.closed = true
 	c.mu.Unlock()
 	if idle := c.takeIdle(); idle != nil {
-		idle.Close()
+		_ = idle.Close()
 	}
 }
 
@@ -140,10 +140,10 @@ func (c *Client) dial(ctx context.Context) (*connection, error) {
 // exchange makes one request, then keeps the connection or closes it.
 func (c *Client) exchange(ctx context.Context, conn *connection, request *http.Request, read func(io.Reader) error) (answered bool, err error) {
 	reusable := false
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer func() {
 		if !stop() || !reusable || !c.keep(conn) {
-			conn.Close()
+			_ = conn.Close()
 		}
 	}()
 
@@ -171,7 +171,7 @@ func readBody(response *http.Response, read func(io.Reader) error) error {
 	}
 	var body io.Reader = response.Body
 	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") && response.ContentLength != 0 {
-		decompressor := decompressors.Get().(*gzip.Reader) //nolint:errcheck // The pool holds nothing else.
+		decompressor := decompressors.Get().(*gzip.Reader)
 		defer decompressors.Put(decompressor)
 		if err := decompressor.Reset(body); err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/inferscale/inferscale/internal/modelserver"
 	"github.com/inferscale/inferscale/internal/scrape/promtext"
@@ -47,7 +46,7 @@ func (s *Pods) keys() []key {
 		},
 		{name: "podPath", presetDoc: "the server's own", set: into(&s.Path, parseMetricsPath), doc: "The metrics path."},
 		{name: "podModel", presetDoc: "all", set: into(&s.Model, parseText), doc: "Count only this model (`vllm`, `sglang`, `triton`, `llamacpp`)."},
-		{name: "podTokenFromEnv", secret: true, set: into(&s.Token, parsePodToken), doc: "The workload's variable that holds a bearer token."},
+		{name: "podTokenFromEnv", secret: true, set: into(&s.Token, parseBearerToken), doc: "The workload's variable that holds a bearer token."},
 	}, s.metricKeys()...)
 }
 
@@ -145,11 +144,4 @@ func parseMetricsPath(text string) (string, error) {
 		return "", errors.New("not a path: write one such as /metrics, with no scheme, host or spaces")
 	}
 	return path, nil
-}
-
-func parsePodToken(text string) (Secret, error) {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return "", errors.New("holds a line break or control character: put only the token in the variable")
-	}
-	return Secret(text), nil
 }

@@ -3,8 +3,14 @@ package trigger
 import (
 	"errors"
 	"maps"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/inferscale/inferscale/internal/modelserver"
 )
 
 // parsePods takes keys and values in turn, on top of a valid vLLM trigger.
@@ -81,6 +87,29 @@ func TestPodMistakes(t *testing.T) {
 		mistakes, _ := errors.AsType[Mistakes](err)
 		if len(mistakes) != 1 || mistakes[0].Key != test.key || !strings.Contains(mistakes[0].Text, test.fix) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: got %v, want one mistake in %s that holds %q", test.pairs, err, test.key, test.fix)
+		}
+	}
+}
+
+func TestManualHasAValidExampleOfEachServer(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/model-servers.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	shown := make(map[string]bool)
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1) {
+		var example struct{ Metadata map[string]string }
+		if err := yaml.Unmarshal(block[1], &example); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Parse(example.Metadata); err != nil {
+			t.Errorf("%s: %v", block[1], err)
+		}
+		shown[example.Metadata["podServer"]] = true
+	}
+	for _, server := range modelserver.Names() {
+		if !shown[server] {
+			t.Errorf("no example of %s", server)
 		}
 	}
 }

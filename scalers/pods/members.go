@@ -85,7 +85,7 @@ func (r *reader) enrol(listed roster, now time.Time) (awaited []*target) {
 }
 
 func (r *reader) start(entry listing) *member {
-	ctx, stop := context.WithCancel(r.life) //nolint:gosec // The member keeps stop.
+	ctx, stop := context.WithCancel(r.life)
 	t := &target{
 		scraper: r.scraper, tried: make(chan struct{}),
 		client: scrape.NewClient(r.env.Network, entry.endpoint, r.config.Pods.Token),

@@ -155,9 +155,9 @@ func (t *target) fetch(ctx context.Context) (modelserver.Reading, error) {
 	case empty:
 		err = fmt.Errorf("the reply holds no metrics: %s", t.preset.Fix)
 	case refused && status.Denied():
-		err = fmt.Errorf("HTTP status %d: set podTokenFromEnv to a variable with a token that the server accepts", status)
+		err = fmt.Errorf("HTTP status %d: set podTokenFromEnv to a variable with a token that the server accepts", int(status))
 	case refused && status.Absent():
-		err = fmt.Errorf("HTTP status %d: %s", status, t.preset.Fix)
+		err = fmt.Errorf("HTTP status %d: %s", int(status), t.preset.Fix)
 	}
 	return modelserver.Reading{}, err
 }

@@ -86,7 +86,7 @@ func (p Page) Declares(name string) bool {
 
 // Parse reads to the end. Its error is a FormatError or the reader's own.
 func (p *Parser) Parse(text io.Reader) (Page, error) {
-	reader := lineReaders.Get().(*bufio.Reader) //nolint:errcheck // The pool holds nothing else.
+	reader := lineReaders.Get().(*bufio.Reader)
 	reader.Reset(text)
 	defer func() {
 		reader.Reset(nil)
@@ -207,7 +207,7 @@ func (s *scan) skipLongLine(start []byte, reader *bufio.Reader) error {
 	}
 	for {
 		_, err := reader.ReadSlice('\n')
-		if err == io.EOF { //nolint:errorlint // Readers never wrap it.
+		if err == io.EOF {
 			return errTruncated
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {

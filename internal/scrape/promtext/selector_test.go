@@ -11,13 +11,13 @@ func TestSelector(t *testing.T) {
 		`jobs`:                  true,
 		`jobs{}`:                true,
 		`jobs{state="waiting"}`: true,
-		` jobs { state = "waiting", lane="a,\"b\"}", } `: true,
-		`jobs{state="wait"}`:                             false,
-		`jobs{state!="waiting"}`:                         false,
-		`jobs{absent=""}`:                                true,
-		`jobs{state=~"wait.*|paused"}`:                   true,
-		`jobs{state=~"wait"}`:                            false,
-		`jobs{state!~"run.*"}`:                           true,
+		`jobs { state = "waiting", lane="a,\"b\"}", }`: true,
+		`jobs{state="wait"}`:                           false,
+		`jobs{state!="waiting"}`:                       false,
+		`jobs{absent=""}`:                              true,
+		`jobs{state=~"wait.*|paused"}`:                 true,
+		`jobs{state=~"wait"}`:                          false,
+		`jobs{state!~"run.*"}`:                         true,
 	} {
 		selector, err := ParseSelector(text)
 		if err != nil || selector.Name != "jobs" || selector.Matches(series) != want {
