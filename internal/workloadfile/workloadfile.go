@@ -205,6 +205,9 @@ func (p *parser) readTrigger(entry fields, line int) map[string]string {
 	metadata, unread := make(map[string]string, len(keys)), make(map[string]bool)
 	for _, f := range keys {
 		text, ok := p.scalar(f)
+		if _, near := trigger.NearKey(f.key); !ok && !near {
+			continue
+		}
 		if ok && strings.HasSuffix(f.key, "FromEnv") {
 			text, ok = p.lookUp(env, f, text)
 		}

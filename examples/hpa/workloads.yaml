@@ -1,0 +1,14 @@
+# The workload that hpa.yaml scales. See docs/without-keda.md.
+#
+# This is both a file for serve --workloads and a values file for the chart.
+workloads:
+  - namespace: default
+    name: worker
+    scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: worker}
+    trigger:
+      queueSource: redis
+      redisURL: redis://redis.default.svc:6379
+      redisQueue: jobs
+      redisProcessingList: jobs:running
+      queueTarget: 2
+      scaleDownCooldown: 5m
