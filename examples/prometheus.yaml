@@ -39,6 +39,6 @@ spec:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: prometheus
         prometheusURL: http://prometheus.monitoring.svc:9090
-        queueQuery: sum(rabbitmq_queue_messages_ready{queue="embeddings"})
-        runningQuery: sum(rabbitmq_queue_messages_unacked{queue="embeddings"})
+        queueQuery: sum(rabbitmq_detailed_queue_messages_ready{queue="embeddings"})
+        runningQuery: sum(rabbitmq_detailed_queue_messages_unacked{queue="embeddings"})
         queueTarget: "8"
