@@ -21,6 +21,8 @@ type Decision struct {
 	Holds []Hold
 	// Activation says why the workload is active or not.
 	Activation string
+	// StartupTime is how long a pod takes to be ready: measured, or else startupTime.
+	StartupTime time.Duration
 	// Learned is nil with fixed sizing.
 	Learned *Learned
 	// Warnings name what a user should fix. Their text is stable while the problem lasts.
@@ -57,6 +59,7 @@ const (
 	HoldUnknownSignal HoldKind = "unknownSignal"
 	HoldRunningWork   HoldKind = "runningWork"
 	HoldFirstPod      HoldKind = "firstPod"
+	HoldKeptWarm      HoldKind = "keptWarm"
 	HoldBusyPods      HoldKind = "busyPods"
 )
 

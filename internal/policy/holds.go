@@ -48,21 +48,23 @@ func (r *round) takeOver(replicas int, cause string) {
 // holds returns the floors that apply now. Those at or below the vote have no effect.
 func (r *round) holds(vote int, cooldown time.Duration) []Hold {
 	var holds []Hold
-	until := func(p peak) time.Time { return r.now.Add(p.at + cooldown - r.evidence) }
+	until := func(p peak, period time.Duration) time.Time { return r.now.Add(p.at + period - r.evidence) }
 
 	if r.activation.awake || r.current > 0 {
 		r.peaks.record(peak{vote, r.evidence}, cooldown)
 	}
 	if len(r.peaks.votes) > 0 && r.peaks.votes[0].replicas > vote {
 		top := r.peaks.votes[0]
-		holds = append(holds, Hold{HoldCooldown, top.replicas, "the highest vote of the last " + brief(cooldown), until(top)})
+		holds = append(holds, Hold{HoldCooldown, top.replicas, "the highest vote of the last " + brief(cooldown), until(top, cooldown)})
 	}
-	if inherited := r.peaks.inherited; inherited.replicas > 0 && r.evidence-inherited.at < cooldown {
-		holds = append(holds, Hold{HoldTakeover, inherited.replicas, r.peaks.inheritedCause, until(inherited)})
+	if inherited, period := r.peaks.inherited, r.takeoverPeriod(cooldown); inherited.replicas > 0 && r.evidence-inherited.at < period {
+		holds = append(holds, Hold{HoldTakeover, inherited.replicas, r.peaks.inheritedCause, until(inherited, period)})
 	} else {
 		r.peaks.inherited = peak{}
 	}
-	if occupied := min(replicasFor(r.Queue.Running, r.Concurrency), r.current); occupied > vote && !r.Learned() {
+	if r.Learned() {
+		holds = r.appendLearnedHolds(holds)
+	} else if occupied := min(replicasFor(r.Queue.Running, r.Concurrency), r.current); occupied > vote {
 		holds = append(holds, Hold{Kind: HoldRunningWork, Replicas: occupied, Reason: count(r.Queue.Running) + " running"})
 	}
 	if since := r.activation.unservedSince; since.set && r.clock < since.at+r.StartDeadline {

@@ -1,14 +1,260 @@
 package policy
 
-import "time"
+import (
+	"math"
+	"time"
 
-type learnedState struct{}
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// docs/learned-sizing.md states this rule. All its times are in seconds, and its loads in requests
+// that run at once.
+
+// headroomMemory is how long a peak in load is expected to return within.
+const headroomMemory = 15 * time.Minute
+
+type learnedState struct {
+	measured measurements
+	// strain runs from 0 to 1 as requests miss the target by waiting.
+	strain float64
+	// queuedAt is when work last waited long enough to explain a missed target.
+	queuedAt optionalMoment
+	// headroom holds the recent votes for headroom.
+	headroom peaks
+	// told is the last account of what was learned, kept because most samples change nothing in it.
+	told    string
+	toldFor model
+}
+
+// model is what the rule knows about the workload at one sample.
+type model struct {
+	// service is the mean time that a request runs, and startup the time that a pod takes to be ready.
+	service, startup float64
+	// target is the latency target, and serviceShare the part of it that a mean request runs for.
+	target, serviceShare float64
+	// slack is how long a request may wait.
+	slack float64
+	// slots is how many requests a replica runs at once.
+	slots float64
+	// exposure runs from 0, when a cold start fits in the slack, to 1, when it comes far too late.
+	exposure float64
+	// unreachable is set when a mean request takes longer than the target by itself.
+	unreachable bool
+}
+
+func (r *round) model() model {
+	measured := &r.learned.measured
+	m := model{service: measured.serviceTime(r.Config), startup: r.startupTime().Seconds(), target: r.Config.Latency.Target.Seconds()}
+	m.slots = measured.slots(r.Concurrency)
+	if r.Config.Latency.Kind == trigger.LatencyFirstToken {
+		m.slack = m.target / 2
+	} else {
+		// Only the mean can be measured everywhere. The slowest requests run two or three times as long.
+		m.serviceShare, m.slack = m.service, max(0.8*m.target-2.5*m.service, m.target/3)
+	}
+	m.slack /= 1 + r.learned.strain
+	if m.unreachable = m.serviceShare >= m.target && (measured.finished >= 3 || r.ServiceTime > 0); m.unreachable {
+		m.slack = m.service
+	} else {
+		m.exposure = clamp(0.6*(m.startup/m.slack-1), 0, 1)
+	}
+	return m
+}
 
 // voteLearned appends the queue's vote, first, and returns how long a vote holds the fleet.
 func (r *round) voteLearned() (cooldown time.Duration) {
-	r.decision.Votes = append(r.decision.Votes, r.queueVote(r.Concurrency))
-	if r.Cooldown != nil {
-		return *r.Cooldown
+	if r.Queue.State != signal.Unknown || r.Queue.Partial {
+		r.measure(r.model())
 	}
-	return 5 * time.Minute
+	m := r.model()
+	r.decision.Votes = append(r.decision.Votes, r.learnedVote(m))
+	r.tellLearned(m)
+	switch {
+	case r.Cooldown != nil:
+		return *r.Cooldown
+	case r.Config.Memory.Source != "" || r.latency.earned > 0:
+		// A step down must show in the readings before the next is taken.
+		return r.Config.Latency.Window
+	default:
+		return 0
+	}
+}
+
+func (r *round) learnedVote(m model) Vote {
+	q := r.Queue
+	vote := Vote{Signal: Queue}
+	if !q.HasValue() {
+		vote.Abstains, vote.Reason = true, q.Cause
+		return vote
+	}
+	if q.Demand() == 0 && !moved(q) && (!r.activation.awake || r.Cooldown != nil) {
+		vote.Reason = "there is no work"
+		return vote
+	}
+	why := "no replica is needed"
+	consider := func(replicas float64, reason string) {
+		if n := int(min(replicas, maxReplicas)); n > vote.Replicas {
+			vote.Replicas, why = n, reason
+		}
+	}
+	current, measured := float64(r.current), &r.learned.measured
+	filled := float64(replicasFor(q.Waiting+measured.running, m.slots))
+	// A replica that has work wastes nothing, and stopping it may cost another cold start.
+	consider(min(filled, current), "there is work for that many")
+	consider(min(math.Floor(measured.load(measured.recent, m)/m.slots+0.25), current), "recent arrivals would keep that many busy")
+	consider(min(math.Ceil(r.backlogReplicas(m)), filled), "that many start the waiting work in time")
+	consider(min(filled, 1), "there is work for that many")
+	if moved(q) {
+		consider(1, "work came and went between samples")
+	}
+	headroom := r.headroomReplicas(m)
+	consider(headroom, "that many leave headroom, since a cold start takes longer than work may wait")
+	if r.activation.awake && r.Cooldown == nil && !m.unreachable {
+		r.learned.headroom.record(peak{int(min(headroom, maxReplicas)), r.evidence}, headroomMemory)
+	}
+	vote.Reason = describeQueue(q) + ": " + why
+	return vote
+}
+
+// backlogReplicas is the fleet that lets a request start in time, whether it is last in the queue
+// now or arrives while new pods are starting.
+func (r *round) backlogReplicas(m model) float64 {
+	if r.Queue.Waiting == 0 {
+		return 0
+	}
+	measured, serving := &r.learned.measured, float64(r.serving())
+	// New pods get time to earn their start. Those on the way count, unless it is too late for that.
+	horizon, headStart := max(m.startup+m.slack*2/3, m.slack), 0.0
+	if m.startup <= m.slack || r.expectedWait(m) <= 0.4*m.target {
+		headStart = measured.headStart
+	}
+	// These count seconds of one replica's time.
+	backlog := max(r.Queue.Waiting*m.service/m.slots, r.Queue.OldestAge.Seconds()*serving)
+	arriving := measured.load(measured.latest, m) / m.slots * (horizon - m.slack)
+	shortfall := backlog + arriving - serving*horizon - headStart
+	// A new pod takes its first requests at once, which is worth one service time.
+	return serving + shortfall/(horizon-m.startup+m.service)
+}
+
+// expectedWait is the longer of the wait that the queue's length implies and the wait that is seen.
+func (r *round) expectedWait(m model) float64 {
+	if r.serving() == 0 || r.Queue.Waiting == 0 {
+		return 0
+	}
+	return max(r.Queue.Waiting*m.service/(float64(r.serving())*m.slots), r.Queue.OldestAge.Seconds())
+}
+
+// headroomReplicas is the fleet that rides out swings in load which new pods would come too late for.
+func (r *round) headroomReplicas(m model) float64 {
+	if m.exposure == 0 {
+		return 0
+	}
+	measured := &r.learned.measured
+	// The queue absorbs a part of a short surge.
+	surge := measured.surge.mean() * m.service * m.surgeSpan() / (m.surgeSpan() + m.slack)
+	// Random arrivals swing by the root of the load, which matters as far as requests cannot wait.
+	load, impatience := measured.load(measured.recent, m), m.service/(m.service+m.slack)
+	steady := 0.8*load + 3.5*math.Sqrt(load)*impatience*impatience
+	// A stuck request inflates the service time, and with it both estimates.
+	demand := max(r.demand, r.Queue.Waiting+measured.running)
+	slots := min(max(surge, steady), 2*demand+3*math.Sqrt(demand)) * (1 + 0.4*r.learned.strain)
+	if slots < 0.01 {
+		return 0
+	}
+	// Rounding down after adding one and a half leaves half a replica spare at least.
+	return math.Floor(m.exposure * (slots/m.slots + 1.5))
+}
+
+// The spans of the moving averages of the arrival rate. Each covers at least one request's run.
+
+func (m model) latestSpan() float64 { return m.startup/2 + m.service }
+func (m model) recentSpan() float64 { return m.startup + m.service }
+func (m model) surgeSpan() float64  { return 2*m.service + 2.5*m.slack }
+
+// takeoverPeriod is how long a fleet that no vote accounts for is kept: until its load is known, and
+// where a cold start does not fit, its peaks too.
+func (r *round) takeoverPeriod(cooldown time.Duration) time.Duration {
+	if !r.Learned() || r.Cooldown != nil || r.peaks.inherited.replicas == 0 {
+		return cooldown
+	}
+	m := r.model()
+	return max(cooldown, duration(m.recentSpan()+m.exposure*headroomMemory.Seconds()))
+}
+
+// appendLearnedHolds adds the floors that learned sizing has in place of a cooldown.
+func (r *round) appendLearnedHolds(holds []Hold) []Hold {
+	if !r.activation.awake {
+		return holds
+	}
+	m, learned := r.model(), &r.learned
+	if seen := learned.measured.takenAt; seen.set && r.evidence < seen.at+duration(unseenRun*m.service) {
+		holds = append(holds, Hold{
+			HoldRunningWork, r.current, "this source cannot show running work, and what left the queue may still run",
+			r.now.Add(seen.at + duration(unseenRun*m.service) - r.evidence),
+		})
+	}
+	if r.Cooldown != nil || m.unreachable {
+		learned.headroom = peaks{}
+		return holds
+	}
+	// A queue that is Empty casts no vote, so its peaks run out here.
+	learned.headroom.record(peak{0, r.evidence}, headroomMemory)
+	if votes := learned.headroom.votes; len(votes) > 0 && votes[0].replicas > r.decision.Replicas {
+		holds = append(holds, Hold{
+			HoldCooldown, votes[0].replicas, "the most headroom that load called for in the last 15m",
+			r.now.Add(votes[0].at + headroomMemory - r.evidence),
+		})
+	}
+	if r.decision.Replicas == 0 && m.startup+1.5*m.serviceShare > m.target {
+		holds = append(holds, Hold{
+			Kind: HoldKeptWarm, Replicas: 1,
+			Reason: "kept warm because a cold start would miss the target: set scaleDownCooldown to sleep anyway",
+		})
+	}
+	return holds
+}
+
+func (r *round) tellLearned(m model) {
+	learned := &r.learned
+	if learned.toldFor != m || learned.measured.finished < 2 {
+		learned.toldFor, learned.told = m, r.describeModel(m)
+	}
+	r.decision.Learned = &Learned{ServiceTime: duration(m.service), StartupTime: r.startupTime(), Reason: learned.told}
+	if m.unreachable {
+		r.decision.TargetUnreachable = true
+		r.warn("latencyTarget is below the service time, so no number of replicas can meet it and none is added for it: " +
+			"raise the target, or lower concurrency if requests slow down as a replica fills")
+	}
+}
+
+func (r *round) describeModel(m model) string {
+	service, startup := " (measured)", " (measured)"
+	if r.learned.measured.finished < 1 {
+		service = " (a guess until one is seen to finish)"
+		if r.ServiceTime > 0 {
+			service = " (from serviceTime)"
+		}
+	}
+	if r.startup.measured == 0 {
+		startup = " (from startupTime)"
+	}
+	text := "a request runs for " + brief(duration(m.service)) + service + " and may wait " + brief(duration(m.slack))
+	if r.learned.strain >= 0.1 && !m.unreachable {
+		text += " (shortened after recent misses)"
+	}
+	text += "; a pod starts in " + brief(r.startupTime()) + startup
+	if m.slots < r.Concurrency {
+		text += "; a replica fills at " + count(math.Round(m.slots)) + " requests"
+	}
+	return text
+}
+
+func (r *round) serving() int { return min(r.ready, r.current) }
+
+func clamp(value, low, high float64) float64 { return min(max(value, low), high) }
+
+// duration stops at a year, so that absurd readings cannot overflow it.
+func duration(seconds float64) time.Duration {
+	return time.Duration(min(seconds, 365*24*3600) * float64(time.Second))
 }

@@ -44,6 +44,7 @@ type State struct {
 	memory     correction
 	takenBack  takenBack
 	activation activation
+	startup    startupState
 	learned    learnedState
 }
 
@@ -65,12 +66,13 @@ func Decide(config Config, state State, observation signal.Observation, now time
 	r := round{Config: config, State: state, Observation: sanitize(observation), now: now}
 	r.advanceClock()
 	r.countFleet()
+	r.measureStartup()
 	if r.Fleet.Job != nil || r.fleet.job {
 		r.decideJobs()
 	} else {
 		r.decideReplicas()
 	}
-	r.decision.Current = r.current
+	r.decision.Current, r.decision.StartupTime = r.current, r.startupTime()
 	r.answer = r.decision.Replicas
 	return r.decision, r.State
 }
@@ -125,7 +127,9 @@ func (r *round) castVotes() (cooldown time.Duration) {
 	if r.Queue.State != signal.Unknown {
 		r.queueCount = r.decision.Votes[0].Replicas
 	}
-	if !r.Learned() && r.Config.Latency.Source != "" {
+	if r.Learned() {
+		r.decision.Votes = append(r.decision.Votes, r.learnedLatencyVote())
+	} else if r.Config.Latency.Source != "" {
 		r.decision.Votes = append(r.decision.Votes, r.correct(&r.latency, r.latencyGauge()))
 	}
 	if r.Config.Memory.Source != "" {

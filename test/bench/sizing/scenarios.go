@@ -126,6 +126,12 @@ func variations(l library) []scenario {
 		vary("trickle", simulate.Synthetic(5, 48*hour, 0.01, wave(0.01, 0, 1), 5, 0.5), 30, 60, 0.3, 1, 1),
 		vary("light", simulate.Synthetic(6, 12*hour, 0.3, wave(0.2, 0.1, 43200), 6, 0.7), 35, 150, 0.3, 1, 2),
 		vary("heavy-tail", simulate.Synthetic(7, 12*hour, 0.7, wave(0.5, 0.2, 21600), 15, 1.3), 150, 60, 0.3, 2, 3),
+		vary("burst-tight", l["burst.csv.gz"], 400, 240, 0.1, 1, 0),
+		vary("short-batches", simulate.Synthetic(9, 12*hour, 100, pulses(0, 100, 10, 7200), 5, 0.5), 360, 240, 0, 2, 0),
+		vary("short-batches", simulate.Synthetic(10, 12*hour, 100, pulses(0, 100, 5, 7200), 3, 0.5), 120, 30, 0.3, 1, 0),
+		vary("step-tight", l["step.csv.gz"], 180, 150, 0, 4, 3),
+		vary("genai-near", l.hours("genai.csv.gz", 120, 264), 260, 180, 0, 1, 0),
+		vary("long-jobs", simulate.Synthetic(11, 96*hour, 0.02, wave(0.011, 0.009, 86400), 400, 0.4), 1200, 200, 0.3, 1, 0),
 		vary("fast", simulate.Synthetic(8, hour, 50, wave(35, 15, 3600), 0.4, 0.5), 3, 45, 0.2, 4, 4),
 	}
 }

@@ -1,0 +1,176 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+const (
+	// serviceMemory is about how many requests the service time is the mean of.
+	serviceMemory = 200
+	// unseenRun, in service times, is how long work that cannot be seen is taken to run.
+	unseenRun = 3
+	// slotsRecovery is how slowly, in seconds, a replica that once filled early is trusted with more.
+	slotsRecovery = 6 * 3600
+)
+
+// measurements is what the readings of the queue have shown.
+type measurements struct {
+	// readAt is the time of the previous reading, and waiting and running are its values. running is
+	// an estimate where the source cannot see it.
+	readAt           time.Time
+	waiting, running float64
+	// takenAt, on the evidence clock, is when such a source last showed work that may now be running.
+	takenAt optionalMoment
+
+	// By Little's law, busySeconds over served is the service time. Both fade as requests finish.
+	busySeconds, served float64
+	// finished counts the requests that have been measured, up to serviceMemory.
+	finished float64
+
+	// These are the arrival rate over three spans.
+	latest, recent, surge average
+
+	// headStart is the time that the pods which are starting have behind them, in all.
+	headStart float64
+	starting  int
+
+	// fillsAt is the slots that a model server really has, or zero until it is seen to fill early.
+	// fullest is the most that it ran while the present queue has lasted.
+	fillsAt, fullest float64
+}
+
+// average is an exponential moving average that does not depend on how often it is fed.
+type average struct {
+	sum, weight float64
+	// span is its time constant in seconds.
+	span float64
+}
+
+func (a *average) add(value, elapsed, span float64) {
+	share := -math.Expm1(-elapsed / span)
+	a.sum, a.weight, a.span = a.sum+share*(value-a.sum), a.weight+share*(1-a.weight), span
+	if a.sum < 1e-12 {
+		a.sum = 0
+	}
+}
+
+func (a average) mean() float64 {
+	if a.weight == 0 {
+		return 0
+	}
+	return a.sum / a.weight
+}
+
+// load is the requests that an arrival rate keeps running. One arrival alone is no sign of a rate.
+func (*measurements) load(rate average, m model) float64 {
+	if rate.sum == 0 {
+		return 0
+	}
+	return max(rate.mean()-1/rate.span, 0) * m.service
+}
+
+// serviceTime starts from serviceTime, or else a tenth of the target, counted as one request.
+func (s *measurements) serviceTime(config Config) float64 {
+	guess := cmp.Or(config.ServiceTime.Seconds(), config.Latency.Target.Seconds()/10)
+	// Requests that have only just started are no sign that requests are short.
+	return max((s.busySeconds+guess)/(s.served+1), guess/(s.finished+1))
+}
+
+func (s *measurements) slots(concurrency float64) float64 { return cmp.Or(s.fillsAt, concurrency) }
+
+// measure learns from a reading of the queue.
+func (r *round) measure(m model) {
+	s, q := &r.learned.measured, r.Queue
+	// Counts cover all the time since the previous reading, even across lost samples.
+	gap := r.now.Sub(s.readAt)
+	usable := gap > 0 && gap <= max(2*maxGap*r.Interval, time.Minute) && !q.Restarted
+	if s.readAt.IsZero() && r.current == 0 {
+		// A workload that is found asleep has been idle. One that is found awake has an unknown past.
+		s.latest.weight, s.recent.weight, s.surge.weight = 1, 1, 1
+	}
+	running := q.Running
+	blind := q.HasValue() && !q.SeesRunning && running == 0
+	if blind {
+		running = r.guessRunning(m)
+	}
+	if elapsed := gap.Seconds(); usable {
+		busy, completed := (running+s.running)/2*elapsed, q.Completed
+		if counts := q.SeesCompleted || completed > 0; !counts {
+			completed = busy / m.service
+		} else if !blind {
+			s.timeRequests(busy, completed, running)
+		}
+		started := running - s.running + completed
+		rate := (q.Waiting - s.waiting + started) / elapsed
+		s.latest.add(rate, elapsed, m.latestSpan())
+		s.recent.add(rate, elapsed, m.recentSpan())
+		s.surge.add(rate, elapsed, m.surgeSpan())
+		r.trackStrain(m, elapsed, max(started, 0), completed)
+		r.measureSlots(m, elapsed)
+	}
+	r.trackHeadStart(m, min(max(gap.Seconds(), 0), m.startup))
+	s.readAt, s.waiting, s.running = r.now, q.Waiting, running
+}
+
+func (s *measurements) timeRequests(busy, completed, running float64) {
+	memory := serviceMemory + 4*running
+	kept := memory / (memory + completed)
+	s.busySeconds = kept*s.busySeconds + busy
+	// A request counts half when it starts and half when it ends, so that a ramp does not bias the mean.
+	s.served = max(kept*s.served+completed+(running-s.running)/2, 0)
+	s.finished = min(s.finished+completed, serviceMemory)
+}
+
+// guessRunning stands in for a count of running work. Pods are full while work waits; afterwards
+// they are assumed to empty slowly, since arrivals that find a free slot are never seen.
+func (r *round) guessRunning(m model) float64 {
+	s, q := &r.learned.measured, r.Queue
+	if q.Waiting > 0 && r.serving() > 0 || q.Waiting < s.waiting {
+		s.takenAt = moment(r.evidence)
+		return min(float64(max(r.serving(), 1))*m.slots, s.running+max(q.Waiting, s.waiting))
+	}
+	running := min(s.running, float64(r.current)*m.slots)
+	if moved(q) {
+		running = max(running, 1)
+	}
+	if r.evidence >= s.takenAt.at+duration(unseenRun*m.service) {
+		running *= math.Exp(-r.elapsed.Seconds() / max(m.startup, 4*m.service))
+	}
+	if running < 0.2 {
+		return 0
+	}
+	return running
+}
+
+func (r *round) trackHeadStart(m model, elapsed float64) {
+	s := &r.learned.measured
+	starting := r.current - r.serving()
+	gone := max(s.starting-starting, 0)
+	s.headStart += float64(s.starting-gone)*elapsed - float64(gone)*m.startup
+	s.headStart, s.starting = clamp(s.headStart, 0, float64(starting)*m.startup), starting
+}
+
+// measureSlots notices a model server that queues work before it reaches concurrency, as one does
+// when its KV cache is full.
+func (r *round) measureSlots(m model, elapsed float64) {
+	s, q := &r.learned.measured, r.Queue
+	if !r.PodQueue || q.State != signal.Known || q.Running == 0 || r.ready == 0 {
+		return
+	}
+	each, slots := q.Running/float64(r.ready), m.slots*math.Exp(elapsed/slotsRecovery)
+	if s.waiting > 0 && r.expectedWait(m) > m.slack/2 {
+		// The fullest moment counts, because a pod that has just joined is empty.
+		s.fullest = max(s.fullest, each)
+		each = s.fullest
+	} else {
+		s.fullest, each = 0, max(each, slots)
+	}
+	slots += -math.Expm1(-elapsed/(2*m.service)) * (each - slots)
+	if s.fillsAt = max(slots, 1, r.Concurrency/16); s.fillsAt >= r.Concurrency {
+		s.fillsAt = 0
+	}
+}
