@@ -24,7 +24,7 @@ func TestRealBullMQ(t *testing.T) {
 			p.request.StartupTime = time.Hour
 			p.expect(4, 0)
 			p.request.StartupTime, p.ahead = 0, time.Hour
-			wantAge(t, p.expect(4, 0), time.Hour)
+			wantHourOld(t, p.expect(4, 0))
 			p.ahead = 0
 
 			app.run("pause")

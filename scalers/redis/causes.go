@@ -32,13 +32,6 @@ type commandError struct {
 func (e *commandError) Error() string { return e.command.Name() + " failed" }
 func (e *commandError) Unwrap() error { return e.err }
 
-func errOr(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
-}
-
 // recoverTo turns a panic into an error. The value is dropped, since it may quote a reply.
 func recoverTo(err *error) {
 	if recover() != nil {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -154,7 +155,7 @@ func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, 
 			asked = append(asked, tag)
 		}
 	}
-	if err := errOr(sizes.err, b.server.send(ctx, payloads.commands)); err != nil {
+	if err := cmp.Or(sizes.err, b.server.send(ctx, payloads.commands)); err != nil {
 		return false, err
 	}
 	deliveries := make(map[string]delivery, len(asked))
@@ -168,7 +169,7 @@ func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, 
 			}
 		}
 	}
-	return readAll, errOr(payloads.err, b.routeAll(ctx, deliveries))
+	return readAll, cmp.Or(payloads.err, b.routeAll(ctx, deliveries))
 }
 
 // routeAll finds each task's queue. That is its routing key, unless it came through a named exchange.

@@ -89,7 +89,7 @@ func TestCeleryETATasksCountOnceNearlyDue(t *testing.T) {
 		p.ahead = 2 * time.Hour
 		p.expect(5, 3)
 		p.ahead = 3 * time.Hour
-		wantAge(t, p.expect(5, 3), time.Hour)
+		wantHourOld(t, p.expect(5, 3))
 	})
 }
 

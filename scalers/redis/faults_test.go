@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testenv"
 )
@@ -79,6 +82,7 @@ func TestPausedRedisHoldsUpNoOther(t *testing.T) {
 }
 
 func TestStillLoading(t *testing.T) {
+	needRedis7(t)
 	server := redistest.StartReal(t, "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
 	do(t, server, "RPUSH", "gpu", 1)
 	for i := range 2000 {
@@ -146,7 +150,8 @@ func TestDatabases(t *testing.T) {
 }
 
 func TestWrongTypeFailsOnlyItsOwnTrigger(t *testing.T) {
-	server, provider := redistest.Start(t), newProvider(t)
+	// miniredis answers XLEN of another type twice, which shifts a pipeline's replies.
+	server, provider := redistest.StartReal(t), newProvider(t)
 	for _, key := range []string{"gpu", "bull:gpu:wait", "rq:queue:gpu"} {
 		do(t, server, "SET", key, plantedSecret)
 	}
@@ -271,4 +276,29 @@ func TestManyTriggersShareFewConnections(t *testing.T) {
 		p.reader.Close()
 	}
 	eventually(t, "the connections to close", func() bool { return statistic(t, server, "connected_clients:") == before })
+}
+
+func TestDocumentedUserNeedsNothingMore(t *testing.T) {
+	needRedis7(t)
+	page, err := os.ReadFile("../../docs/redis.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var command []any
+	for word := range strings.FieldsSeq(regexp.MustCompile(`ACL SETUSER .*`).FindString(string(page))) {
+		command = append(command, word)
+	}
+	server := redistest.StartReal(t)
+	do(t, server, command...)
+	do(t, server, "RPUSH", "busy", strings.Repeat("x", 2*lightBytes))
+	do(t, server, "MOVE", "busy", 1)
+	for _, keys := range everyLayout() {
+		if queue := open(t, "redis://inferscale:PASSWORD@"+server.Addr+"/1", keys).read().Queue; queue.State != signal.Known {
+			t.Errorf("got %+v", queue)
+		}
+	}
+	eventually(t, "the subscription", func() bool { return statistic(t, server, "pubsub_channels:") > 0 })
+	if denied := do(t, server, "ACL", "LOG").([]any); len(denied) > 0 {
+		t.Errorf("Redis denied %v", denied)
+	}
 }

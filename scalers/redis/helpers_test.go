@@ -166,10 +166,10 @@ func wantCompleted(t testing.TB, sample source.Sample, want float64) {
 	}
 }
 
-func wantAge(t testing.TB, sample source.Sample, atLeast time.Duration) {
+func wantHourOld(t testing.TB, sample source.Sample) {
 	t.Helper()
-	if age := sample.Queue.OldestAge; age < atLeast || age > atLeast+10*time.Minute {
-		t.Errorf("want an oldest age of about %v, got %v", atLeast, age)
+	if age := sample.Queue.OldestAge; age < time.Hour || age > time.Hour+10*time.Minute {
+		t.Errorf("want an oldest age of about an hour, got %v", age)
 	}
 }
 
@@ -210,7 +210,15 @@ func onBoth(t *testing.T, test func(*testing.T, *redistest.Server)) {
 	t.Run("embedded", func(t *testing.T) { test(t, redistest.StartEmbedded(t)) })
 }
 
-func (p *probe) awaitWarning(text string) source.Sample {
+func (p *probe) awaitWarning(text string) {
 	p.t.Helper()
-	return p.until("the warning "+text, func(s source.Sample) bool { return warns(s, text) })
+	p.until("the warning "+text, func(s source.Sample) bool { return warns(s, text) })
+}
+
+// needRedis7 is for tests of what older versions lack.
+func needRedis7(t *testing.T) {
+	t.Helper()
+	if statistic(t, redistest.StartReal(t), "redis_version:") < 7 {
+		testenv.Missing(t, "redis-server is older than 7")
+	}
 }

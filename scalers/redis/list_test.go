@@ -19,7 +19,7 @@ func TestListsAreSummed(t *testing.T) {
 			t.Errorf("a plain list cannot see running work: %+v", sample.Queue)
 		}
 		p.ahead = time.Hour
-		wantAge(t, p.expect(4, 0), time.Hour)
+		wantHourOld(t, p.expect(4, 0))
 		do(t, server, "LPOP", "app:a")
 		if queue := p.expect(3, 0).Queue; !queue.Progressed || queue.OldestAge != 0 {
 			t.Errorf("the list moved, but got %+v", queue)
@@ -46,6 +46,7 @@ func TestProcessingListShowsRunningAndCompleted(t *testing.T) {
 }
 
 func TestLargeRunningItemsStayInRedis(t *testing.T) {
+	needRedis7(t)
 	server := redistest.StartReal(t)
 	payload := strings.Repeat("x", 1<<20)
 	do(t, server, "RPUSH", "busy", "a"+payload, "b"+payload)

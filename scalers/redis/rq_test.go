@@ -20,7 +20,7 @@ func TestRealRQ(t *testing.T) {
 	p.request.StartupTime = time.Hour
 	p.expect(4, 0)
 	p.request.StartupTime, p.ahead = 0, time.Hour
-	wantAge(t, p.expect(4, 0), time.Hour)
+	wantHourOld(t, p.expect(4, 0))
 	p.ahead = 0
 	p.expect(3, 0)
 

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -176,20 +177,18 @@ func (s *server) send(ctx context.Context, commands []*goredis.Cmd) error {
 	answered, failed := false, false
 	for _, command := range commands {
 		// A refused login leaves the commands with neither a value nor an error.
-		if command.Err() == nil && command.Val() == nil {
-			command.SetErr(errOr(err, errGarbled))
-			failed = true
-		} else if command.Err() != nil && !isReply(command.Err()) {
-			failed = true
-		} else {
-			answered = true
+		skipped := command.Err() == nil && command.Val() == nil
+		if skipped {
+			command.SetErr(cmp.Or(err, errGarbled))
 		}
+		lost := skipped || command.Err() != nil && !isReply(command.Err())
+		answered, failed = answered || !lost, failed || lost
 	}
 	if cluster, ok := s.client.(*goredis.ClusterClient); ok && failed {
 		cluster.ReloadState(ctx)
 	}
 	if !answered {
-		return errOr(err, errGarbled)
+		return cmp.Or(err, errGarbled)
 	}
 	// Asked after the commands, so that the first reply of a new process is known to be one.
 	return s.identity.check(ctx, s)

@@ -163,7 +163,7 @@ func (l *streams) readRunning(ctx context.Context, s *stream, group groupInfo, w
 		out.Completed += float64(s.progress.advance(fingerprints(firstOfEach(r.array(entries))), total))
 	}
 	out.Running += float64(group.pending)
-	out.Progressed = out.Progressed || s.hadGroup && s.delivered.before(group.delivered) && s.delivered != streamID{}
+	out.Progressed = out.Progressed || s.hadGroup && s.delivered.before(group.delivered)
 	s.delivered, s.hadGroup = group.delivered, group.found
 
 	if summary != nil {

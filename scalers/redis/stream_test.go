@@ -44,7 +44,7 @@ func TestStreamThroughItsLife(t *testing.T) {
 		deliver(t, server, "pod-12-worker-0", 3)
 		sample := p.expect(7, 3)
 		wantNoWarning(t, sample)
-		wantAge(t, sample, time.Hour)
+		wantHourOld(t, sample)
 		if !hasLoad(sample, map[string]float64{"pod-12": 3}) {
 			t.Errorf("got load %+v", sample.Load)
 		}
@@ -60,6 +60,7 @@ func TestStreamThroughItsLife(t *testing.T) {
 }
 
 func TestStreamWorkBetweenReadsIsCounted(t *testing.T) {
+	needRedis7(t)
 	server := redistest.StartReal(t)
 	do(t, server, "XGROUP", "CREATE", "gpu", "workers", "0", "MKSTREAM")
 	p := open(t, server.Addr, streamKeys)
@@ -84,6 +85,7 @@ func TestEntriesThatANewGroupSkipsAreNotCompleted(t *testing.T) {
 }
 
 func TestNullLagIsCountedOnce(t *testing.T) {
+	needRedis7(t)
 	server := redistest.StartReal(t)
 	payload := strings.Repeat("x", 10_000)
 	ids := addEntries(t, server, 100, payload)

@@ -133,6 +133,7 @@ func startCluster(t *testing.T) []*redistest.Server {
 }
 
 func TestClusterFailover(t *testing.T) {
+	needRedis7(t)
 	t.Parallel()
 	nodes, provider := startCluster(t), newProvider(t)
 	// These names hash to the first, second and third master.

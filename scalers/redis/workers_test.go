@@ -23,11 +23,11 @@ type application struct {
 	env     []string
 }
 
-// pythonApplication prefers the system's Python, where distributions install these libraries.
+// pythonApplication falls back to the system's Python, where distributions install these libraries.
 func pythonApplication(t *testing.T, library string) *application {
 	t.Helper()
 	t.Parallel()
-	for _, python := range []string{"/usr/bin/python3", "python3"} {
+	for _, python := range []string{"python3", "/usr/bin/python3"} {
 		probe := "import importlib.util as u; exit(not (u.find_spec('redis') and u.find_spec('" + library + "')))"
 		if exec.CommandContext(t.Context(), python, "-c", probe).Run() == nil {
 			return &application{t: t, server: redistest.StartReal(t), command: []string{python, "-B", library + "_app.py"}}
