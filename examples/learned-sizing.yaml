@@ -30,6 +30,7 @@ spec:
   minReplicaCount: 0
   maxReplicaCount: 20
   cooldownPeriod: 0
+  pollingInterval: 5 # KEDA goes to zero only on a poll.
   fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/inferscale/inferscale/internal/check"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/server"
 )
@@ -134,7 +134,7 @@ func (f *clientFlags) call(
 		return nil
 	}
 	failure := status.Convert(err)
-	text := printable(failure.Message())
+	text := check.Printable(failure.Message())
 	switch failure.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded:
 		text = fmt.Sprintf("cannot reach inferscale at %s: %s\n%s", f.address, text, f.advice(text))
@@ -169,16 +169,3 @@ type callError struct{ status *status.Status }
 
 func (e *callError) Error() string              { return e.status.Message() }
 func (e *callError) GRPCStatus() *status.Status { return e.status }
-
-// printable escapes what a terminal would act on or hide, since tenants write names and keys.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/inferscale/inferscale/internal/check"
 	"github.com/inferscale/inferscale/internal/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
@@ -162,7 +163,7 @@ func (e *explanation) find(ctx context.Context) (*inferscalev1.Workload, error) 
 		return e.client.workload(ctx, namespaces[0], e.name)
 	default:
 		return nil, fmt.Errorf("%d namespaces have a workload named %q: give one, as in %s",
-			len(namespaces), e.name, printable(namespaces[0]+"/"+e.name))
+			len(namespaces), e.name, check.Printable(namespaces[0]+"/"+e.name))
 	}
 }
 

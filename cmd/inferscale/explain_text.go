@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/check"
 	"github.com/inferscale/inferscale/internal/inspect"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
@@ -31,7 +32,7 @@ func newSheet() *sheet {
 // row adds a line. One with a single cell, or none, ends the columns above it.
 func (s *sheet) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = printable(cell)
+		cells[i] = check.Printable(cell)
 	}
 	fmt.Fprintln(s.columns, strings.Join(cells, "\t"))
 }

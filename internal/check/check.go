@@ -32,7 +32,7 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 			c.checkScaler(s)
 		}
 	}
-	if c.objects == 0 && len(c.report.Findings) == 0 && len(paths) > 0 {
+	if c.objects+c.report.Triggers == 0 && len(c.report.Findings) == 0 && len(paths) > 0 {
 		c.add(Warning, place{file: displayName(paths[0])}, advice{
 			"no-objects", "the input holds no Kubernetes object", "Nothing was checked.",
 			"Name your manifests, and see that the command which feeds a pipe succeeded.",

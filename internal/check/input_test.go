@@ -162,6 +162,8 @@ func TestExamplesPassStrictly(t *testing.T) {
 		})
 	}
 	expect(t, check.Manifests(paths, nil), "", fmt.Sprintf("Checked %d ", len(paths)))
+	expect(t, check.Manifests([]string{"../../examples/shadow"}, nil), "", "Checked 3 ")
+	expect(t, check.Manifests([]string{"../../examples/hpa"}, nil), "", "Checked 1 ")
 }
 
 func FuzzManifests(f *testing.F) {

@@ -87,7 +87,11 @@ func (c *checker) readObject(file string, root value) {
 		}
 		return
 	}
-	if kind == "" || c.full() {
+	if kind == "" {
+		c.checkWorkloadsFile(file, root)
+		return
+	}
+	if c.full() {
 		return
 	}
 	if c.objects == maxObjects {

@@ -243,6 +243,15 @@ func TestTargetRules(t *testing.T) {
 	})
 }
 
+func TestWorkloadsFile(t *testing.T) {
+	const file = "workloads:\n  - {namespace: team, name: chat, trigger: {queueSource: pods, podServer: vllm, queueTarget: 4}}\n"
+	runCases(t, []ruleCase{
+		{"sound", file, "", "Checked 1 inferscale trigger"},
+		{"bad key", edit(file, "queueTarget", "queueTraget"), "error bad-key", "stdin:2: error: workload team/chat"},
+		{"another chart's values", "workloads: [{name: a, trigger: {cron: daily}}]\n---\n" + sound, "", "Checked 1 inferscale trigger"},
+	})
+}
+
 func TestFindingNamesFileObjectConsequenceAndFix(t *testing.T) {
 	want := `stdin:30: warning: ScaledObject worker: the trigger's type is external [slow-wake]
     Work waits for KEDA's next poll, 30 s apart by default, before the first pod is asked for.
@@ -278,7 +287,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 
 func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	text := printed(t, checkText(edit(scaledObject, "name: worker", `name: "a\e[2J\nb"`)))
-	if !strings.Contains(text, "ScaledObject a [2J b:") {
+	if !strings.Contains(text, `ScaledObject a\x1b[2J\nb:`) {
 		t.Errorf("got %q", text)
 	}
 }

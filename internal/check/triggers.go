@@ -39,19 +39,12 @@ func (c *checker) readTrigger(at place, item value) *scalerTrigger {
 	if kind != "external" && kind != "external-push" {
 		return nil
 	}
-	t := &scalerTrigger{
-		place: at.at(item.line()), push: kind == "external-push",
-		metricType: item.get("metricType").text(), metricTypeLine: item.get("metricType").line(),
-		metadata: map[string]string{}, lines: map[string]int{},
-	}
-	written := map[string]value{}
-	for key, entry := range metadata.entries() {
-		t.metadata[key.text()], t.lines[key.text()], written[key.text()] = entry.text(), key.line(), entry
-	}
-	maps.DeleteFunc(t.metadata, func(name, _ string) bool { return !written[name].present() })
+	t, written := readMetadata(at.at(item.line()), metadata)
 	if !isOurs(t.metadata) {
 		return nil
 	}
+	t.push = kind == "external-push"
+	t.metricType, t.metricTypeLine = item.get("metricType").text(), item.get("metricType").line()
 	for _, name := range slices.Sorted(maps.Keys(t.metadata)) {
 		if entry := written[name]; !entry.isString() {
 			problem, fix := "is not quoted", "Put the value in double quotes."
@@ -70,6 +63,28 @@ func (c *checker) readTrigger(at place, item value) *scalerTrigger {
 		})
 	}
 	return t
+}
+
+// readMetadata also returns the values as they were written.
+func readMetadata(at place, metadata value) (*scalerTrigger, map[string]value) {
+	t := &scalerTrigger{place: at, metadata: map[string]string{}, lines: map[string]int{}}
+	written := map[string]value{}
+	for key, entry := range metadata.entries() {
+		t.metadata[key.text()], t.lines[key.text()], written[key.text()] = entry.text(), key.line(), entry
+	}
+	maps.DeleteFunc(t.metadata, func(name, _ string) bool { return !written[name].present() })
+	return t, written
+}
+
+// checkWorkloadsFile checks the trigger keys of a file for serve --workloads, or of the chart's values.
+func (c *checker) checkWorkloadsFile(file string, root value) {
+	for _, entry := range root.get("workloads").items() {
+		name := reference{"workload", entry.get("namespace").text() + "/" + entry.get("name").text()}
+		if t, _ := readMetadata(place{file, entry.line(), name.String()}, entry.get("trigger")); !c.full() && isOurs(t.metadata) {
+			c.report.Triggers++
+			c.checkKeys(t)
+		}
+	}
 }
 
 // isOurs tells an inferscale trigger, even a misspelt one, from that of another external scaler.
