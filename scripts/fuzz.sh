@@ -5,5 +5,5 @@ cd "$(dirname "$0")/.."
 git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=: read -r file declaration; do
   target=${declaration#func }
   echo "== $target"
-  go test "./$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzztime "${FUZZTIME:-10s}" </dev/null | tail -n 20
+  go test "./$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzztime "${FUZZTIME:-10s}" -fuzzminimizetime 1x </dev/null | tail -n 20
 done

@@ -98,9 +98,7 @@ func (l *loop) sample(ctx context.Context) *Snapshot {
 
 	config := policy.Config{Config: l.Config, Interval: l.registry.options.Interval}
 	snapshot.Decision, l.state = policy.Decide(config, l.state, snapshot.Observation, snapshot.At)
-	if learned := snapshot.Decision.Learned; learned != nil {
-		l.startup = learned.StartupTime
-	}
+	l.startup = snapshot.Decision.StartupTime
 	if l.Config.ProtectBusyPods && fleet.State == signal.Known && fleet.Job == nil {
 		l.protectBusyPods(ctx, snapshot, found)
 	}
