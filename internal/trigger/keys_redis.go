@@ -2,7 +2,6 @@ package trigger
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"slices"
 	"strconv"
@@ -77,11 +76,11 @@ func (r *Redis) connectionKeys() []key {
 			doc: "The database number.",
 		},
 		{
-			name: "redisCA", secret: true, presetDoc: "the system's", set: into(&r.CA, parseRedisCA),
+			name: "redisCA", secret: true, presetDoc: "the system's", set: into(&r.CA, parseCA),
 			doc: "PEM text of the authorities to trust with `rediss://`.",
 		},
 		{
-			name: "redisCAFromEnv", secret: true, set: into(&r.CA, parseRedisCA),
+			name: "redisCAFromEnv", secret: true, set: into(&r.CA, parseCA),
 			doc: "The workload's variable that holds that PEM text.",
 		},
 		{
@@ -213,13 +212,6 @@ func parseRedisDatabase(text string) (int, error) {
 		return 0, errors.New("not a database number: write one such as 0 or 3")
 	}
 	return int(value), nil
-}
-
-func parseRedisCA(text string) (string, error) {
-	if !x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
-		return "", errors.New("holds no certificate: give the PEM text itself, from -----BEGIN CERTIFICATE-----, not a file name")
-	}
-	return text, nil
 }
 
 // parsePrioritySteps also takes the list as Python writes it, in brackets.

@@ -62,7 +62,7 @@ func TestRedisMistakes(t *testing.T) {
 		{keys{"redisCluster": "true", "redisDatabase": "1"}, "only database 0"},
 		{keys{"redisCluster": "true", "redisSentinelMaster": "main"}, "not both"},
 		{keys{"redisSentinelPasswordFromEnv": "s3cret"}, "no effect without Sentinel"},
-		{keys{"redisURL": "rediss://a", "redisCA": "/etc/s3cret.pem"}, "not a file name"},
+		{keys{"redisURL": "rediss://a", "redisCA": "/etc/s3cret.pem"}, "redisCA: "},
 		{keys{"redisLayout": "stream"}, "redisGroup: missing"},
 		{keys{"redisGroup": "workers"}, "set redisLayout to stream"},
 		{keys{"redisLayout": "rq", "redisProcessingList": "busy"}, "set redisLayout to list"},
