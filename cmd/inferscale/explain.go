@@ -94,7 +94,7 @@ func (e *explanation) run(ctx context.Context, out, errOut io.Writer) error {
 		return err
 	}
 	file, isFile := out.(*os.File)
-	redraw := isFile && e.output == "text" && term.IsTerminal(int(file.Fd())) //nolint:gosec // A descriptor fits an int.
+	redraw := isFile && e.output == "text" && term.IsTerminal(int(file.Fd()))
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for lastFailure := codes.OK; ctx.Err() == nil; report, err = e.report(ctx) {

@@ -2,14 +2,17 @@
 package metrics
 
 import (
+	"bufio"
+	"compress/gzip"
+	"io"
 	"net/http"
 	"time"
 
 	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/inferscale/inferscale/internal/inspect"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -58,17 +61,37 @@ func (m *Metrics) ObserveRead(source trigger.Source, took time.Duration, failed 
 
 // Handler serves /metrics. Workloads' series are made at each scrape, so they go when their trigger does.
 func (m *Metrics) Handler(registry inspect.Lister) http.Handler {
-	handler := promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		families, err := m.process.Gather()
-		return append(gatherWorkloads(inspect.Objects(registry), time.Now()), families...), err
-	}), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 	turns := make(chan struct{}, maxScrapes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case turns <- struct{}{}:
 			defer func() { <-turns }()
-			handler.ServeHTTP(w, r)
 		case <-r.Context().Done():
+			return
 		}
+		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+		w.Header().Set("Vary", "Accept-Encoding")
+		var body io.Writer = w
+		if httpguts.HeaderValuesContainsToken(r.Header.Values("Accept-Encoding"), "gzip") {
+			w.Header().Set("Content-Encoding", "gzip")
+			compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // Only a bad level fails.
+			defer compressed.Close()
+			body = compressed
+		}
+		m.write(body, registry)
 	})
+}
+
+// write has nobody to tell of a failure, which means that the scraper has left.
+func (m *Metrics) write(body io.Writer, registry inspect.Lister) {
+	out := bufio.NewWriter(body)
+	for _, g := range gatherWorkloads(inspect.Objects(registry), time.Now()) {
+		g.write(out)
+	}
+	// An HPA may depend on the series above, so a collector that fails costs only its own.
+	families, _ := m.process.Gather()
+	for _, family := range families {
+		_, _ = expfmt.MetricFamilyToText(out, family)
+	}
+	_ = out.Flush()
 }

@@ -39,7 +39,7 @@ func series(t *testing.T, r *workloadtest.Registry) (lines []string) {
 	shared := regexp.MustCompile(`^inferscale_|name="llm",namespace="ml",?|,?trigger="\w+"|\n`)
 	for line := range strings.Lines(scrape(t, metrics.New().Handler(r))) {
 		if strings.Contains(line, `name="llm"`) {
-			lines = append(lines, strings.NewReplacer("{}", "", ",}", "}").Replace(shared.ReplaceAllString(line, "")))
+			lines = append(lines, strings.NewReplacer("{}", "", "{,", "{").Replace(shared.ReplaceAllString(line, "")))
 		}
 	}
 	return lines

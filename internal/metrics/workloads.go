@@ -2,44 +2,31 @@ package metrics
 
 import (
 	"slices"
-	"strings"
 	"time"
-
-	dto "github.com/prometheus/client_model/go"
 
 	"github.com/inferscale/inferscale/internal/inspect"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
-type (
-	labels = []*dto.LabelPair
-	gauge  struct{ *dto.MetricFamily }
-)
-
-func (g gauge) set(labels labels, value float64) {
-	g.Metric = append(g.Metric, &dto.Metric{Label: labels, Gauge: &dto.Gauge{Value: &value}})
-}
-
-// scrape builds the families itself. A prometheus.Collector would copy, sort and hash the labels of
-// every series, where these share them.
+// scrape is the workloads' series at one moment.
 type scrape struct {
-	now      time.Time
-	families []*dto.MetricFamily
+	now time.Time
+	all []*gauge
 
-	triggers                                gauge
-	desired, current, ready, most, active   gauge
-	callAge, warnings, unreachable, holds   gauge
-	state, age, votes                       gauge
-	waiting, running, p99, target, gpuRatio gauge
+	triggers                                *gauge
+	desired, current, ready, most, active   *gauge
+	callAge, warnings, unreachable, holds   *gauge
+	state, age, votes                       *gauge
+	waiting, running, p99, target, gpuRatio *gauge
 }
 
-func newScrape(now time.Time) *scrape {
+func newScrape(now time.Time, workloads int) *scrape {
 	s := &scrape{now: now}
-	declare := func(name, help string) gauge {
-		family := &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()}
-		s.families = append(s.families, family)
-		return gauge{family}
+	declare := func(name, help string) *gauge {
+		g := &gauge{name: name, help: help, series: make([]series, 0, workloads)}
+		s.all = append(s.all, g)
+		return g
 	}
 	s.triggers = declare("inferscale_triggers", "Triggers being sampled, superseded ones included.")
 
@@ -64,18 +51,18 @@ func newScrape(now time.Time) *scrape {
 	return s
 }
 
-func gatherWorkloads(objects []inspect.Object, now time.Time) []*dto.MetricFamily {
-	s, triggers := newScrape(now), 0
+func gatherWorkloads(objects []inspect.Object, now time.Time) []*gauge {
+	s, triggers := newScrape(now, len(objects)), 0
 	for _, o := range objects {
 		triggers += len(o.Triggers)
 		s.addObject(o)
 	}
-	s.triggers.set(nil, float64(triggers))
-	return slices.DeleteFunc(s.families, func(f *dto.MetricFamily) bool { return len(f.GetMetric()) == 0 })
+	s.triggers.set("", float64(triggers))
+	return s.all
 }
 
 func (s *scrape) addObject(o inspect.Object) {
-	object := with(with(nil, "name", o.Name), "namespace", o.Namespace)
+	object := label("name", o.Name) + label("namespace", o.Namespace)
 	deciding := o.Deciding()
 	if replicas, known := o.Desired(); known {
 		s.desired.set(object, float64(replicas))
@@ -96,11 +83,11 @@ func (s *scrape) addObject(o inspect.Object) {
 			s.addFleet(object, t)
 		}
 		seen[t.ID] = true
-		s.addTrigger(with(object, "trigger", t.ID), t)
+		s.addTrigger(object+label("trigger", t.ID), t)
 	}
 }
 
-func (s *scrape) addFleet(object labels, t inspect.Trigger) {
+func (s *scrape) addFleet(object string, t inspect.Trigger) {
 	fleet := &t.Snapshot.Observation.Fleet
 	if fleet.State != signal.Unknown {
 		s.current.set(object, float64(t.Snapshot.Decision.Current))
@@ -113,7 +100,7 @@ func (s *scrape) addFleet(object labels, t inspect.Trigger) {
 	}
 }
 
-func (s *scrape) addTrigger(trigger labels, t inspect.Trigger) {
+func (s *scrape) addTrigger(trigger string, t inspect.Trigger) {
 	d, o := &t.Snapshot.Decision, &t.Snapshot.Observation
 	s.warnings.set(trigger, float64(len(d.Warnings)))
 	holds := make(map[policy.HoldKind]int)
@@ -121,21 +108,21 @@ func (s *scrape) addTrigger(trigger labels, t inspect.Trigger) {
 		holds[hold.Kind] = max(holds[hold.Kind], hold.Replicas)
 	}
 	for kind, replicas := range holds {
-		s.holds.set(with(trigger, "kind", string(kind)), float64(replicas))
+		s.holds.setWith(trigger, label("kind", kind), float64(replicas))
 	}
 	if t.Config.Latency.Source != "" {
 		s.target.set(trigger, t.Config.Latency.Target.Seconds())
 		s.unreachable.set(trigger, oneIf(d.TargetUnreachable))
 	}
 	// A fleet that cannot be counted stops every scale-in, so it alerts like a signal.
-	s.state.set(with(with(trigger, "signal", "fleet"), "state", o.Fleet.State.String()), 1)
+	s.state.setWith(trigger, label("signal", "fleet")+label("state", o.Fleet.State.String()), 1)
 
 	for reading := range t.Readings(s.now) {
-		named := with(trigger, "signal", string(reading.Signal))
-		s.state.set(with(named, "state", reading.State.String()), 1)
-		s.age.set(named, seconds(reading.Age))
+		named := label("signal", reading.Signal)
+		s.state.setWith(trigger, named+label("state", reading.State.String()), 1)
+		s.age.setWith(trigger, named, seconds(reading.Age))
 		if !reading.Vote.Abstains {
-			s.votes.set(named, float64(reading.Vote.Replicas))
+			s.votes.setWith(trigger, named, float64(reading.Vote.Replicas))
 		}
 		if !reading.HasValue() {
 			continue
@@ -152,13 +139,6 @@ func (s *scrape) addTrigger(trigger labels, t inspect.Trigger) {
 			s.gpuRatio.set(trigger, reading.Value)
 		}
 	}
-}
-
-// with returns a longer copy of the labels, in order of name as the exposition format prefers.
-func with(others labels, name, value string) labels {
-	i, _ := slices.BinarySearchFunc(others, name, func(pair *dto.LabelPair, name string) int { return strings.Compare(pair.GetName(), name) })
-	joined := append(make(labels, 0, len(others)+1), others[:i]...)
-	return append(append(joined, &dto.LabelPair{Name: &name, Value: &value}), others[i:]...)
 }
 
 // seconds keeps to milliseconds, which makes a scrape shorter.
