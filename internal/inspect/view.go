@@ -150,7 +150,7 @@ func (t Trigger) signalView(r Reading) *inferscalev1.Signal {
 			view.Running = new(o.Queue.Running)
 		}
 	case policy.Latency:
-		view.Sources, view.Reading = []string{string(t.Config.Latency.Source)}, describeLatency(o.Latency)
+		view.Sources, view.Reading = []string{string(t.Config.Latency.Source)}, "p99 "+policy.DescribeP99(o.Latency)
 	case policy.Memory:
 		view.Sources, view.Reading = []string{string(t.Config.Memory.Source)}, fmt.Sprintf("%.0f%% used", 100*o.Memory.Used)
 	}
@@ -170,18 +170,6 @@ func describeQueue(q signal.Queue) string {
 		return number(q.Waiting) + " waiting"
 	}
 	return number(q.Waiting) + " waiting, " + number(q.Running) + " running"
-}
-
-// describeLatency claims no more than the histogram's buckets prove.
-func describeLatency(l signal.Latency) string {
-	switch {
-	case l.AtMost == signal.Unbounded:
-		return "p99 above " + Duration(l.Above)
-	case l.Above == 0 && l.AtMost > 0:
-		return "p99 at most " + Duration(l.AtMost)
-	default:
-		return "p99 " + Duration(l.P99)
-	}
 }
 
 func changeView(c workload.Change) *inferscalev1.Change {
