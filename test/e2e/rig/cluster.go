@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -167,57 +166,3 @@ func (c *Cluster) startControllers() error {
 
 // noWatchList spares clients a way of listing that this etcd is too old for.
 const noWatchList = "KUBE_FEATURE_WatchListClient=false"
-
-func kedaEnv() []string {
-	return []string{"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", noWatchList}
-}
-
-func (c *Cluster) startKEDA() error {
-	c.operatorAddress, c.adapterPort = c.address(), c.Port()
-	if _, err := c.apply("", `{apiVersion: v1, kind: Namespace, metadata: {name: keda}}`); err != nil {
-		return err
-	}
-	_, err := c.daemon(kedaEnv(), filepath.Join(c.keda, "operator"), "--cert-dir="+c.file("certs"),
-		"--metrics-service-bind-address="+c.operatorAddress, "--metrics-bind-address=0", "--health-probe-bind-address=0",
-		"--kube-api-qps=500", "--kube-api-burst=500")
-	if err != nil {
-		return err
-	}
-	return c.StartMetricsServer()
-}
-
-// StartMetricsServer starts KEDA's metrics server, and waits until the API server can reach it.
-func (c *Cluster) StartMetricsServer() (err error) {
-	c.adapter, err = c.daemon(kedaEnv(), filepath.Join(c.keda, "adapter"), "--cert-dir="+c.file("certs"),
-		"--metrics-service-address="+c.operatorAddress,
-		"--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(c.adapterPort), "--port="+strconv.Itoa(c.Port()),
-		"--tls-cert-file="+c.file("certs/tls.crt"), "--tls-private-key-file="+c.file("certs/tls.key"),
-		"--lister-kubeconfig="+c.Kubeconfig, "--authentication-kubeconfig="+c.Kubeconfig, "--authorization-kubeconfig="+c.Kubeconfig)
-	if err != nil {
-		return err
-	}
-	if _, err := c.apply("keda", `{apiVersion: v1, kind: Service, metadata: {name: metrics}, spec: {type: ExternalName, externalName: localhost}}`); err != nil {
-		return err
-	}
-	return c.adapter.await(func() error {
-		// Each change makes the API server probe again at once.
-		service, err := c.apply("", fmt.Sprintf(`
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata: {name: v1beta1.external.metrics.k8s.io, annotations: {probed: %q}}
-spec:
-  group: external.metrics.k8s.io
-  version: v1beta1
-  groupPriorityMinimum: 100
-  versionPriority: 100
-  insecureSkipTLSVerify: true
-  service: {namespace: keda, name: metrics, port: %d}`, time.Now(), c.adapterPort))
-		if err != nil {
-			return err
-		}
-		return service.Has("Available", "True")
-	})
-}
-
-// StopMetricsServer breaks every HPA in the cluster, so a test that calls it must not be parallel.
-func (c *Cluster) StopMetricsServer() { c.adapter.Kill() }

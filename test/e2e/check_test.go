@@ -1,0 +1,71 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/inferscale/inferscale/test/e2e/rig"
+)
+
+// awaitVerdict waits until check --live names a link as the first broken one, or none for "", and
+// mentions some text.
+func (s *scene) awaitVerdict(link, text string) {
+	s.t.Helper()
+	verdict := "First broken link: " + link + "\n"
+	if link == "" {
+		verdict = "No link is broken."
+	}
+	rig.Eventually(s.t, func() error {
+		output, err := cluster.Run("inferscale", "check", "--live", s.Name+"/"+workload, "--address", s.scaler.GRPC)
+		if failed := err != nil; failed != (link != "") {
+			return fmt.Errorf("the exit status is wrong for %q:\n%s", verdict, output)
+		}
+		if err := contains(output, verdict); err != nil {
+			return err
+		}
+		return contains(output, text)
+	})
+}
+
+// The metrics server belongs to the whole cluster, so this is not parallel.
+func TestCheckLiveFindsTheMetricsAPIDown(t *testing.T) {
+	s, q := newScene(t, ""), newQueue(t, "list")
+	s.run(0, q.worker(0))
+	s.scale(scaling{trigger: q.trigger()})
+	s.awaitVerdict("", "")
+	cluster.StopMetricsServer(t)
+	s.awaitVerdict("metrics-api", "does not answer")
+}
+
+func TestCheckLiveNamesTheBrokenLink(t *testing.T) {
+	t.Parallel()
+	patch := func(s *scene, apiVersion, kind, patch string) {
+		rig.Must(s.t, s.Object(apiVersion, kind, workload).Patch(patch))
+	}
+	patchOwner := func(change string) func(*scene, *queue) {
+		return func(s *scene, _ *queue) { patch(s, "keda.sh/v1alpha1", "ScaledObject", change) }
+	}
+	for name, test := range map[string]struct {
+		link, text string
+		breakIt    func(*scene, *queue)
+	}{
+		"paused":    {"scaledobject", "autoscaling.keda.sh/paused", patchOwner(`metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}`)},
+		"no scaler": {"scaledobject", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
+		"capped":    {"hpa", "capped at its maximum of 2", patchOwner("spec: {maxReplicaCount: 2}")},
+		"no Redis":  {"signals", "affected", func(_ *scene, q *queue) { q.server.Stop() }},
+		"no GPU": {"pods", "Pending for want of a GPU", func(s *scene, _ *queue) {
+			patch(s, "apps/v1", "Deployment", "spec: {template: {spec: {nodeName: null}}}")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, q := newScene(t, ""), newQueue(t, "list")
+			underLoad(s, q, scaling{trigger: q.trigger()})
+			s.awaitVerdict("", "has 4 and wants 4")
+			test.breakIt(s, q)
+			s.awaitVerdict(test.link, test.text)
+		})
+	}
+}

@@ -1,0 +1,27 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/inferscale/inferscale/test/e2e/rig"
+)
+
+func TestExamplesAreAcceptedAndTheirTriggersParse(t *testing.T) {
+	t.Parallel()
+	files, err := filepath.Glob("../../examples/*.yaml")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no examples found: %v", err)
+	}
+	// A dry run passes through the API server's validation and admission, and starts nothing.
+	apply := []string{"apply", "--dry-run=server", "--validate=strict"}
+	for _, file := range files {
+		apply = append(apply, "--filename="+file)
+	}
+	_, err = cluster.Run("kubectl", apply...)
+	rig.Must(t, err)
+	_, err = cluster.Run("inferscale", append([]string{"check", "--strict"}, files...)...)
+	rig.Must(t, err)
+}
