@@ -52,7 +52,7 @@ func TestCheckLiveNamesTheBrokenLink(t *testing.T) {
 		breakIt    func(*scene, *queue)
 	}{
 		"paused":    {"scaledobject", "autoscaling.keda.sh/paused", patchOwner(`metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}`)},
-		"no scaler": {"scaledobject", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
+		"no scaler": {"hpa", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
 		"capped":    {"hpa", "capped at its maximum of 2", patchOwner("spec: {maxReplicaCount: 2}")},
 		"no Redis":  {"signals", "affected", func(_ *scene, q *queue) { q.server.Stop() }},
 		"no GPU": {"pods", "Pending for want of a GPU", func(s *scene, _ *queue) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,8 @@ import (
 const (
 	metricsGroup      = "external.metrics.k8s.io"
 	metricsAPIService = "v1beta1." + metricsGroup
+
+	reachScaler = "See that inferscale runs, that scalerAddress and the TLS settings match it, and that the NetworkPolicy admits KEDA."
 )
 
 // owner is a ScaledObject or a ScaledJob.
@@ -97,17 +100,16 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 		return broken("it has no inferscale trigger", "Add an external-push trigger with scalerAddress and queueSource.")
 	}
 
-	const fix = "See that inferscale runs, that scalerAddress and the TLS settings match it, and that the NetworkPolicy admits KEDA."
 	var link Link
 	switch ready, fallback := o.Status.Conditions.get("Ready"), o.Status.Conditions.get("Fallback"); {
 	case ready.Status != "True" && ready.Reason == "":
 		return broken("KEDA has not taken it up", "See that KEDA's operator runs and watches this namespace.")
 	case ready.Reason == "TriggerError", ready.Reason == "PartialTriggerError", ready.Reason == "HPAMetricsUnavailable", ready.Reason == "ScalingDegraded":
-		link = relayed(ready.String(), fix)
+		link = relayed(ready.String(), reachScaler)
 	case ready.Status != "True":
-		link = broken(ready.String(), "Correct what KEDA names. If it cannot get the metric: "+fix)
+		link = broken(ready.String(), "Correct what KEDA names. If it cannot get the metric: "+reachScaler)
 	case fallback.Status == "True":
-		link = relayed("the trigger fails, so KEDA uses the fallback", fix)
+		link = relayed("the trigger fails, so KEDA uses the fallback", reachScaler)
 	default:
 		link = ok("ready, and not paused")
 		for _, finding := range report.Findings {
@@ -192,6 +194,9 @@ func (c *cluster) checkHPA(ctx context.Context, o *owner, ownerBroken bool, work
 		return broken(name+": "+able.String(), "See that the scale target exists and has a /scale subresource.")
 	case active.Reason == "ScalingDisabled":
 		return ok("%s rests while there are no replicas", name)
+	case active.Reason == "FailedGetExternalMetric" && strings.Contains(active.Message, "error when getting metric values"):
+		// These are the words of KEDA's operator, which can leave a ScaledObject Ready while it cannot reach the scaler.
+		return relayed(name+" gets no metric, because KEDA gets none from the trigger", reachScaler)
 	case active.Reason == "FailedGetExternalMetric":
 		return relayed(name+": "+active.String(), "See that KEDA's metrics server, and no other adapter, serves "+metricsGroup+", and read its log.")
 	case active.Status == "False":

@@ -12,7 +12,7 @@ import (
 )
 
 func kedaEnv() []string {
-	return []string{"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", noWatchList}
+	return []string{"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", "KEDA_KUBERNETES_API_TIMEOUT=1m", noWatchList}
 }
 
 func (c *Cluster) startKEDA() error {
