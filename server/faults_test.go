@@ -81,7 +81,9 @@ func TestRedisFaults(t *testing.T) {
 			}
 		}
 	}
-	call := func(method func(*redistest.Server)) step { return func(_ *testing.T, r *redistest.Server) { method(r) } }
+	call := func(method func(*redistest.Server)) step {
+		return func(_ *testing.T, r *redistest.Server) { method(r) }
+	}
 	for name, c := range map[string]struct {
 		cause      string
 		fail, mend []step

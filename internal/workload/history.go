@@ -86,7 +86,11 @@ func answerChanged(previous, next *Snapshot) bool {
 }
 
 func appendBounded[T any](items []T, item T, limit int) []T {
-	if len(items) == limit {
+	switch len(items) {
+	case 0:
+		// Growing by doubling would overshoot the limit.
+		items = make([]T, 0, limit)
+	case limit:
 		items = slices.Delete(items, 0, 1)
 	}
 	return append(items, item)

@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/latency"
@@ -56,14 +57,20 @@ func (w *Workload) run(ctx context.Context) {
 			l.journal.expired()
 			return
 		}
-		snapshot := l.sampleSafely(ctx)
-		// A read that shutdown cut short says nothing about the source.
-		if ctx.Err() != nil {
-			return
-		}
-		l.journal.record(w.latest.Load(), snapshot)
-		w.publish(snapshot)
+		// A sample needs a deep stack, which thousands of sleeping loops should not each keep.
+		var sampling sync.WaitGroup
+		sampling.Go(func() { l.step(ctx) })
+		sampling.Wait()
 		timer.Reset(l.untilNextTick())
+	}
+}
+
+func (l *loop) step(ctx context.Context) {
+	snapshot := l.sampleSafely(ctx)
+	// A read that shutdown cut short says nothing about the source.
+	if ctx.Err() == nil {
+		l.journal.record(l.latest.Load(), snapshot)
+		l.publish(snapshot)
 	}
 }
 

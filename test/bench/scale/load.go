@@ -22,6 +22,7 @@ const (
 	warmUp = 15 * time.Second
 	// KEDA's operator reads a trigger every 30 s and the HPA every 15 s: one read in 10 s together.
 	readEvery = 10 * time.Second
+	pollers   = 50
 	// changeEvery is how often each queue gains or loses items.
 	changeEvery    = 10 * time.Second
 	probeEvery     = 4 * time.Millisecond
@@ -96,7 +97,13 @@ func measure(ctx context.Context, binary string, l load, duration time.Duration)
 	var found result
 	group, groupCtx := errgroup.WithContext(ctx)
 	until := time.Now().Add(warmUp + duration)
-	group.Go(func() error { return pace(groupCtx, until, readEvery/time.Duration(l.triggers), r.poll) })
+	for poller := range pollers {
+		group.Go(func() error {
+			every := readEvery / time.Duration(l.triggers)
+			time.Sleep(time.Duration(poller) * every)
+			return pace(groupCtx, until, pollers*every, func(ctx context.Context, i int) error { return r.poll(ctx, i*pollers+poller) })
+		})
+	}
 	group.Go(func() error { return pace(groupCtx, until, changeEvery/time.Duration(l.triggers), r.changeQueue) })
 	group.Go(func() (err error) {
 		time.Sleep(warmUp)
