@@ -72,8 +72,10 @@ func (c *Client) Close() {
 
 // Metrics fetches Prometheus text and returns the series that the parser wants.
 func (c *Client) Metrics(ctx context.Context, path string, parser *promtext.Parser) (page promtext.Page, err error) {
-	err = c.fetch(ctx, path, acceptMetrics, func(body io.Reader) (err error) {
-		page, err = parser.Parse(body)
+	err = c.fetch(ctx, path, acceptMetrics, func(body io.Reader, framed bool) (err error) {
+		if page, err = parser.Parse(body); page.Unterminated && !framed {
+			page, err = promtext.Page{}, errUnterminated
+		}
 		return err
 	})
 	return page, err
@@ -82,7 +84,7 @@ func (c *Client) Metrics(ctx context.Context, path string, parser *promtext.Pars
 // JSON fetches a whole body for the caller to decode. Mind that encoding/json's errors quote
 // their input.
 func (c *Client) JSON(ctx context.Context, path string) (body []byte, err error) {
-	err = c.fetch(ctx, path, "application/json", func(reply io.Reader) (err error) {
+	err = c.fetch(ctx, path, "application/json", func(reply io.Reader, _ bool) (err error) {
 		body, err = io.ReadAll(reply)
 		return err
 	})
@@ -92,8 +94,11 @@ func (c *Client) JSON(ctx context.Context, path string) (body []byte, err error)
 	return body, nil
 }
 
-// fetch calls read, which must consume the body or fail.
-func (c *Client) fetch(ctx context.Context, path, accept string, read func(io.Reader) error) error {
+// bodyReader must consume the body or fail. A framed body has a length, chunks or a checksum, so
+// reading it fails if it was cut short. Any other just ends with the connection.
+type bodyReader func(body io.Reader, framed bool) error
+
+func (c *Client) fetch(ctx context.Context, path, accept string, read bodyReader) error {
 	target, err := url.ParseRequestURI(path)
 	if err != nil {
 		return errors.New("the path is malformed: write one such as /metrics")
@@ -138,7 +143,7 @@ func (c *Client) dial(ctx context.Context) (*connection, error) {
 }
 
 // exchange makes one request, then keeps the connection or closes it.
-func (c *Client) exchange(ctx context.Context, conn *connection, request *http.Request, read func(io.Reader) error) (answered bool, err error) {
+func (c *Client) exchange(ctx context.Context, conn *connection, request *http.Request, read bodyReader) (answered bool, err error) {
 	reusable := false
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer func() {
@@ -165,20 +170,21 @@ func (c *Client) exchange(ctx context.Context, conn *connection, request *http.R
 	return true, err
 }
 
-func readBody(response *http.Response, read func(io.Reader) error) error {
+func readBody(response *http.Response, read bodyReader) error {
 	if response.ContentLength > MaxReplyBytes {
 		return errTooLarge
 	}
 	var body io.Reader = response.Body
+	framed := response.ContentLength >= 0 || len(response.TransferEncoding) > 0
 	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") && response.ContentLength != 0 {
 		decompressor := decompressors.Get().(*gzip.Reader)
 		defer decompressors.Put(decompressor)
 		if err := decompressor.Reset(body); err != nil {
 			return err
 		}
-		body = decompressor
+		body, framed = decompressor, true
 	}
-	return read(&limitedReader{reader: body, left: MaxReplyBytes})
+	return read(&limitedReader{reader: body, left: MaxReplyBytes}, framed)
 }
 
 func (c *Client) takeIdle() *connection {

@@ -60,6 +60,32 @@ func TestConnectionIsReusedAndReplaced(t *testing.T) {
 	}
 }
 
+func verbatim(reply string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = io.WriteString(conn, reply)
+			conn.Close()
+		}
+	}
+}
+
+func TestLastLineNeedsNoLineFeedInAWholeReply(t *testing.T) {
+	for rest, whole := range map[string]bool{
+		"Content-Length: 4\r\n\r\na 12":                            true,
+		"Transfer-Encoding: chunked\r\n\r\n4\r\na 12\r\n0\r\n\r\n": true,
+		"\r\na 12\n":                    true,
+		"Content-Length: 6\r\n\r\na 12": false,
+		"Transfer-Encoding: chunked\r\n\r\n4\r\na 12\r\n": false,
+		"\r\na 12": false,
+	} {
+		client, _, _ := serve(t, verbatim("HTTP/1.1 200 OK\r\n"+rest))
+		page, err := client.Metrics(t.Context(), "/", promtext.NewParser("a"))
+		if (err == nil) != whole || whole && page.Series("a")[0].Value != 12 {
+			t.Errorf("%q: got %+v, %v", rest, page, err)
+		}
+	}
+}
+
 func TestRepliesOnTheWire(t *testing.T) {
 	const ok = "HTTP/1.1 200 OK\r\n"
 	full := strings.Repeat("x", MaxReplyBytes)
@@ -78,12 +104,7 @@ func TestRepliesOnTheWire(t *testing.T) {
 		"not found":                {reply: "HTTP/1.1 404 s3cret\r\n\r\n", cause: "check the port and path"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client, _, _ := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-				if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-					_, _ = io.WriteString(conn, test.reply)
-					conn.Close()
-				}
-			})
+			client, _, _ := serve(t, verbatim(test.reply))
 			for range 2 {
 				body, err := client.JSON(t.Context(), "/")
 				if string(body) != test.body || (err == nil) != (test.cause == "") ||

@@ -14,6 +14,9 @@ import (
 
 var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or export fewer series", MaxReplyBytes>>20)
 
+const errUnterminated = promtext.FormatError("the reply may end in the middle of a line: " +
+	"make the server end its last line with a line feed, or send Content-Length")
+
 // ErrTimeout is the error of a fetch that outlasts its context.
 var ErrTimeout = errors.New("no complete reply in time: check that the server is healthy and that no NetworkPolicy blocks it")
 

@@ -66,6 +66,9 @@ type Page struct {
 	series map[string][]Series
 	// Skipped counts the series that were not wanted and have the parser's prefix.
 	Skipped int
+	// Unterminated means that the last series has no line feed. Unless the text is known to be whole,
+	// its 12 may be the start of 1200.
+	Unterminated bool
 }
 
 // Series returns the series with a wanted name, in the page's order.
@@ -216,15 +219,20 @@ func (s *scan) skipLongLine(start []byte, reader *bufio.Reader) error {
 	}
 }
 
-// finish takes what follows the last line feed. The format demands that there be nothing, which is
-// how 12 is told from the start of 1200.
+// finish takes what follows the last line feed. Prometheus accepts a series there, so hand-written
+// exporters get away with it. Anything less than a whole series shows that the page was cut.
 func (s *scan) finish(tail []byte) (Page, error) {
-	switch {
-	case len(tail) > 0 && !s.sawMetric && (tail[0] == '<' || tail[0] == '{'):
-		return Page{}, s.garbled(tail)
-	case len(tail) > 0 && string(tail) != "# EOF":
-		return Page{}, errTruncated
-	case !s.sawMetric:
+	if len(tail) > 0 && string(tail) != "# EOF" {
+		_, rest := cutName(tail)
+		if _, _, whole := parseSeries(string(rest)); !whole && s.sawMetric {
+			return Page{}, errTruncated
+		}
+		if err := s.line(tail); err != nil {
+			return Page{}, err
+		}
+		s.page.Unterminated = true
+	}
+	if !s.sawMetric {
 		return Page{}, ErrEmpty
 	}
 	return s.page, nil

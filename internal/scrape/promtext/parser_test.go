@@ -30,6 +30,7 @@ func TestParse(t *testing.T) {
 		"plain":                 {"a:b 1\n", `[] 1`},
 		"labels":                {`a:b{x="1",y="}, \"\\\n #"} 8.1e+06` + "\n", `[{"x" "1"} {"y" "}, \"\\\n #"}] 8.1e+06`},
 		"loose spacing":         {"\n \ta:b { x = \"1\" , }\t2 \r\n\n", `[{"x" "1"}] 2`},
+		"no last line feed":     {"a:b 1\r\na:b 2", `[] 1|[] 2`},
 		"timestamp":             {"a:b 1 1700000000000\n", `[] 1`},
 		"exemplar and EOF":      {"a:b 1 # {id=\"x\"} 0.5\n# EOF", `[] 1`},
 		"special values":        {"a:b Nan\na:b -Inf\nother +Inf\nother{} NaN\n", `[] NaN|[] -Inf`},
@@ -53,7 +54,8 @@ func TestParseRefuses(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
 		"nothing":          {"", "no metrics"},
 		"only comments":    {"\n# secret\n", "no metrics"},
-		"cut in a value":   {"other 1\na 12", "middle of a line"},
+		"cut in a label":   {"a 1\nother{le=\"1", "middle of a line"},
+		"cut in a comment": {"other 1\n# TYPE a gauge", "middle of a line"},
 		"cut in a long":    {"other{x=\"" + long, "middle of a line"},
 		"HTML":             {"\n<!DOCTYPE secret>\n<p>\n", "HTML"},
 		"HTML on one line": {"<p>" + long, "HTML"},
