@@ -4,6 +4,7 @@ package scrape
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -24,7 +25,8 @@ import (
 const MaxReplyBytes = 8 << 20
 
 const (
-	maxHeaderBytes = 64 << 10
+	maxHeaderBytes  = 64 << 10
+	shortReplyBytes = 64 << 10
 	// longestFetch applies when the caller's context allows more.
 	longestFetch = 30 * time.Second
 	// The classic format keeps the colons in metric names, which OpenMetrics may rewrite.
@@ -92,6 +94,16 @@ func (c *Client) JSON(ctx context.Context, path string) (body []byte, err error)
 		return nil, err
 	}
 	return body, nil
+}
+
+// Mentions reports whether a path serves a short reply that holds the text.
+func (c *Client) Mentions(ctx context.Context, path, text string) (found bool) {
+	err := c.fetch(ctx, path, "application/json", func(reply io.Reader, _ bool) error {
+		body, err := io.ReadAll(&limitedReader{reader: reply, left: shortReplyBytes})
+		found = bytes.Contains(body, []byte(text))
+		return err
+	})
+	return found && err == nil
 }
 
 // bodyReader must consume the body or fail. A framed body has a length, chunks or a checksum, so

@@ -1,7 +1,6 @@
 package pods
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -168,8 +167,7 @@ func (t *target) identify(ctx context.Context) bool {
 	lazy := t.preset.Lazy
 	if !t.identified && t.path == t.preset.Path {
 		t.identified = slices.ContainsFunc(lazy.IdentityPaths, func(path string) bool {
-			body, err := t.client.JSON(ctx, path)
-			return err == nil && bytes.Contains(body, []byte(lazy.IdentityMark))
+			return t.client.Mentions(ctx, path, lazy.IdentityMark)
 		})
 	}
 	return t.identified

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,6 +31,7 @@ func TestIdleIsToldFromWrongEndpoint(t *testing.T) {
 	}{
 		"new TGI":            {metadata{"podServer": "tgi"}, map[string]string{"/metrics": "", "/info": tgiInfo}, "known", ""},
 		"blank, not TGI":     {metadata{"podServer": "tgi"}, map[string]string{"/metrics": "", "/info": "{}"}, "unknown", "no metrics"},
+		"endless identity":   {metadata{"podServer": "tgi"}, map[string]string{"/metrics": "", "/info": strings.Repeat(tgiInfo, 1e4)}, "unknown", "no metrics"},
 		"TGI's health check": {metadata{"podServer": "tgi", "podPath": "/health"}, map[string]string{"/health": "", "/info": tgiInfo}, "unknown", "podPath"},
 		"TGI, renamed":       {metadata{"podServer": "tgi"}, map[string]string{"/metrics": "tgi_backlog 9\n", "/info": tgiInfo}, "unknown", "tgi_queue_size"},
 		"new SGLang":         {metadata{"podServer": "sglang"}, map[string]string{"/metrics": "process_open_fds 9\n", "/get_model_info": `{"model_path":"m"}`}, "known", ""},

@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -17,8 +18,13 @@ const (
 	MaxSeries = 20000
 	// MaxLineBytes limits a wanted line. Other lines may be longer.
 	MaxLineBytes = 32 << 10
-	// A short label takes several times its length in memory, so the reply's size is no bound.
-	maxPageLabels = 16 * MaxSeries
+	// Unfinished pages may each hold ownBytes, which is several times a vLLM pod's, and share
+	// sharedBytes beyond that. Servers that stall in large replies then neither exhaust memory nor
+	// fail the others.
+	ownBytes    = 64 << 10
+	sharedBytes = 32 << 20
+	// entryBytes is what a series or a label takes beside its text.
+	entryBytes = 32
 )
 
 // FormatError says what is wrong with a page, without quoting it.
@@ -32,6 +38,7 @@ const ErrEmpty = FormatError("the reply holds no metrics: check the path, and th
 
 const (
 	errTruncated = FormatError("the reply ends in the middle of a line: check that the server is healthy and that this is its metrics path")
+	errCrowded   = FormatError("the replies being read hold too many series or labels in all: export fewer, and check for servers that stall")
 	errHTML      = FormatError("the reply is HTML, not Prometheus text: check the port and path")
 )
 
@@ -42,6 +49,8 @@ type Parser struct {
 	// wanted maps each spelling to itself, which saves copying a name out of every line.
 	wanted map[string]string
 	prefix string
+	// borrowed is the part of sharedBytes that is in use.
+	borrowed atomic.Int64
 }
 
 // NewParser wants the series with exactly these names, so a histogram's buckets are NAME_bucket.
@@ -97,6 +106,7 @@ func (p *Parser) Parse(text io.Reader) (Page, error) {
 	}()
 
 	s := scan{Parser: p, page: Page{series: make(map[string][]Series)}}
+	defer func() { p.borrowed.Add(-s.loan) }()
 	for {
 		line, err := reader.ReadSlice('\n')
 		s.lineNumber++
@@ -120,7 +130,8 @@ type scan struct {
 	page       Page
 	lineNumber int
 	kept       int
-	keptLabels int
+	// held is the page's size in bytes, and loan the part beyond ownBytes.
+	held, loan int64
 	sawMetric  bool
 }
 
@@ -191,10 +202,14 @@ func (s *scan) keep(name string, rest []byte) error {
 			return nil
 		}
 	}
-	s.keptLabels += cap(series.Labels)
-	if s.kept++; s.kept > MaxSeries || s.keptLabels > maxPageLabels {
-		return FormatError(fmt.Sprintf("the reply has over %d series or %d labels in the metrics that are read: export fewer",
-			MaxSeries, maxPageLabels))
+	if s.kept++; s.kept > MaxSeries {
+		return FormatError(fmt.Sprintf("the reply has over %d series in the metrics that are read: export fewer", MaxSeries))
+	}
+	s.held += int64(len(rest) + entryBytes*(1+cap(series.Labels)))
+	if more := s.held - ownBytes - s.loan; more > 0 {
+		if s.loan += more; s.borrowed.Add(more) > sharedBytes {
+			return errCrowded
+		}
 	}
 	s.page.series[name] = append(s.page.series[name], series)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 
@@ -68,7 +69,7 @@ func TestParseRefuses(t *testing.T) {
 		"hexadecimal":      {"a 0x1p2\n", "not Prometheus text"},
 		"long wanted line": {"a{x=\"" + long + "\"} 1\n", "shorter labels"},
 		"many series":      {strings.Repeat("a 1\n", MaxSeries+1), "export fewer"},
-		"many labels":      {strings.Repeat("a{"+strings.Repeat(`x="",`, 100)+"} 1\n", maxPageLabels/100+1), "export fewer"},
+		"many labels":      {strings.Repeat("a{"+strings.Repeat(`x="",`, 100)+"} 1\n", sharedBytes/entryBytes/100), "export fewer"},
 	} {
 		_, err := NewParser("a").Parse(strings.NewReader(test.text))
 		if _, ok := errors.AsType[FormatError](err); !ok || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "secret") {
@@ -78,6 +79,28 @@ func TestParseRefuses(t *testing.T) {
 	broken := io.MultiReader(strings.NewReader("a 1\n"), iotest.ErrReader(io.ErrUnexpectedEOF))
 	if _, err := NewParser("a").Parse(broken); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v, want the reader's error", err)
+	}
+}
+
+func TestStalledRepliesShareOneBudget(t *testing.T) {
+	line := `a{x="` + strings.Repeat("x", MaxLineBytes/2) + "\"} 1\n"
+	large := strings.Repeat(line, sharedBytes/len(line)*2/3)
+	parser := NewParser("a")
+	parse := func(text string) error {
+		_, err := parser.Parse(strings.NewReader(text))
+		return err
+	}
+	reply, server := io.Pipe()
+	var stalled sync.WaitGroup
+	stalled.Go(func() { _, _ = parser.Parse(reply) })
+	_, _ = io.WriteString(server, large)
+	if crowded, small := parse(large), parse(line); !errors.Is(crowded, errCrowded) || small != nil {
+		t.Errorf("beside a stalled reply, a large one got %v and a small one %v", crowded, small)
+	}
+	server.CloseWithError(io.ErrUnexpectedEOF)
+	stalled.Wait()
+	if err := parse(large); err != nil || parser.borrowed.Load() != 0 {
+		t.Errorf("afterwards got %v, with %d bytes still borrowed", err, parser.borrowed.Load())
 	}
 }
 
