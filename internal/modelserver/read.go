@@ -58,6 +58,7 @@ type Reading struct {
 	// Unused means that the server has yet to create its series.
 	Unused bool
 
+	// Beside a fault of the queue, Waiting and Running are a lower bound.
 	Waiting, Running, Memory float64
 	// CountsRunning is false where the page has no gauge of running work.
 	CountsRunning bool
@@ -144,10 +145,14 @@ func (v view) readQueue(reading *Reading) error {
 		reading.Spent, spent = v.counters(v.preset.Spent)
 		reading.Queued, queued = v.counters(v.preset.Queued)
 	}
-	if !v.preset.strict {
-		completed = optional(completed)
+	if garbled := cmp.Or(optional(waiting), optional(running), optional(completed), optional(spent), optional(queued)); garbled != nil {
+		reading.Waiting, reading.Running = 0, 0
+		return garbled
 	}
-	return cmp.Or(waiting, running, completed, optional(spent), optional(queued))
+	if !v.preset.strict {
+		completed = nil
+	}
+	return cmp.Or(waiting, running, completed)
 }
 
 // readHints reads what no signal depends on, so a fault here only loses the hint.

@@ -32,6 +32,8 @@ type poll struct {
 	status signal.Status
 	// heard are the pods whose values count.
 	heard []*member
+	// partly are the pods that lack one of the queue's metrics, and show work in another.
+	partly []*member
 	// silent counts the pods that make the reading partial.
 	silent  int
 	warning string
@@ -58,6 +60,9 @@ func (r *reader) poll(kind signalKind, listed roster, members []*member, now tim
 			p.heard = append(p.heard, m)
 			anchored = anchored || m.expected
 		case fault != nil && m.expected && m.counts(kind):
+			if kind == queueSignal && !m.frozen && m.latest.waiting+m.latest.running > 0 {
+				p.partly = append(p.partly, m)
+			}
 			*since = cmp.Or(*since, now)
 			absent = append(absent, absence{fmt.Errorf("%s: %w", m, fault), *since, errors.Is(fault, errFrozen)})
 			continue
@@ -71,7 +76,7 @@ func (r *reader) poll(kind signalKind, listed roster, members []*member, now tim
 	} else if p.status.State == signal.Known && len(p.heard) == 0 && (len(absent) == 0 || kind == memorySignal) {
 		p.status = signal.Nothing("no ready pod reports this signal")
 	}
-	p.status.Partial = p.status.State == signal.Unknown && len(p.heard) > 0
+	p.status.Partial = p.status.State == signal.Unknown && len(p.heard)+len(p.partly) > 0
 	for _, m := range p.heard {
 		p.status.Age = max(p.status.Age, m.age)
 	}

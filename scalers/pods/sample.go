@@ -59,7 +59,7 @@ func (r *reader) queue(p poll) signal.Queue {
 	if len(p.heard) == 0 {
 		queue.SeesRunning, queue.SeesCompleted = preset.SeesRunning(), len(preset.Completed) > 0
 	}
-	for _, m := range p.heard {
+	for _, m := range slices.Concat(p.heard, p.partly) {
 		queue.Waiting += m.latest.waiting
 		queue.Running += m.latest.running
 		queue.SeesRunning = queue.SeesRunning || m.latest.seesRunning
@@ -79,7 +79,7 @@ func load(p poll) signal.PodLoad {
 		return signal.PodLoad{Status: signal.OK()}
 	}
 	byPod := make(map[string]float64, len(p.heard))
-	for _, m := range p.heard {
+	for _, m := range slices.Concat(p.heard, p.partly) {
 		if m.pod == "" && m.unlistedSince.IsZero() {
 			return signal.PodLoad{Status: signal.Nothing(
 				"protectBusyPods cannot match podAddresses to pods: give inferscale Kubernetes access and remove podAddresses")}

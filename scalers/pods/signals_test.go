@@ -133,8 +133,8 @@ func TestEveryCompletionIsReportedOnce(t *testing.T) {
 func TestFaultStaysInItsSignal(t *testing.T) {
 	good := vllm{waiting: 3, running: 2, cache: 0.5, fast: 7}.String()
 	for name, test := range map[string]struct{ old, new, states, cause string }{
-		"misnamed waiting":  {"requests_waiting", "requests_queued", "unknown empty known", "no series of vllm:num_requests_waiting"},
-		"misnamed running":  {"requests_running", "requests_active", "unknown empty known", "no series of vllm:num_requests_running"},
+		"misnamed waiting":  {"requests_waiting", "requests_queued", "partial empty known", "no series of vllm:num_requests_waiting"},
+		"misnamed running":  {"requests_running", "requests_active", "partial empty known", "no series of vllm:num_requests_running"},
 		"NaN waiting":       {"} 3", "} NaN", "unknown empty known", "not a number"},
 		"negative running":  {"} 2", "} -2", "unknown empty known", "negative"},
 		"infinite waiting":  {"} 3", "} +Inf", "unknown empty known", "infinite"},
@@ -158,6 +158,20 @@ func TestFaultStaysInItsSignal(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOneGaugeAloneIsALowerBound(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(page("vllm:num_requests_waiting 20\n"))
+		w := r.open(metadata{"unknownHold": "5s"})
+		wantQueue(t, w.after(time.Minute), "partial", 20, 0)
+		r.serve(1, page("vllm:num_requests_waiting 0\n"))
+		wantQueue(t, w.next(), "unknown", 0, 0)
+
+		// The hold ends beside a healthy pod, but the work that is seen still counts.
+		r.ready(page("vllm:num_requests_waiting 20\n"), vllm{running: 1}.page())
+		wantQueue(t, w.after(time.Minute), "known", 20, 1)
+	})
 }
 
 func TestFrozenGaugesAreDistrustedThenReleased(t *testing.T) {
@@ -222,7 +236,7 @@ took_bucket{le="+Inf",path="/other"} %[1]d
 		wantNear(t, "p99", sample.Latency.P99.Seconds(), 1.98)
 
 		for _, slip := range []metadata{{"podWaitingMetric": `jobs{state="wating"}`}, {"podRunningMetric": "job"}, {"podCompletedMetric": "done"}} {
-			wantStatus(t, r.open(allSignals(), custom, slip).read().Queue.Status, "unknown", "check the metric's name")
+			wantStatus(t, r.open(allSignals(), custom, slip).read().Queue.Status, "partial", "check the metric's name")
 		}
 		q := r.open(metadata{"podServer": "custom", "podPort": "9100", "podWaitingMetric": "jobs"}).read().Queue
 		if q.Waiting != 7 || q.SeesRunning || q.SeesCompleted {
