@@ -47,7 +47,8 @@ type Preset struct {
 
 	Request, FirstToken Latency
 
-	// strict makes a missing counter a fault, since the user named it.
+	// strict makes a missing counter a fault, since the user named it. So is a gauge that is only
+	// declared, which is what an exporter serves when it has lost its backend.
 	strict bool
 }
 

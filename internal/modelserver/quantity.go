@@ -31,15 +31,15 @@ func (v view) pick(selector promtext.Selector, wholeServer bool) []promtext.Seri
 func (v view) unborn(name string) bool { return v.page.Declares(name) && len(v.page.Series(name)) == 0 }
 
 // find returns the first measure that the page has. It returns an empty one for a quantity that
-// the preset lacks or whose series have yet to be created.
-func (v view) find(quantity Quantity) (Measure, error) {
+// the preset lacks or, if it may be late, whose series have yet to be created.
+func (v view) find(quantity Quantity, mayBeLate bool) (Measure, error) {
 	unborn := len(quantity) == 0
 	for _, measure := range quantity {
 		for _, term := range measure.Terms {
 			if len(v.pick(term, measure.WholeServer)) > 0 {
 				return measure, v.check(measure)
 			}
-			unborn = unborn || v.unborn(term.Name)
+			unborn = unborn || mayBeLate && v.unborn(term.Name)
 		}
 	}
 	if unborn {
@@ -89,7 +89,7 @@ func (v view) gauges(selectors []promtext.Selector, wholeServer bool) (values []
 }
 
 func (v view) total(quantity Quantity) (float64, error) {
-	measure, err := v.find(quantity)
+	measure, err := v.find(quantity, !v.preset.strict)
 	if err != nil {
 		return 0, err
 	}
@@ -98,7 +98,7 @@ func (v view) total(quantity Quantity) (float64, error) {
 
 // share returns a value from 0 to 1: the mean over engines, or a sum over its capacity.
 func (v view) share(quantity Quantity) (float64, error) {
-	measure, err := v.find(quantity)
+	measure, err := v.find(quantity, !v.preset.strict)
 	if err != nil || len(measure.Terms) == 0 {
 		return 0, err
 	}
@@ -117,7 +117,7 @@ func (v view) share(quantity Quantity) (float64, error) {
 }
 
 func (v view) counters(quantity Quantity) (Counters, error) {
-	measure, err := v.find(quantity)
+	measure, err := v.find(quantity, true)
 	if err != nil || len(quantity) == 0 {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ import (
 // matters most.
 const scrapeTimeout = 5 * time.Second
 
+var errVanished = errors.New("its metrics vanished while it kept answering: check the server's log, or restart the pod")
+
 // scraper is what the pods of one trigger share. It does not change.
 type scraper struct {
 	schedule *schedule
@@ -69,9 +71,10 @@ type target struct {
 	// tried is closed when the first scrape has ended.
 	tried chan struct{}
 
-	// history and identified belong to the loop.
-	history    history
-	identified bool
+	// These three belong to the loop. used means that the server has shown its series since it was
+	// last down.
+	history          history
+	identified, used bool
 
 	mu     sync.Mutex
 	latest result
@@ -113,7 +116,10 @@ func (t *target) scrape(ctx context.Context) {
 	began := time.Now()
 	latest, grown, err := t.attempt(ctx)
 	if err != nil {
-		t.identified = false
+		// After any other fault, the next answer may come from a new process.
+		if !errors.Is(err, errVanished) {
+			t.identified, t.used = false, false
+		}
 		latest = result{faults: modelserver.AllFaults(err)}
 	}
 	latest.began, latest.ended = began, time.Now()
@@ -137,6 +143,10 @@ func (t *target) attempt(ctx context.Context) (latest result, grown growth, err 
 	if err != nil {
 		return result{}, growth{}, err
 	}
+	if reading.Unused && t.used {
+		return result{}, growth{}, errVanished
+	}
+	t.used = !reading.Unused
 	latest, grown = t.history.advance(reading, t.preset.TimeUnit, time.Now())
 	return latest, grown, nil
 }

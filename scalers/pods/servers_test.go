@@ -75,6 +75,22 @@ tgi_request_failure{err="overloaded"} 3
 	})
 }
 
+func TestBlankPageIsIdleOnlyFromANewProcess(t *testing.T) {
+	blank := routes(map[string]string{"/metrics": "", "/model_info": `{"model_path":"m"}`})
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(page("sglang:num_queue_reqs 30\nsglang:num_running_reqs 8\n"))
+		w := r.open(metadata{"podServer": "sglang"})
+		wantQueue(t, w.read(), "known", 30, 8)
+		r.serve(1, blank)
+		wantStatus(t, w.after(time.Minute).Queue.Status, "unknown", "vanished")
+
+		r.serve(1, nil)
+		w.next()
+		r.serve(1, blank)
+		wantQueue(t, w.next(), "known", 0, 0)
+	})
+}
+
 func TestLlamaRouterIsAskedForItsModel(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.ready(routes(map[string]string{"/metrics?model=a%26b%2Fc": "llamacpp:requests_deferred 3\nllamacpp:requests_processing 2\n"}))

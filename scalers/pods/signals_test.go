@@ -242,5 +242,12 @@ took_bucket{le="+Inf",path="/other"} %[1]d
 		if q.Waiting != 7 || q.SeesRunning || q.SeesCompleted {
 			t.Errorf("with only a waiting gauge got %+v", q)
 		}
+
+		r.serve(1, page("# TYPE jobs gauge\n# TYPE gpu_share gauge\n"))
+		sample = w.next()
+		wantStatus(t, sample.Queue.Status, "unknown", "no series of jobs")
+		wantStatus(t, sample.Memory.Status, "unknown", "no series of gpu_share")
+		r.serve(1, page("jobs{state=\"waiting\"} 0\njobs{state=\"running\"} 0\n# TYPE done_total counter\n"))
+		wantQueue(t, w.next(), "known", 0, 0)
 	})
 }
