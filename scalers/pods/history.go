@@ -24,10 +24,10 @@ func (g *growth) add(more growth) {
 }
 
 // history holds one pod's last good counters. A failed scrape leaves it alone, so the next good one
-// covers the gap. The first reading only sets it, since a lifetime's requests are not recent.
+// covers a short gap. The first reading only sets it, since a lifetime's requests are not recent.
 type history struct {
-	// queueAt is when the queue's counters were last read, or zero.
-	queueAt                                      time.Time
+	// readAt is when a page was last read, and queueAt the queue's counters, or zero.
+	readAt, queueAt                              time.Time
 	completed, progress, spent, queued, rejected modelserver.Counters
 	occupancy                                    occupancy
 
@@ -37,9 +37,7 @@ type history struct {
 }
 
 func (h *history) advance(reading modelserver.Reading, unit time.Duration, now time.Time) (result, growth) {
-	if reading.Unused {
-		*h = history{}
-	}
+	h.readAt = now
 	latest := result{
 		answered: true, faults: reading.Faults,
 		gauges:      gauges{reading.Waiting, reading.Running, reading.Memory},

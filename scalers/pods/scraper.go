@@ -29,10 +29,13 @@ type scraper struct {
 	reader   *modelserver.Reader
 	latency  modelserver.Latency
 	path     string
+	// longestGap is how far back a scrape's growth may reach and still pass for recent.
+	longestGap time.Duration
 }
 
 func newScraper(schedule *schedule, config *trigger.Config) *scraper {
 	s := &scraper{schedule: schedule, preset: config.Pods.Preset(), path: config.Pods.Path}
+	s.longestGap = schedule.interval + max(config.Latency.Window, time.Minute)
 	if config.Latency.Source == trigger.SourcePods {
 		s.latency = s.preset.Request
 		if config.Latency.Kind == trigger.LatencyFirstToken {
@@ -147,6 +150,9 @@ func (t *target) attempt(ctx context.Context) (latest result, grown growth, err 
 		return result{}, growth{}, errVanished
 	}
 	t.used = !reading.Unused
+	if reading.Unused || time.Since(t.history.readAt) > t.longestGap {
+		t.history = history{}
+	}
 	latest, grown = t.history.advance(reading, t.preset.TimeUnit, time.Now())
 	return latest, grown, nil
 }

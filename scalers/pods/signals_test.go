@@ -103,6 +103,22 @@ func TestRestartResetsBuckets(t *testing.T) {
 	})
 }
 
+func TestRequestsOfALongOutageAreNotRecent(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(vllm{}.page())
+		w := r.open(allSignals())
+		w.read()
+		r.serve(1, nil)
+		w.after(10 * time.Minute)
+		r.serve(1, vllm{late: 5000}.page())
+		wantStatus(t, w.next().Latency.Status, "empty", "too few requests")
+		r.serve(1, vllm{late: 5000, fast: 3}.page())
+		if l := w.next().Latency; l.AtMost != time.Second || w.completed != 3 {
+			t.Errorf("got %+v and %g completions, want 3 of at most 1s", l, w.completed)
+		}
+	})
+}
+
 func TestEveryCompletionIsReportedOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		random := rand.New(rand.NewPCG(1, 2))
