@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 type signalKind uint8
@@ -69,7 +70,10 @@ func (r *reader) poll(kind signalKind, listed roster, members []*member, now tim
 		}
 		*since = time.Time{}
 	}
-	p.judge(absent, anchored, func(a absence) bool { return now.Sub(a.since) >= r.config.UnknownHold })
+	p.judge(absent, anchored, func(a absence) bool {
+		// A gateway counts whatever a frozen pod really holds, so there is nothing to wait for.
+		return a.frozen && r.config.Upstream == trigger.SourceGateway || now.Sub(a.since) >= r.config.UnknownHold
+	})
 
 	if listed.doubt != nil && (p.silent == 0 || len(p.heard) == 0) {
 		p.status = signal.Failed("%v", listed.doubt)
@@ -94,7 +98,7 @@ func (m *member) counts(kind signalKind) bool {
 
 // judge decides which absences still hold the reading. A silent pod is left out only while another
 // answers, or an outage would turn into an empty queue. A frozen pod does answer, and its counters
-// show that it does nothing.
+// show that it does nothing. It has a warning of its own.
 func (p *poll) judge(absent []absence, anchored bool, expired func(absence) bool) {
 	p.status = signal.OK()
 	var first error
@@ -103,7 +107,7 @@ func (p *poll) judge(absent []absence, anchored bool, expired func(absence) bool
 		case !expired(a) || !anchored && !a.frozen:
 			first = cmp.Or(first, a.cause)
 			p.silent++
-		case p.warning == "":
+		case p.warning == "" && !a.frozen:
 			p.warning = "left out after unknownHold: " + a.cause.Error()
 		}
 	}

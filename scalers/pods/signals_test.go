@@ -213,6 +213,17 @@ func TestFrozenGaugesAreDistrustedThenReleased(t *testing.T) {
 	})
 }
 
+func TestFrozenGaugesAreReleasedAtOnceBehindAGateway(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(vllm{waiting: 15, running: 106, cache: 0.9, tokens: 5000}.page())
+		gateway := metadata{"queueSource": "gateway,pods", "gatewayKind": "endpoint-picker", "gatewayAddresses": "127.0.0.9"}
+		sample := r.open(allSignals(), gateway).after(frozenAfter + 2*time.Second)
+		wantQueue(t, sample, "known", 0, 0)
+		wantStatus(t, sample.Memory.Status, "empty", "")
+		wantWarning(t, sample, "frozen")
+	})
+}
+
 func TestSteadyGaugesAreNotFrozen(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.ready(vllm{}.page(), vllm{cache: 0.1}.page(), page("vllm:num_requests_waiting 5\nvllm:num_requests_running 1\n"))
