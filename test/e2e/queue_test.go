@@ -96,15 +96,18 @@ func release(jobs ...*job) {
 // worker takes one job at a time, and finishes the one it has when told to stop.
 func (q *queue) worker(startup time.Duration) rig.Container {
 	return func(ctx context.Context, pod *rig.Pod) {
-		if !pod.ReadyAfter(ctx, startup) {
-			return
+		if pod.ReadyAfter(ctx, startup) {
+			q.consume(ctx, pod)
 		}
-		for ctx.Err() == nil {
-			if number, receipt, err := q.claim(pod.Name); err == nil {
-				q.work(ctx, number, receipt)
-			} else if !errors.Is(err, redis.Nil) {
-				time.Sleep(time.Second)
-			}
+	}
+}
+
+func (q *queue) consume(ctx context.Context, pod *rig.Pod) {
+	for ctx.Err() == nil {
+		if number, receipt, err := q.claim(pod.Name); err == nil {
+			q.work(ctx, number, receipt)
+		} else if !errors.Is(err, redis.Nil) {
+			time.Sleep(time.Second)
 		}
 	}
 }

@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,10 +26,17 @@ const (
 	simulatorTolerance = 1.5
 )
 
+// It is not parallel, since the other tests would slow the control plane that it measures.
 func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
-	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
-	replicas := s.run(0, q.worker(burstStart))
+	var starts, startTime atomic.Int64
+	replicas := s.run(0, func(ctx context.Context, pod *rig.Pod) {
+		if pod.ReadyAfter(ctx, burstStart) {
+			starts.Add(1)
+			startTime.Add(int64(time.Since(pod.Seen)))
+			q.consume(ctx, pod)
+		}
+	})
 	s.scale(scaling{trigger: q.source().with(keys{
 		"latencyTarget": burstTarget.String(), "startupTime": burstStart.String(), "scaleDownCooldown": "",
 	})})
@@ -45,10 +54,11 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 		}
 	}
 	q.awaitEachDoneOnce()
-	replicas.Await(0)
-	measured := replicas.ReplicaSeconds(began)
+	time.Sleep(outlast)
+	measured, lasted := replicas.ReplicaSeconds(began), time.Since(began)
 
-	// The simulator gets the arrivals as they really fell.
+	// The simulator gets the arrivals and the start-up time as they really fell.
+	coldStart := time.Duration(startTime.Load() / starts.Load())
 	var trace strings.Builder
 	trace.WriteString("arrival_seconds,duration_seconds\n")
 	for _, j := range jobs {
@@ -57,8 +67,8 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "trace.csv")
 	rig.Must(t, os.WriteFile(file, []byte(trace.String()), 0o600))
 	output, err := cluster.Run("inferscale", "simulate", "--trace", file, "--policy=inferscale", "--output=json",
-		"--latency-target="+burstTarget.String(), "--cold-start="+burstStart.String(), "--set=startupTime="+burstStart.String(),
-		"--max-replicas=50", "--sample-interval=1s", "--polling-interval=2s", "--hpa-period="+rig.HPAPeriod.String(), "--until=10m")
+		"--latency-target="+burstTarget.String(), "--cold-start="+coldStart.String(), "--set=startupTime="+burstStart.String(),
+		"--max-replicas=50", "--sample-interval=1s", "--polling-interval=2s", "--hpa-period="+rig.HPAPeriod.String(), "--until="+lasted.String())
 	rig.Must(t, err)
 	var report struct {
 		Results [1]struct{ GPUHours, Attainment float64 }

@@ -43,7 +43,7 @@ func BenchmarkWake(b *testing.B) {
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {name: %s}
-spec: {scaleTargetRef: {name: %[1]s}, triggers: [{type: %s, metadata: %s}]}`, name, kind, rig.JSON(trigger)), "Active", "False")
+spec: {scaleTargetRef: {name: %[1]s}, triggers: [{type: %s, metadata: %s}]}`, name, kind, rig.JSON(trigger)), "Ready", "True")
 
 			into := func(period time.Duration) time.Duration { return period * time.Duration(2*i+1) / (2 * wakes) }
 			workloads = append(workloads, func() {

@@ -25,7 +25,10 @@ type Container func(ctx context.Context, pod *Pod)
 type Pod struct {
 	Name string
 	// IP is on loopback, so all pods of a workload can use the same port.
-	IP        string
+	IP string
+	// Seen is when the kubelet learned of the pod.
+	Seen time.Time
+
 	namespace *Namespace
 	object    *Object
 }
@@ -53,7 +56,7 @@ func (n *Namespace) runPod(ctx context.Context, object *unstructured.Unstructure
 	number := n.cluster.podIPs.next()
 	pod := &Pod{
 		Name: object.GetName(), IP: fmt.Sprintf("127.0.%d.%d", 1+number/250, 1+number%250),
-		namespace: n, object: n.Object("v1", "Pod", object.GetName()),
+		Seen: time.Now(), namespace: n, object: n.Object("v1", "Pod", object.GetName()),
 	}
 	if node, _, _ := unstructured.NestedString(object.Object, "spec", "nodeName"); node == "" {
 		pod.setStatus(`{conditions: [{type: PodScheduled, status: "False", reason: Unschedulable,
