@@ -16,15 +16,21 @@ const headroomMemory = 15 * time.Minute
 
 type learnedState struct {
 	measured measurements
-	// strain runs from 0 to 1 as requests miss the target by waiting.
-	strain float64
-	// queuedAt is when work last waited long enough to explain a missed target.
-	queuedAt optionalMoment
-	// headroom holds the recent votes for headroom.
+	feedback feedback
+	// urgent is the waiting request that takes the most replicas to start in time.
+	urgent place
+	// headroom holds the peaks of the slots that load called for, in hundredths.
 	headroom peaks
 	// told is the last account of what was learned, kept because most samples change nothing in it.
 	told    string
 	toldFor model
+}
+
+// place is a request in the queue.
+type place struct {
+	// ahead counts the requests that must start by the time it does, itself included.
+	ahead float64
+	since time.Duration
 }
 
 // model is what the rule knows about the workload at one sample.
@@ -53,7 +59,7 @@ func (r *round) model() model {
 		// Only the mean can be measured everywhere. The slowest requests run two or three times as long.
 		m.serviceShare, m.slack = m.service, max(0.8*m.target-2.5*m.service, m.target/3)
 	}
-	m.slack /= 1 + r.learned.strain
+	m.slack /= 1 + r.learned.feedback.strain
 	if m.unreachable = m.serviceShare >= m.target && (measured.finished >= 3 || r.ServiceTime > 0); m.unreachable {
 		m.slack = m.service
 	} else {
@@ -62,19 +68,20 @@ func (r *round) model() model {
 	return m
 }
 
-// voteLearned appends the queue's vote, first, and returns how long a vote holds the fleet.
+// voteLearned appends the queue's vote, then latency's, and returns how long a vote holds the fleet.
 func (r *round) voteLearned() (cooldown time.Duration) {
 	if r.Queue.State != signal.Unknown || r.Queue.Partial {
 		r.measure(r.model())
 	}
 	m := r.model()
 	r.decision.Votes = append(r.decision.Votes, r.learnedVote(m))
+	r.decision.Votes = append(r.decision.Votes, r.learnedLatencyVote(m))
 	r.tellLearned(m)
 	switch {
 	case r.Cooldown != nil:
 		return *r.Cooldown
-	case r.Config.Memory.Source != "" || r.latency.earned > 0:
-		// A step down must show in the readings before the next is taken.
+	case r.Config.Memory.Source != "" || r.learned.feedback.relief > 0.02:
+		// One step down must show in the readings before the next is taken.
 		return r.Config.Latency.Window
 	default:
 		return 0
@@ -102,39 +109,70 @@ func (r *round) learnedVote(m model) Vote {
 	filled := float64(replicasFor(q.Waiting+measured.running, m.slots))
 	// A replica that has work wastes nothing, and stopping it may cost another cold start.
 	consider(min(filled, current), "there is work for that many")
-	consider(min(math.Floor(measured.load(measured.recent, m)/m.slots+0.25), current), "recent arrivals would keep that many busy")
-	consider(min(math.Ceil(r.backlogReplicas(m)), filled), "that many start the waiting work in time")
+	consider(min(math.Floor(r.load(measured.recent, m)/m.slots+0.25), current), "recent arrivals would keep that many busy")
+	consider(min(math.Ceil(max(r.backlogReplicas(m), r.deadlineReplicas(m))), filled), "that many start the waiting work in time")
 	consider(min(filled, 1), "there is work for that many")
 	if moved(q) {
 		consider(1, "work came and went between samples")
 	}
-	headroom := r.headroomReplicas(m)
-	consider(headroom, "that many leave headroom, since a cold start takes longer than work may wait")
-	if r.activation.awake && r.Cooldown == nil && !m.unreachable {
-		r.learned.headroom.record(peak{int(min(headroom, maxReplicas)), r.evidence}, headroomMemory)
+	// Headroom is held for long, so it is never bought on a guess at the service time.
+	if (measured.finished >= 1 || r.ServiceTime > 0) && r.activation.awake && !m.unreachable {
+		hundredths := int(min(100*r.headroomSlots(m), math.MaxInt32))
+		r.learned.headroom.record(peak{hundredths, r.evidence}, headroomMemory)
+		consider(m.headroomReplicas(hundredths), "that many leave headroom, since a cold start takes longer than work may wait")
 	}
 	vote.Reason = describeQueue(q) + ": " + why
 	return vote
 }
 
-// backlogReplicas is the fleet that lets a request start in time, whether it is last in the queue
-// now or arrives while new pods are starting.
+// backlogReplicas is the fleet that brings the wait back to the slack, soon after new pods are ready.
 func (r *round) backlogReplicas(m model) float64 {
 	if r.Queue.Waiting == 0 {
 		return 0
 	}
-	measured, serving := &r.learned.measured, float64(r.serving())
-	// New pods get time to earn their start. Those on the way count, unless it is too late for that.
-	horizon, headStart := max(m.startup+m.slack*2/3, m.slack), 0.0
-	if m.startup <= m.slack || r.expectedWait(m) <= 0.4*m.target {
-		headStart = measured.headStart
+	wait, headStart := r.expectedWait(m), r.learned.measured.headStart
+	if m.startup > m.slack && wait > 0.4*m.target {
+		// Requests are missing already, so the pods on the way are no reason to ask for fewer.
+		headStart = 0
 	}
-	// These count seconds of one replica's time.
-	backlog := max(r.Queue.Waiting*m.service/m.slots, r.Queue.OldestAge.Seconds()*serving)
-	arriving := measured.load(measured.latest, m) / m.slots * (horizon - m.slack)
-	shortfall := backlog + arriving - serving*horizon - headStart
+	horizon := max(m.startup+m.slack*2/3, m.slack)
+	// A queue that is older than its length accounts for is moving more slowly than assumed.
+	work := max(r.Queue.Waiting*m.service, wait*float64(r.serving())*m.slots)
+	work += r.load(r.learned.measured.latest, m) * (horizon - m.slack)
+	return r.replicasToDo(work, horizon, headStart, m)
+}
+
+// deadlineReplicas is the fleet that starts the most urgent request before its time is up. It catches
+// what the plan above lets slip, such as pods that the HPA adds late.
+func (r *round) deadlineReplicas(m model) float64 {
+	urgent, limit := &r.learned.urgent, 0.9*m.target-1.5*m.serviceShare
+	needs := func(request place) float64 {
+		horizon := max(limit-(r.clock-request.since).Seconds(), m.startup+m.slack/6)
+		return r.replicasToDo(request.ahead*m.service, horizon, r.learned.measured.headStart, m)
+	}
+	if last := (place{r.Queue.Waiting, r.clock}); urgent.ahead <= 0 || needs(last) > needs(*urgent) {
+		*urgent = last
+	}
+	if r.Queue.Waiting == 0 || m.startup >= limit {
+		return 0
+	}
+	return needs(*urgent)
+}
+
+// replicasToDo is the fleet that gets through seconds of work within a horizon.
+func (r *round) replicasToDo(work, horizon, headStart float64, m model) float64 {
+	serving := float64(r.serving())
 	// A new pod takes its first requests at once, which is worth one service time.
-	return serving + shortfall/(horizon-m.startup+m.service)
+	return serving + (work/m.slots-serving*horizon-headStart)/(horizon-m.startup+m.service)
+}
+
+// load is the requests that an arrival rate keeps running. One arrival alone is no sign of a rate, and
+// a silence long enough for three is a sign that it has ended.
+func (r *round) load(rate average, m model) float64 {
+	if rate.sum == 0 {
+		return 0
+	}
+	return clamp(rate.mean()-1/rate.span, 0, 3/r.learned.measured.silence) * m.service
 }
 
 // expectedWait is the longer of the wait that the queue's length implies and the wait that is seen.
@@ -145,25 +183,25 @@ func (r *round) expectedWait(m model) float64 {
 	return max(r.Queue.Waiting*m.service/(float64(r.serving())*m.slots), r.Queue.OldestAge.Seconds())
 }
 
-// headroomReplicas is the fleet that rides out swings in load which new pods would come too late for.
-func (r *round) headroomReplicas(m model) float64 {
-	if m.exposure == 0 {
-		return 0
-	}
+// headroomSlots is enough to ride out the present swings in load with no new pod.
+func (r *round) headroomSlots(m model) float64 {
 	measured := &r.learned.measured
 	// The queue absorbs a part of a short surge.
 	surge := measured.surge.mean() * m.service * m.surgeSpan() / (m.surgeSpan() + m.slack)
 	// Random arrivals swing by the root of the load, which matters as far as requests cannot wait.
-	load, impatience := measured.load(measured.recent, m), m.service/(m.service+m.slack)
-	steady := 0.8*load + 3.5*math.Sqrt(load)*impatience*impatience
+	load, impatience := r.load(measured.recent, m), m.service/(m.service+m.slack)
+	steady := (0.7+0.3*impatience)*load + 3.5*math.Sqrt(load)*impatience*impatience
 	// A stuck request inflates the service time, and with it both estimates.
 	demand := max(r.demand, r.Queue.Waiting+measured.running)
-	slots := min(max(surge, steady), 2*demand+3*math.Sqrt(demand)) * (1 + 0.4*r.learned.strain)
-	if slots < 0.01 {
+	return min(max(surge, steady), 2*demand+3*math.Sqrt(demand)) * (1 + 0.4*r.learned.feedback.strain)
+}
+
+// headroomReplicas provides slots, and half a replica to spare, as far as new pods would come too late.
+func (m model) headroomReplicas(hundredths int) float64 {
+	if hundredths <= 0 {
 		return 0
 	}
-	// Rounding down after adding one and a half leaves half a replica spare at least.
-	return math.Floor(m.exposure * (slots/m.slots + 1.5))
+	return min(math.Floor(m.exposure*(float64(hundredths)/100/m.slots+1.5)), maxReplicas)
 }
 
 // The spans of the moving averages of the arrival rate. Each covers at least one request's run.
@@ -200,9 +238,9 @@ func (r *round) appendLearnedHolds(holds []Hold) []Hold {
 	}
 	// A queue that is Empty casts no vote, so its peaks run out here.
 	learned.headroom.record(peak{0, r.evidence}, headroomMemory)
-	if votes := learned.headroom.votes; len(votes) > 0 && votes[0].replicas > r.decision.Replicas {
+	if votes := learned.headroom.votes; len(votes) > 0 {
 		holds = append(holds, Hold{
-			HoldCooldown, votes[0].replicas, "the most headroom that load called for in the last 15m",
+			HoldCooldown, int(m.headroomReplicas(votes[0].replicas)), "the most headroom that load called for in the last 15m",
 			r.now.Add(votes[0].at + headroomMemory - r.evidence),
 		})
 	}
@@ -240,7 +278,7 @@ func (r *round) describeModel(m model) string {
 		startup = " (from startupTime)"
 	}
 	text := "a request runs for " + brief(duration(m.service)) + service + " and may wait " + brief(duration(m.slack))
-	if r.learned.strain >= 0.1 && !m.unreachable {
+	if r.learned.feedback.strain >= 0.1 && !m.unreachable {
 		text += " (shortened after recent misses)"
 	}
 	text += "; a pod starts in " + brief(r.startupTime()) + startup

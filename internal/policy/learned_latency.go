@@ -1,9 +1,10 @@
 package policy
 
 import (
+	"fmt"
 	"math"
+	"time"
 
-	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -14,71 +15,114 @@ const (
 	strainPerMiss = 0.02
 	// strainFade is how slowly, in seconds, strain wears off with no requests at all.
 	strainFade = 1000
+
+	reliefPerMiss = 0.07
+	// maxRelief keeps latency's vote within twice the replicas that the load would fill.
+	maxRelief = 0.5
+	// reliefRetry is how long relief rests after it has failed.
+	reliefRetry = 6 * time.Hour
 )
 
-// trackStrain counts the misses that waiting caused, which are those that more replicas can prevent.
-func (r *round) trackStrain(m model, elapsed, started, completed float64) {
-	learned := &r.learned
+// feedback is what missed targets have taught.
+type feedback struct {
+	// strain runs from 0 to 1 as requests miss the target by waiting.
+	strain float64
+	// queuedAt is when work last waited for a good part of the slack, and overdueAt for all the target.
+	queuedAt, overdueAt optionalMoment
+
+	// relief is the share of each replica's slots to leave empty, because a server that batches runs
+	// faster so. futile is what further misses would have added to it at its limit.
+	relief, futile float64
+	gaveUpAt       optionalMoment
+}
+
+// trackMisses spends the budget of misses, or earns it back.
+func (r *round) trackMisses(m model, elapsed, started, completed float64) {
+	f := &r.learned.feedback
+	overspent := func(missed float64) float64 { return (missed - missBudget*completed) / max(completed/elapsed, 1) }
+	proven, byWaiting := r.provenMisses(completed), 0.0
 	if max(r.expectedWait(m), r.Queue.OldestAge.Seconds()) > m.slack/2 {
-		learned.queuedAt = moment(r.clock)
+		f.queuedAt = moment(r.clock)
 	}
-	missed := 0.0
-	if r.queuedLately() && r.Observation.Latency.State != signal.Unknown {
-		for _, bucket := range r.Observation.Latency.Finished {
-			if bucket.Above >= r.Config.Latency.Target && bucket.Count > 0 {
-				missed += min(bucket.Count, maxReplicas)
-			}
-		}
+	if r.lately(f.queuedAt) {
+		byWaiting = proven
 	}
 	// This needs no histogram, and knows of a miss before the request has finished.
 	if r.Queue.OldestAge.Seconds() > m.target-m.serviceShare {
-		missed = max(missed, started)
+		f.overdueAt, byWaiting = moment(r.clock), max(byWaiting, started)
 	}
-	strain := learned.strain + strainPerMiss*(missed-missBudget*completed)/max(completed/elapsed, 1)
-	if strain < 1e-3 || m.unreachable {
-		learned.strain = 0
-	} else {
-		learned.strain = min(strain, 1) * math.Exp(-elapsed/strainFade)
+	f.strain = min(f.strain+strainPerMiss*overspent(byWaiting), 1) * math.Exp(-elapsed/strainFade)
+	if f.strain < 1e-3 || m.unreachable {
+		f.strain = 0
+	}
+
+	mayBatch := r.Concurrency > 1 && r.Config.Latency.Source != trigger.SourceQueue
+	if !mayBatch || m.unreachable || r.gaveUp() {
+		f.relief, f.futile = 0, 0
+		return
+	}
+	if r.lately(f.overdueAt) {
+		proven = 0
+	}
+	relief := f.relief + reliefPerMiss*overspent(proven)
+	if f.relief = clamp(relief, 0, maxRelief); r.ready >= r.current && r.readingsAreFresh() && r.current >= smallestStepDown(r.reliefReplicas(m)) {
+		f.futile = max(f.futile+relief-maxRelief, 0)
+	}
+	if f.futile > maxRelief {
+		f.gaveUpAt = moment(r.clock)
 	}
 }
 
-// queuedLately reports whether waiting could account for what the latency window shows.
-func (r *round) queuedLately() bool {
-	queued := r.learned.queuedAt
-	return queued.set && r.clock-queued.at <= r.Config.Latency.Window+r.Config.Latency.Target
-}
-
-// learnedLatencyVote deals with requests that miss the target without waiting. On a server that
-// batches, emptier replicas run them faster, so it tries a step and keeps it if they do.
-func (r *round) learnedLatencyVote() Vote {
+// provenMisses counts the requests since the previous reading that are sure to have missed the target.
+func (r *round) provenMisses(completed float64) (missed float64) {
 	reading, target := r.Observation.Latency, r.Config.Latency.Target
+	if r.Config.Latency.Source == trigger.SourcePrometheus && reading.HasValue() && reading.Above > target {
+		// A p99 alone shows only that more than 1% missed.
+		return 0.02 * completed
+	}
+	for _, bucket := range reading.Finished {
+		if bucket.Above >= target && bucket.Count > 0 {
+			missed += min(bucket.Count, maxReplicas)
+		}
+	}
+	return missed
+}
+
+// lately reports whether what happened at a moment could account for what the latency window shows.
+func (r *round) lately(then optionalMoment) bool {
+	return then.set && r.clock-then.at <= r.Config.Latency.Window+r.Config.Latency.Target
+}
+
+func (r *round) gaveUp() bool {
+	at := r.learned.feedback.gaveUpAt
+	return at.set && r.clock-at.at < reliefRetry
+}
+
+func (r *round) reliefReplicas(m model) int {
+	return replicasFor(r.load(r.learned.measured.recent, m), m.slots*(1-r.learned.feedback.relief))
+}
+
+// learnedLatencyVote answers requests that miss the target by running slowly. Those that miss it by
+// waiting are the queue's concern.
+func (r *round) learnedLatencyVote(m model) Vote {
+	reading, target, f := r.Observation.Latency, r.Config.Latency.Target, &r.learned.feedback
 	vote := Vote{Signal: Latency, Abstains: true, Reason: reading.Cause}
 	if !reading.HasValue() {
-		if reading.State == signal.Empty {
-			r.latency.step = step{}
-		}
 		return vote
 	}
-	text := "p99 " + DescribeP99(reading) + " against a target of " + brief(target)
-	slow := (reading.Above > target || reading.Above == target && reading.AtMost > target) && !r.queuedLately()
-	batches := r.Concurrency > 1 && r.Config.Latency.Source != trigger.SourceQueue && !r.decision.TargetUnreachable
-	if c := &r.latency; !batches || !slow && c.earned == 0 && c.step.to == 0 && c.muted.to == 0 {
-		r.latency = correction{unknownSince: c.unknownSince}
-		if vote.Reason = text + ": the queue's vote allows for it"; slow {
-			vote.Reason = text + ": requests miss it without waiting, so more replicas would not help"
-		}
-		return vote
+	action := "the queue's vote allows for it"
+	missing := reading.Above > target || reading.Above == target && reading.AtMost > target
+	switch {
+	case f.relief > 0.02:
+		vote.Replicas, vote.Abstains = min(r.reliefReplicas(m), 2*r.decision.Votes[0].Replicas), false
+		action = fmt.Sprintf("leaving %.0f%% of each replica empty, since requests missed it as they ran", 100*f.relief)
+	case missing && r.gaveUp():
+		action = "muted, because half-empty replicas missed it too"
+		r.decision.TargetUnreachable = true
+		r.warn("latency is muted: requests take longer than latencyTarget even on half-empty replicas")
+	case missing && !r.lately(f.queuedAt):
+		action = "requests miss it without waiting"
 	}
-	// A step is judged by the service time, which moves long before a wide bucket does.
-	g := gauge{Status: reading.Status, name: Latency, value: r.decision.Learned.ServiceTime.Seconds(), text: text}
-	if slow {
-		g.level = high
-	} else if float64(reading.AtMost) <= r.Config.Latency.DownRatio*float64(target) {
-		g.level = low
-	}
-	vote = r.correct(&r.latency, g)
-	// Holding keeps the replicas that steps earned, and not those that a backlog called for.
-	vote.Replicas = min(vote.Replicas, max(r.latency.earned, r.latency.step.to))
-	vote.Abstains = vote.Abstains || vote.Replicas == 0
+	vote.Reason = "p99 " + DescribeP99(reading) + " against a target of " + brief(target) + ": " + action
 	return vote
 }

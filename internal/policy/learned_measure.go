@@ -33,6 +33,8 @@ type measurements struct {
 
 	// These are the arrival rate over three spans.
 	latest, recent, surge average
+	// silence is the seconds since a reading last showed an arrival.
+	silence float64
 
 	// headStart is the time that the pods which are starting have behind them, in all.
 	headStart float64
@@ -65,14 +67,6 @@ func (a average) mean() float64 {
 	return a.sum / a.weight
 }
 
-// load is the requests that an arrival rate keeps running. One arrival alone is no sign of a rate.
-func (*measurements) load(rate average, m model) float64 {
-	if rate.sum == 0 {
-		return 0
-	}
-	return max(rate.mean()-1/rate.span, 0) * m.service
-}
-
 // serviceTime starts from serviceTime, or else a tenth of the target, counted as one request.
 func (s *measurements) serviceTime(config Config) float64 {
 	guess := cmp.Or(config.ServiceTime.Seconds(), config.Latency.Target.Seconds()/10)
@@ -99,19 +93,30 @@ func (r *round) measure(m model) {
 	}
 	if elapsed := gap.Seconds(); usable {
 		busy, completed := (running+s.running)/2*elapsed, q.Completed
-		if counts := q.SeesCompleted || completed > 0; !counts {
+		counts := q.SeesCompleted || completed > 0
+		if !counts {
 			completed = busy / m.service
 		} else if !blind {
 			s.timeRequests(busy, completed, running)
 		}
 		started := running - s.running + completed
 		rate := (q.Waiting - s.waiting + started) / elapsed
+		if blind && counts {
+			rate = (q.Waiting - s.waiting + completed) / elapsed
+		} else if blind && q.Waiting == 0 {
+			rate = running / m.service
+		}
+		if s.silence += elapsed; rate > 0 {
+			s.silence = 0
+		}
+		r.learned.urgent.ahead -= max(started, 0)
 		s.latest.add(rate, elapsed, m.latestSpan())
 		s.recent.add(rate, elapsed, m.recentSpan())
 		s.surge.add(rate, elapsed, m.surgeSpan())
-		r.trackStrain(m, elapsed, max(started, 0), completed)
+		r.trackMisses(m, elapsed, max(started, 0), completed)
 		r.measureSlots(m, elapsed)
 	}
+	r.learned.urgent.ahead = min(r.learned.urgent.ahead, q.Waiting)
 	r.trackHeadStart(m, min(max(gap.Seconds(), 0), m.startup))
 	s.readAt, s.waiting, s.running = r.now, q.Waiting, running
 }
@@ -125,20 +130,30 @@ func (s *measurements) timeRequests(busy, completed, running float64) {
 	s.finished = min(s.finished+completed, serviceMemory)
 }
 
-// guessRunning stands in for a count of running work. Pods are full while work waits; afterwards
-// they are assumed to empty slowly, since arrivals that find a free slot are never seen.
+// guessRunning stands in for a count of running work. Pods are full while work waits. Arrivals that
+// find a free slot are never seen, so afterwards the load is taken to fade, slowly enough that work
+// begins to wait again before the fleet is far too small.
 func (r *round) guessRunning(m model) float64 {
 	s, q := &r.learned.measured, r.Queue
-	if q.Waiting > 0 && r.serving() > 0 || q.Waiting < s.waiting {
+	slots := float64(max(r.serving(), 1)) * m.slots
+	if q.Waiting < s.waiting || q.Waiting > 0 && r.serving() > 0 {
 		s.takenAt = moment(r.evidence)
-		return min(float64(max(r.serving(), 1))*m.slots, s.running+max(q.Waiting, s.waiting))
+		if q.Waiting == 0 {
+			return clamp(s.latest.mean()*m.service, 1, max(slots, 1))
+		}
+		return min(slots, s.running+max(q.Waiting, s.waiting))
 	}
 	running := min(s.running, float64(r.current)*m.slots)
-	if moved(q) {
+	switch {
+	case s.readAt.IsZero():
+		running = float64(r.serving()) * m.slots * 0.7
+	case q.SeesCompleted && moved(q):
+		running = clamp(r.load(s.recent, m), 1, max(slots, 1))
+	case moved(q):
 		running = max(running, 1)
 	}
 	if r.evidence >= s.takenAt.at+duration(unseenRun*m.service) {
-		running *= math.Exp(-r.elapsed.Seconds() / max(m.startup, 4*m.service))
+		running *= math.Exp(-r.elapsed.Seconds() / (max(m.startup, 4*m.service) + m.exposure*headroomMemory.Seconds()))
 	}
 	if running < 0.2 {
 		return 0

@@ -127,9 +127,7 @@ func (r *round) castVotes() (cooldown time.Duration) {
 	if r.Queue.State != signal.Unknown {
 		r.queueCount = r.decision.Votes[0].Replicas
 	}
-	if r.Learned() {
-		r.decision.Votes = append(r.decision.Votes, r.learnedLatencyVote())
-	} else if r.Config.Latency.Source != "" {
+	if !r.Learned() && r.Config.Latency.Source != "" {
 		r.decision.Votes = append(r.decision.Votes, r.correct(&r.latency, r.latencyGauge()))
 	}
 	if r.Config.Memory.Source != "" {
