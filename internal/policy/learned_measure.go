@@ -11,6 +11,8 @@ import (
 const (
 	// serviceMemory is about how many requests the service time is the mean of.
 	serviceMemory = 200
+	// minService stands for requests too short for any sample to catch running.
+	minService = 1e-3
 	// unseenRun, in service times, is how long work that cannot be seen is taken to run.
 	unseenRun = 3
 	// slotsRecovery is how slowly, in seconds, a replica that once filled early is trusted with more.
@@ -23,12 +25,13 @@ type measurements struct {
 	// an estimate where the source cannot see it.
 	readAt           time.Time
 	waiting, running float64
+	partial          bool
 	// takenAt, on the evidence clock, is when such a source last showed work that may now be running.
 	takenAt optionalMoment
 
 	// By Little's law, busySeconds over served is the service time. Both fade as requests finish.
 	busySeconds, served float64
-	// finished counts the requests that have been measured, up to serviceMemory.
+	// finished counts the requests that have been measured.
 	finished float64
 
 	// These are the arrival rate over three spans.
@@ -67,11 +70,12 @@ func (a average) mean() float64 {
 	return a.sum / a.weight
 }
 
-// serviceTime starts from serviceTime, or else a tenth of the target, counted as one request.
+// serviceTime starts from serviceTime, or else a tenth of the target, which fades as requests finish.
 func (s *measurements) serviceTime(config Config) float64 {
 	guess := cmp.Or(config.ServiceTime.Seconds(), config.Latency.Target.Seconds()/10)
+	weight := 1 / (s.finished + 1)
 	// Requests that have only just started are no sign that requests are short.
-	return max((s.busySeconds+guess)/(s.served+1), guess/(s.finished+1))
+	return max((s.busySeconds+weight*guess)/(s.served+weight), weight*guess, minService)
 }
 
 func (s *measurements) slots(concurrency float64) float64 { return cmp.Or(s.fillsAt, concurrency) }
@@ -96,7 +100,7 @@ func (r *round) measure(m model) {
 		counts := q.SeesCompleted || completed > 0
 		if !counts {
 			completed = busy / m.service
-		} else if !blind {
+		} else if !blind && q.Partial == s.partial {
 			s.timeRequests(busy, completed, running)
 		}
 		started := running - s.running + completed
@@ -118,7 +122,7 @@ func (r *round) measure(m model) {
 	}
 	r.learned.urgent.ahead = min(r.learned.urgent.ahead, q.Waiting)
 	r.trackHeadStart(m, min(max(gap.Seconds(), 0), m.startup))
-	s.readAt, s.waiting, s.running = r.now, q.Waiting, running
+	s.readAt, s.waiting, s.running, s.partial = r.now, q.Waiting, running, q.Partial
 }
 
 func (s *measurements) timeRequests(busy, completed, running float64) {
@@ -126,8 +130,8 @@ func (s *measurements) timeRequests(busy, completed, running float64) {
 	kept := memory / (memory + completed)
 	s.busySeconds = kept*s.busySeconds + busy
 	// A request counts half when it starts and half when it ends, so that a ramp does not bias the mean.
-	s.served = max(kept*s.served+completed+(running-s.running)/2, 0)
-	s.finished = min(s.finished+completed, serviceMemory)
+	s.served = kept*s.served + (max(running-s.running+completed, 0)+completed)/2
+	s.finished += completed
 }
 
 // guessRunning stands in for a count of running work. Pods are full while work waits. Arrivals that

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const syntheticTrace = "arrival_seconds,duration_seconds\n0,30\n0,30\n0,30\n0,30\n900,30\n"
+
+func runSimulate(args ...string) (string, error) {
+	var out bytes.Buffer
+	cmd := newRootCommand()
+	cmd.SetIn(strings.NewReader(syntheticTrace))
+	cmd.SetOut(&out)
+	cmd.SetErr(new(bytes.Buffer))
+	cmd.SetArgs(append([]string{"simulate"}, args...))
+	err := cmd.Execute()
+	return out.String(), err
+}
+
+func TestSimulateNeedsNoTrace(t *testing.T) {
+	out, err := runSimulate()
+	for _, want := range append(policyNames(), "synthetic") {
+		if err != nil || !strings.Contains(out, want) {
+			t.Fatalf("error %v, and no %q in:\n%s", err, want, out)
+		}
+	}
+}
+
+func TestSimulateReplaysFixedSizingAsJSON(t *testing.T) {
+	out, err := runSimulate("--trace", "-", "--policy", "Inferscale, static", "--output", "json", "--until", "1h",
+		"--set", "queueTarget=1", "--set", "scaleDownCooldown=2h")
+	var got struct{ Results []map[string]json.RawMessage }
+	if err != nil || json.Unmarshal([]byte(out), &got) != nil || len(got.Results) != 2 {
+		t.Fatalf("error %v, output %s", err, out)
+	}
+	for field, want := range map[string]string{
+		"policy": `"inferscale"`, "gpuHours": "3.99", "idleGpuHours": "3.95", "attainment": "1", "p99Seconds": "100", "podStarts": "4",
+	} {
+		if value := string(got.Results[0][field]); !strings.HasPrefix(value, want) {
+			t.Errorf("%s is %s, want %s", field, value, want)
+		}
+	}
+}
+
+func TestSimulateWritesASelfContainedReport(t *testing.T) {
+	folder := t.TempDir()
+	input, report := filepath.Join(folder, "<img src=x>.csv"), filepath.Join(folder, "out.html")
+	if err := os.WriteFile(input, []byte(syntheticTrace), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := runSimulate("--trace", input, "--report", input); err == nil || !strings.Contains(err.Error(), "overwrite the trace") {
+		t.Errorf("a report over the trace gave %v", err)
+	}
+	if _, err := runSimulate("--trace", input, "--report", report); err != nil {
+		t.Fatal(err)
+	}
+	page, err := os.ReadFile(report)
+	if plots := bytes.Count(page, []byte("<svg")); err != nil || plots != 3*len(policyNames()) {
+		t.Errorf("error %v, %d plots", err, plots)
+	}
+	for _, unwanted := range []string{"<img", "<script", "<link", "://", "NaN"} {
+		if bytes.Contains(page, []byte(unwanted)) {
+			t.Errorf("the report holds %q", unwanted)
+		}
+	}
+}
+
+func TestSimulateNamesTheFlagAtFault(t *testing.T) {
+	for args, want := range map[string]string{
+		"--policy hpa":                `--policy "hpa": choose from inferscale, keda`,
+		"--output yaml":               "use table or json",
+		"--set queueTarget":           "key=value",
+		"--set queueTargt=5":          "did you mean queueTarget",
+		"--set redisLayout=list":      "serviceTime",
+		"--set gpuMemorySource=pods":  "--kv-cache-tokens",
+		"--cold-start-jitter NaN":     "--cold-start-jitter must be",
+		"--concurrency 0":             "--concurrency must be",
+		"--initial-replicas 101":      "--initial-replicas must be",
+		"--hpa-period 0s":             "--hpa-period must be",
+		"--trace - --arrival-unit ly": `no unit "ly"`,
+		"--trace absent.csv":          "absent.csv",
+		"--report absent/out.html":    "--report",
+	} {
+		if _, err := runSimulate(strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", args, err, want)
+		}
+	}
+}
+
+func TestSimulateShowsProgressOnlyNowAndThen(t *testing.T) {
+	var out bytes.Buffer
+	last := time.Now().Add(-time.Minute)
+	progress(&out, "keda", &last)(0.25)
+	last = last.Add(time.Hour)
+	progress(&out, "keda", &last)(0.5)
+	if out.String() != "simulating keda: 25%\n" {
+		t.Errorf("got %q", out.String())
+	}
+}
