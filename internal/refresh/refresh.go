@@ -19,7 +19,7 @@ const (
 )
 
 // ErrPending stands in for a result until a fetch has ended.
-var ErrPending = errors.New("no answer yet")
+var ErrPending = errors.New("no answer yet: check that the server is healthy and that no NetworkPolicy blocks it")
 
 // Timing bounds the fetches of a Value.
 type Timing struct {
@@ -118,10 +118,14 @@ func (v *Value[T]) Wait(ctx context.Context) Result[T] {
 	return v.Latest()
 }
 
-// Latest returns the latest result without waiting.
+// Latest returns the latest result without waiting. A server that was quick and now keeps a fetch
+// waiting may be down, so its last answer no longer counts.
 func (v *Value[T]) Latest() Result[T] {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.latest.Err == nil && v.running != nil && !v.slow && !time.Now().Before(v.running.waitEnd) {
+		return Result[T]{Err: ErrPending}
+	}
 	return v.latest
 }
 

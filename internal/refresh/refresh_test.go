@@ -77,6 +77,30 @@ func TestHangingServerDelaysOneReadAndRecovers(t *testing.T) {
 	})
 }
 
+func TestStallIsAFailureAtOnceButSteadySlownessIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var delay time.Duration
+		value := New(Timing{Timeout: 10 * time.Second, Patience: Patience}, func(context.Context) (bool, error) {
+			time.Sleep(delay)
+			return true, nil
+		})
+		defer value.Close()
+		read(value, time.Second)
+		delay = 4 * time.Second
+		time.Sleep(time.Second)
+		if got := read(value, time.Second); !errors.Is(got.Err, ErrPending) {
+			t.Fatalf("during the stall: %+v", got)
+		}
+		time.Sleep(delay)
+		for range 20 {
+			if got := read(value, time.Second); !got.Value {
+				t.Fatalf("from a slow server: %+v", got)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestOldResultDoesNotPassForThePresent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s server
