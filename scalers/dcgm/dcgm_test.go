@@ -292,6 +292,8 @@ func TestPublishedScrapes(t *testing.T) {
 				}
 			}
 			d := open(t, patient(sourcetest.Env(t)), sourcetest.Serve(t, string(text)).Address)
+			// By prefix, then by name.
+			expect(t, d.After(0), test.status, test.used)
 			d.Request.Fleet = sourcetest.Ready("worker-0")
 			expect(t, d.After(0), test.status, test.used)
 		})

@@ -122,10 +122,10 @@ func devicesOf(page promtext.Page) map[deviceID]*device {
 
 func nodeOf(devices map[deviceID]*device) node {
 	n := node{pods: make(map[string]map[string]usage)}
-	// A GPU that is cut into slices belongs to no pod itself.
+	// A GPU that is cut into slices belongs to no pod itself. It speaks for slices that show nothing.
 	sliced := make(map[deviceID]bool)
-	for id := range devices {
-		if id.instance != "" {
+	for id, d := range devices {
+		if id.instance != "" && (len(d.pods) > 0 || !d.usage().blind) {
 			sliced[deviceID{uuid: id.uuid, index: id.index}] = true
 		}
 	}
