@@ -145,7 +145,7 @@ func (r *round) backlogReplicas(m model) float64 {
 // deadlineReplicas is the fleet that starts the most urgent request before its time is up. It catches
 // what the plan above lets slip, such as pods that the HPA adds late.
 func (r *round) deadlineReplicas(m model) float64 {
-	urgent, limit := &r.learned.urgent, 0.9*m.target-1.5*m.serviceShare
+	urgent, limit := &r.learned.urgent, m.longestWait()
 	needs := func(request place) float64 {
 		horizon := max(limit-(r.clock-request.since).Seconds(), m.startup+m.slack/6)
 		return r.replicasToDo(request.ahead*m.service, horizon, r.learned.measured.headStart, m)
@@ -204,6 +204,9 @@ func (m model) headroomReplicas(hundredths int) float64 {
 	return min(math.Floor(m.exposure*(float64(hundredths)/100/m.slots+1.5)), maxReplicas)
 }
 
+// longestWait is the wait after which a request is likely to miss the target.
+func (m model) longestWait() float64 { return 0.9*m.target - 1.5*m.serviceShare }
+
 // The spans of the moving averages of the arrival rate. Each covers at least one request's run.
 
 func (m model) latestSpan() float64 { return m.startup/2 + m.service }
@@ -244,7 +247,7 @@ func (r *round) appendLearnedHolds(holds []Hold) []Hold {
 			r.now.Add(votes[0].at + headroomMemory - r.evidence),
 		})
 	}
-	if r.decision.Replicas == 0 && m.startup+1.5*m.serviceShare > m.target {
+	if r.decision.Replicas == 0 && m.startup > m.longestWait() {
 		holds = append(holds, Hold{
 			Kind: HoldKeptWarm, Replicas: 1,
 			Reason: "kept warm because a cold start would miss the target: set scaleDownCooldown to sleep anyway",

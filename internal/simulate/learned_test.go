@@ -77,9 +77,9 @@ func TestEveryKindOfSourceIsEnough(t *testing.T) {
 		}{
 			"a histogram":           {[]string{"queueSource=gateway,pods"}, 1.05},
 			"only a p99":            {[]string{"latencySource=prometheus"}, 1.05},
-			"no completion counter": {[]string{"queueSource=pods", "podServer=llamacpp", "latencySource=queue", w.serviceTime}, 1.25},
-			"no running work":       {[]string{"queueSource=prometheus", "completedQuery=done", w.serviceTime}, 1.5},
-			"a plain list":          {[]string{"redisLayout=list", w.serviceTime}, 1.5},
+			"no completion counter": {[]string{"queueSource=pods", "podServer=llamacpp", "latencySource=queue", w.serviceTime}, 1.1},
+			"no running work":       {[]string{"queueSource=prometheus", "completedQuery=done", w.serviceTime}, 1.1},
+			"a plain list":          {[]string{"redisLayout=list", w.serviceTime}, 1.1},
 			"protectBusyPods":       {[]string{"protectBusyPods=true"}, 1.1},
 		} {
 			holds(t, w.name+", "+name, mustRun(t, newReplay(t, w.requests, w.settle, test.keys...), Inferscale), test.multiple, counts)

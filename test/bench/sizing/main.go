@@ -58,7 +58,14 @@ func run(keys map[string]string, plotPath string) error {
 	if err != nil {
 		return err
 	}
-	return judge(reference, surprises, others)
+	unseen, err := measure("Random draws", drawn(scenarios), keys, few)
+	if err != nil {
+		return err
+	}
+	failure := judge(reference, surprises)
+	summarize("variations", others)
+	summarize("random draws", unseen)
+	return failure
 }
 
 // outcome is a scenario's results.
@@ -102,7 +109,7 @@ func measure(title string, scenarios []scenario, keys map[string]string, policie
 	return outcomes, table.Flush()
 }
 
-func judge(reference, surprises, others []outcome) error {
+func judge(reference, surprises []outcome) error {
 	var failure error
 	target := func(required, met bool, format string, args ...any) {
 		verdict := "met"
@@ -124,7 +131,6 @@ func judge(reference, surprises, others []outcome) error {
 	met, lowest := attainment(reference)
 	target(true, met == len(reference), "99%% within the target in every scenario: %d of %d, lowest %s", met, len(reference), lowest.Percent())
 
-	overKEDA := func(o outcome) float64 { return o.ours().GPUHours / o.by[simulate.KEDA].GPUHours }
 	ratio := geometricMean(reference, overKEDA)
 	target(true, ratio <= 0.6, "GPU-hours at most 0.60 of default KEDA's: %.3f", ratio)
 	ratio = geometricMean(reference, func(o outcome) float64 { return o.ours().IdleGPUHours / o.by[simulate.CPU].IdleGPUHours })
@@ -139,10 +145,22 @@ func judge(reference, surprises, others []outcome) error {
 			"%s no dearer than KEDA, and at most a point below it: %.1f at %s against %.1f at %s",
 			o.Name, ours.GPUHours, ours.Percent(), keda.GPUHours, keda.Percent())
 	}
-	met, lowest = attainment(others)
-	target(false, met == len(others), "99%% within the target in every variation: %d of %d, lowest %s, on %.3f of KEDA's GPU-hours",
-		met, len(others), lowest.Percent(), geometricMean(others, overKEDA))
 	return failure
+}
+
+func overKEDA(o outcome) float64 { return o.ours().GPUHours / o.by[simulate.KEDA].GPUHours }
+
+// summarize sets no target, since some of these scenarios ask what no autoscaler could deliver.
+func summarize(name string, outcomes []outcome) {
+	met, lowest := attainment(outcomes)
+	kedaMet := 0
+	for _, o := range outcomes {
+		if o.by[simulate.KEDA].Met() {
+			kedaMet++
+		}
+	}
+	fmt.Printf("%s: 99%% within the target in %d of %d (KEDA: %d), lowest %s, on %.3f of KEDA's GPU-hours\n",
+		name, met, len(outcomes), kedaMet, lowest.Percent(), geometricMean(outcomes, overKEDA))
 }
 
 func attainment(outcomes []outcome) (met int, lowest simulate.Result) {

@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/simulate"
@@ -61,8 +64,8 @@ func load(folder string) ([]scenario, library, error) {
 }
 
 // hours returns a part of a trace, moved to start at zero.
-func (l library) hours(name string, from, to float64) (part []trace.Request) {
-	for _, request := range l[name] {
+func hours(requests []trace.Request, from, to float64) (part []trace.Request) {
+	for _, request := range requests {
 		if request.Arrival >= from*3600 && request.Arrival < to*3600 {
 			request.Arrival -= from * 3600
 			part = append(part, request)
@@ -83,6 +86,28 @@ func surpriseSteps(l library) []scenario {
 	return []scenario{vary("surprise", l["step.csv.gz"], 30, 60, 0, 4, 3), vary("surprise", l["step.csv.gz"], 30, 240, 0, 4, 3)}
 }
 
+// drawn varies each reference scenario twice at random. No constant of the rule was chosen on these, so
+// draw from a new seed after tuning.
+func drawn(reference []scenario) (all []scenario) {
+	random := rand.New(rand.NewPCG(2027, 1))
+	between := func(low, high float64) float64 { return low + (high-low)*random.Float64() }
+	for _, s := range slices.Concat(reference, reference) {
+		coldStart, target := math.Round(s.ColdStartSeconds*between(0.5, 1.5)), s.LatencyTargetSeconds
+		if target > s.ColdStartSeconds {
+			target += coldStart - s.ColdStartSeconds
+		}
+		// Up to four days, from a random start if the trace is longer, and thinned by up to a third.
+		length := min(s.UntilSeconds, 4*86400)
+		from, kept, widen := between(0, s.UntilSeconds-length), between(0.67, 1), 1+random.IntN(2)
+		requests := slices.DeleteFunc(hours(s.requests, from/3600, (from+length)/3600),
+			func(trace.Request) bool { return random.Float64() > kept })
+		name, _, _ := strings.Cut(s.Name, "/")
+		all = append(all, vary(name, requests, math.Round(target*between(0.9, 1.5)), coldStart, between(0, 0.4),
+			widen*s.Concurrency, (s.InitialReplicas+widen-1)/widen))
+	}
+	return all
+}
+
 // variations has other targets, cold starts, concurrencies, slices and shapes, so that a rule cannot
 // do well by fitting the reference scenarios.
 func variations(l library) []scenario {
@@ -99,13 +124,13 @@ func variations(l library) []scenario {
 	}
 	const hour = time.Hour
 	return []scenario{
-		vary("genai-week1", l.hours("genai.csv.gz", 24, 168), 240, 120, 0.3, 1, 0),
-		vary("genai-week2", l.hours("genai.csv.gz", 168, 312), 150, 30, 0.3, 1, 0),
-		vary("genai-week3", l.hours("genai.csv.gz", 336, 480), 300, 90, 0, 2, 0),
-		vary("genai-tight", l.hours("genai.csv.gz", 400, 540), 180, 180, 0.2, 1, 1),
-		vary("genai-x10", l.hours("genai-x10.csv.gz", 96, 144), 150, 120, 0.3, 1, 4),
+		vary("genai-week1", hours(l["genai.csv.gz"], 24, 168), 240, 120, 0.3, 1, 0),
+		vary("genai-week2", hours(l["genai.csv.gz"], 168, 312), 150, 30, 0.3, 1, 0),
+		vary("genai-week3", hours(l["genai.csv.gz"], 336, 480), 300, 90, 0, 2, 0),
+		vary("genai-tight", hours(l["genai.csv.gz"], 400, 540), 180, 180, 0.2, 1, 1),
+		vary("genai-x10", hours(l["genai-x10.csv.gz"], 96, 144), 150, 120, 0.3, 1, 4),
 		vary("conv", l["conv.csv.gz"], 25, 120, 0.3, 8, 5),
-		vary("conv", l.hours("conv.csv.gz", 0.4, 1), 45, 30, 0, 2, 22),
+		vary("conv", hours(l["conv.csv.gz"], 0.4, 1), 45, 30, 0, 2, 22),
 		vary("conv", l["conv.csv.gz"], 120, 45, 0.3, 4, 0),
 		vary("code", l["code.csv.gz"], 60, 120, 0.3, 1, 8),
 		vary("code", l["code.csv.gz"], 120, 45, 0, 2, 1),
@@ -113,8 +138,8 @@ func variations(l library) []scenario {
 		vary("mooncake", l["mooncake.csv.gz"], 70, 120, 0.3, 8, 6),
 		vary("mooncake-syn", l["mooncake_syn.jsonl.gz"], 40, 60, 0, 4, 6),
 		vary("mooncake-syn", l["mooncake_syn.jsonl.gz"], 120, 30, 0.3, 2, 0),
-		vary("conv-24h", l.hours("conv-24h.csv.gz", 0, 12), 40, 120, 0.3, 8, 2),
-		vary("conv-24h", l.hours("conv-24h.csv.gz", 12, 24), 90, 45, 0, 2, 20),
+		vary("conv-24h", hours(l["conv-24h.csv.gz"], 0, 12), 40, 120, 0.3, 8, 2),
+		vary("conv-24h", hours(l["conv-24h.csv.gz"], 12, 24), 90, 45, 0, 2, 20),
 		vary("step", l["step.csv.gz"], 180, 120, 0.3, 2, 6),
 		vary("burst", l["burst.csv.gz"], 420, 120, 0.3, 1, 0),
 		vary("burst", l["burst.csv.gz"], 240, 45, 0, 2, 0),
@@ -130,7 +155,7 @@ func variations(l library) []scenario {
 		vary("short-batches", simulate.Synthetic(9, 12*hour, 100, pulses(0, 100, 10, 7200), 5, 0.5), 360, 240, 0, 2, 0),
 		vary("short-batches", simulate.Synthetic(10, 12*hour, 100, pulses(0, 100, 5, 7200), 3, 0.5), 120, 30, 0.3, 1, 0),
 		vary("step-tight", l["step.csv.gz"], 180, 150, 0, 4, 3),
-		vary("genai-near", l.hours("genai.csv.gz", 120, 264), 260, 180, 0, 1, 0),
+		vary("genai-near", hours(l["genai.csv.gz"], 120, 264), 260, 180, 0, 1, 0),
 		vary("long-jobs", simulate.Synthetic(11, 96*hour, 0.02, wave(0.011, 0.009, 86400), 400, 0.4), 1200, 200, 0.3, 1, 0),
 		vary("fast", simulate.Synthetic(8, hour, 50, wave(35, 15, 3600), 0.4, 0.5), 3, 45, 0.2, 4, 4),
 	}
