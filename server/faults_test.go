@@ -144,7 +144,7 @@ func TestPodFaults(t *testing.T) {
 				_ = http.NewResponseController(w).Flush()
 			}
 		}},
-		"truncated": {"middle of a line", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, busyPage[:len(busyPage)-1]) }},
+		"truncated": {"middle of a line", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, busyPage[:len(busyPage)-5]) }},
 		"HTML that echoes the token": {"HTML", func(w http.ResponseWriter, r *http.Request) {
 			_, _ = fmt.Fprintf(w, "<html>%s</html>\n", r.Header.Get("Authorization"))
 		}},
