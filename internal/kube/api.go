@@ -196,7 +196,7 @@ func (a *api) send(ctx context.Context, r request) (io.ReadCloser, error) {
 		return nil, unreachable(err)
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		response.Body.Close()
+		defer response.Body.Close()
 		return nil, statusError{r.action, response.StatusCode}
 	}
 	return response.Body, nil

@@ -27,10 +27,17 @@ type faultyServer struct {
 	mu       sync.Mutex
 	replicas int
 	pods     []string
-	// fault replaces the reply to requests that it returns true for.
-	fault    func(*http.Request) (*http.Response, bool)
+	fault    fault
 	watches  map[string]*io.PipeWriter
 	requests map[string]int
+}
+
+// fault gives the reply to a request, or a code of zero to leave it alone.
+type fault func(*http.Request) (code int, body string)
+
+func hang(r *http.Request) (int, string) {
+	<-r.Context().Done()
+	return http.StatusOK, ""
 }
 
 func reply(code int, body string) *http.Response {
@@ -53,8 +60,8 @@ func (s *faultyServer) RoundTrip(r *http.Request) (*http.Response, error) {
 	fault := s.fault
 	s.mu.Unlock()
 	if fault != nil {
-		if response, ok := fault(r); ok {
-			return response, r.Context().Err()
+		if code, body := fault(r); code != 0 {
+			return reply(code, body), r.Context().Err()
 		}
 	}
 
@@ -196,12 +203,15 @@ func TestBrokenWatchStartsOver(t *testing.T) {
 }
 
 func TestFaultsAreUnknownAndRecover(t *testing.T) {
-	on := func(resource string, code int, body string) func(*http.Request) (*http.Response, bool) {
-		return func(r *http.Request) (*http.Response, bool) {
-			return reply(code, body), path.Base(r.URL.Path) == resource
+	on := func(resource string, code int, body string) fault {
+		return func(r *http.Request) (int, string) {
+			if path.Base(r.URL.Path) != resource {
+				return 0, ""
+			}
+			return code, body
 		}
 	}
-	for cause, fault := range map[string]func(*http.Request) (*http.Response, bool){
+	for cause, fault := range map[string]fault{
 		"rejects inferscale's credentials": on("scaledobjects", http.StatusUnauthorized, "BODY"),
 		"that its CRD is installed":        on("scaledobjects", http.StatusNotFound, "BODY"),
 		"may not list and watch pods":      on("pods", http.StatusForbidden, "BODY"),
@@ -209,11 +219,11 @@ func TestFaultsAreUnknownAndRecover(t *testing.T) {
 		"answered 429":                     on("scale", http.StatusTooManyRequests, "BODY"),
 		"answered 302":                     on("scale", http.StatusFound, "BODY"),
 		"cut short, malformed":             on("pods", http.StatusOK, "<html>BODY"),
-		"internal error": func(r *http.Request) (*http.Response, bool) {
+		"internal error": func(r *http.Request) (int, string) {
 			if path.Base(r.URL.Path) == "scale" {
 				panic("BODY")
 			}
-			return nil, false
+			return 0, ""
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -238,12 +248,7 @@ func TestHungServerIsNoticedWithinSecondsAndLoggedOnce(t *testing.T) {
 		s.replicas = 3
 		w := c.Follow(worker())
 		expectKnown(t, w, 3, 0)
-		s.change(func() {
-			s.fault = func(r *http.Request) (*http.Response, bool) {
-				<-r.Context().Done()
-				return nil, true
-			}
-		})
+		s.change(func() { s.fault = hang })
 		time.Sleep(8 * time.Second)
 		expectUnknown(t, w, "no answer in time")
 		time.Sleep(time.Hour)
@@ -260,10 +265,7 @@ func TestHungServerIsNoticedWithinSecondsAndLoggedOnce(t *testing.T) {
 
 func TestOnlyTheFirstFleetWaits(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
-		s.fault = func(r *http.Request) (*http.Response, bool) {
-			<-r.Context().Done()
-			return nil, true
-		}
+		s.fault = hang
 		began, w := time.Now(), c.Follow(worker())
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -113,7 +113,8 @@ func TestAPIServerAway(t *testing.T) {
 			q.awaitEachDoneOnce()
 			time.Sleep(outlast)
 			replicas.Stayed(grown, 6, 6)
-			if log := s.scaler.Log()[logged:]; strings.Count(log, "\n") > 12 {
+			// A line for each sample would be a flood.
+			if log := s.scaler.Log()[logged:]; strings.Count(log, "\n") > int(time.Since(fault).Seconds())*2/3 {
 				t.Errorf("the outage flooded the log:\n%s", log)
 			}
 

@@ -23,7 +23,7 @@ func TestZeroToManyToZero(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
 	replicas := s.run(0, q.worker(slowStart))
-	object := s.scale(scaling{trigger: q.source().with(keys{"queueTarget": "5"})})
+	object := s.scale(scaling{noFallback: true, trigger: q.source().with(keys{"queueTarget": "5"})})
 	s.await(object, "Active", "False")
 	replicas.Stayed(time.Time{}, 0, 0)
 

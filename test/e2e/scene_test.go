@@ -80,6 +80,8 @@ type scaling struct {
 	address string
 	// authentication names a TriggerAuthentication.
 	authentication string
+	// noFallback keeps KEDA from waking the workload when the first samples are slow.
+	noFallback bool
 }
 
 // scale creates a ScaledObject shaped like the examples', with short times and no limit on the HPA's
@@ -91,6 +93,10 @@ func (s *scene) scale(options scaling) *rig.Object {
 	if options.authentication != "" {
 		authentication = "authenticationRef: {name: " + options.authentication + "}"
 	}
+	fallback := "fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}"
+	if options.noFallback {
+		fallback = ""
+	}
 	object := s.Apply(`
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -101,7 +107,7 @@ spec:
   maxReplicaCount: %d
   pollingInterval: 2
   cooldownPeriod: 2
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  %s
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
@@ -110,7 +116,7 @@ spec:
   triggers:
     - type: external-push
       metadata: %s
-      %s`, workload, options.min, cmp.Or(options.max, 50), rig.JSON(trigger), authentication)
+      %s`, workload, options.min, cmp.Or(options.max, 50), fallback, rig.JSON(trigger), authentication)
 	s.await(object, "Ready", "True")
 	return object
 }

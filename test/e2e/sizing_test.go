@@ -37,7 +37,7 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 			q.consume(ctx, pod)
 		}
 	})
-	s.scale(scaling{trigger: q.source().with(keys{
+	s.scale(scaling{noFallback: true, trigger: q.source().with(keys{
 		"latencyTarget": burstTarget.String(), "startupTime": burstStart.String(), "scaleDownCooldown": "",
 	})})
 

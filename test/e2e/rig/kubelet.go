@@ -69,9 +69,11 @@ func (n *Namespace) runPod(ctx context.Context, object *unstructured.Unstructure
 		pod.setStatus(`{phase: Succeeded, conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]}`, now())
 		<-ctx.Done()
 	}
-	pod.report(pod.object.resource.Delete(context.Background(), pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())),
-	}))
+	pod.insist(func() error {
+		return pod.object.resource.Delete(context.Background(), pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())),
+		})
+	})
 }
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
@@ -94,11 +96,18 @@ func (p *Pod) ReadyAfter(ctx context.Context, startup time.Duration) bool {
 }
 
 func (p *Pod) setStatus(format string, args ...any) {
-	p.report(p.object.Patch("status: "+fmt.Sprintf(format, args...), "status"))
+	p.insist(func() error { return p.object.Patch("status: "+fmt.Sprintf(format, args...), "status") })
 }
 
-func (p *Pod) report(err error) {
-	if err != nil && !errors.IsNotFound(err) && !errors.IsConflict(err) {
+// insist repeats a request, as a kubelet would, unless the pod is gone or has been replaced.
+func (p *Pod) insist(request func() error) {
+	err := poll(func() error {
+		if err := request(); !errors.IsNotFound(err) && !errors.IsConflict(err) {
+			return err
+		}
+		return nil
+	})
+	if err != nil {
 		p.namespace.t.Errorf("pod %s: %v", p.Name, err)
 	}
 }
