@@ -43,7 +43,7 @@ type model struct {
 	slack float64
 	// slots is how many requests a replica runs at once.
 	slots float64
-	// exposure runs from 0, when a cold start fits in the slack, to 1, when it comes far too late.
+	// exposure runs from 0, when a cold start fits in the slack, to 1, when it comes well after it.
 	exposure float64
 	// unreachable is set when a mean request takes longer than the target by itself.
 	unreachable bool
@@ -63,7 +63,7 @@ func (r *round) model() model {
 	if m.unreachable = m.serviceShare >= m.target && (measured.finished >= 3 || r.ServiceTime > 0); m.unreachable {
 		m.slack = m.service
 	} else {
-		m.exposure = clamp(0.6*(m.startup/m.slack-1), 0, 1)
+		m.exposure = clamp(2*(m.startup/m.slack-0.9), 0, 1)
 	}
 	return m
 }

@@ -19,21 +19,22 @@ import (
 )
 
 func main() {
-	keys := map[string]string{}
+	with := setup{keys: map[string]string{}}
+	flag.DurationVar(&with.interval, "sample-interval", 0, "how often inferscale samples (default: as simulate does)")
 	flag.Func("set", "a trigger key for inferscale, as key=value", func(pair string) error {
 		key, value, _ := strings.Cut(pair, "=")
-		keys[key] = value
+		with.keys[key] = value
 		return nil
 	})
 	plotPath := flag.String("plot", "", "write the README's plot to this SVG file, and judge nothing")
 	flag.Parse()
-	if err := run(keys, *plotPath); err != nil {
+	if err := run(with, *plotPath); err != nil {
 		fmt.Fprintln(os.Stderr, "bench-sizing:", err)
 		os.Exit(1)
 	}
 }
 
-func run(keys map[string]string, plotPath string) error {
+func run(with setup, plotPath string) error {
 	root := os.Getenv("INFERSCALE_TESTDATA")
 	if root == "" {
 		return errors.New("set INFERSCALE_TESTDATA to the folder that holds traces/: see docs/learned-sizing.md")
@@ -45,20 +46,20 @@ func run(keys map[string]string, plotPath string) error {
 	if plotPath != "" {
 		return writePlot(plotPath, traces)
 	}
-	reference, err := measure("Reference scenarios", scenarios, keys, simulate.Policies())
+	reference, err := measure("Reference scenarios", scenarios, with, simulate.Policies())
 	if err != nil {
 		return err
 	}
 	few := []simulate.Policy{simulate.Inferscale, simulate.KEDA}
-	surprises, err := measure("Surprise step", surpriseSteps(traces), keys, few)
+	surprises, err := measure("Surprise step", surpriseSteps(traces), with, few)
 	if err != nil {
 		return err
 	}
-	others, err := measure("Variations", variations(traces), keys, few)
+	others, err := measure("Variations", variations(traces), with, few)
 	if err != nil {
 		return err
 	}
-	unseen, err := measure("Random draws", drawn(scenarios), keys, few)
+	unseen, err := measure("Random draws", drawn(scenarios), with, few)
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ type outcome struct {
 
 func (o outcome) ours() simulate.Result { return o.by[simulate.Inferscale] }
 
-func measure(title string, scenarios []scenario, keys map[string]string, policies []simulate.Policy) ([]outcome, error) {
+func measure(title string, scenarios []scenario, with setup, policies []simulate.Policy) ([]outcome, error) {
 	fmt.Printf("%s: simulated GPU-hours and share of requests within the target\n", title)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprint(table, "scenario\ttarget\t")
@@ -88,7 +89,7 @@ func measure(title string, scenarios []scenario, keys map[string]string, policie
 	}
 	var outcomes []outcome
 	for _, s := range scenarios {
-		replay, err := s.replay(keys)
+		replay, err := s.replay(with)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
@@ -185,7 +186,7 @@ func geometricMean(outcomes []outcome, ratio func(outcome) float64) float64 {
 
 // writePlot draws the whole of the genai/60 scenario, so that no flattering part is picked.
 func writePlot(path string, traces library) error {
-	replay, err := vary("genai", traces["genai.csv.gz"], 180, 60, 0, 1, 0).replay(nil)
+	replay, err := vary("genai", traces["genai.csv.gz"], 180, 60, 0, 1, 0).replay(setup{})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -26,13 +27,20 @@ type scenario struct {
 	requests []trace.Request
 }
 
-func (s scenario) replay(keys map[string]string) (simulate.Replay, error) {
+// setup is how inferscale is run in every scenario.
+type setup struct {
+	keys     map[string]string
+	interval time.Duration
+}
+
+func (s scenario) replay(with setup) (simulate.Replay, error) {
 	seconds := func(value float64) time.Duration { return time.Duration(value * float64(time.Second)) }
 	settings := simulate.Defaults()
 	settings.Target, settings.Until = seconds(s.LatencyTargetSeconds), seconds(s.UntilSeconds)
 	settings.ColdStart, settings.Jitter = seconds(s.ColdStartSeconds), s.ColdStartJitter
 	settings.Concurrency, settings.InitialReplicas = s.Concurrency, s.InitialReplicas
-	err := settings.Configure(keys)
+	settings.SampleInterval = cmp.Or(with.interval, settings.SampleInterval)
+	err := settings.Configure(with.keys)
 	return simulate.Replay{Requests: s.requests, Settings: settings}, err
 }
 
@@ -89,7 +97,7 @@ func surpriseSteps(l library) []scenario {
 // drawn varies each reference scenario twice at random. No constant of the rule was chosen on these, so
 // draw from a new seed after tuning.
 func drawn(reference []scenario) (all []scenario) {
-	random := rand.New(rand.NewPCG(2027, 1))
+	random := rand.New(rand.NewPCG(2, 1))
 	between := func(low, high float64) float64 { return low + (high-low)*random.Float64() }
 	for _, s := range slices.Concat(reference, reference) {
 		coldStart, target := math.Round(s.ColdStartSeconds*between(0.5, 1.5)), s.LatencyTargetSeconds
