@@ -46,8 +46,8 @@ func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.B
 		first := &l.cohorts[0]
 		count := min(left, first.count)
 		finished = append(finished, signal.Bucket{
-			Above:  coarsen(max(l.lastRead.Sub(first.to), 0), 0),
-			AtMost: coarsen(now.Sub(first.from), 1),
+			Above:  roundDown(max(l.lastRead.Sub(first.to), 0)),
+			AtMost: roundUp(now.Sub(first.from)),
 			Count:  count,
 		})
 		left -= count
@@ -83,12 +83,14 @@ func (l *Ledger) oldestWait(now time.Time, running float64) time.Duration {
 	return 0
 }
 
-// coarsen rounds down (up = 0) or up (up = 1) to about 2%, so that a window holds few distinct
-// buckets.
-func coarsen(d, up time.Duration) time.Duration {
+func roundDown(d time.Duration) time.Duration { return d.Truncate(grain(d)) }
+func roundUp(d time.Duration) time.Duration   { return (d + grain(d) - 1).Truncate(grain(d)) }
+
+// grain is about 2% of a latency. Rounding to it leaves a window few distinct buckets.
+func grain(d time.Duration) time.Duration {
 	step := time.Millisecond
 	for step*100 < d {
 		step *= 2
 	}
-	return (d + up*(step-1)) / step * step
+	return step
 }

@@ -19,8 +19,9 @@ type learnedState struct {
 	feedback feedback
 	// urgent is the waiting request that takes the most replicas to start in time.
 	urgent place
-	// headroom holds the peaks of the slots that load called for, in hundredths.
-	headroom peaks
+	// These hold peaks, in hundredths: of the slots that load called for, and of the replicas whose KV
+	// cache it filled.
+	headroom, cache peaks
 	// told is the last account of what was learned, kept because most samples change nothing in it.
 	told    string
 	toldFor model
@@ -121,6 +122,7 @@ func (r *round) learnedVote(m model) Vote {
 		r.learned.headroom.record(peak{hundredths, r.evidence}, headroomMemory)
 		consider(m.headroomReplicas(hundredths), "that many leave headroom, since a cold start takes longer than work may wait")
 	}
+	consider(r.cacheReplicas(m), "fewer would not hold the KV cache that recent peaks filled")
 	vote.Reason = describeQueue(q) + ": " + why
 	return vote
 }
@@ -202,6 +204,24 @@ func (m model) headroomReplicas(hundredths int) float64 {
 		return 0
 	}
 	return min(math.Floor(m.exposure*(float64(hundredths)/100/m.slots+1.5)), maxReplicas)
+}
+
+// cacheReplicas stops a fleet from shrinking into a full KV cache, which a count of slots cannot see
+// coming. Growing is left to the memory vote, which checks that it helps.
+func (r *round) cacheReplicas(m model) float64 {
+	cache, config := &r.learned.cache, r.Config.Memory
+	if config.Source != trigger.SourcePods || r.Cooldown != nil || r.memory.muted.to > 0 {
+		*cache = peaks{}
+		return 0
+	}
+	filled := 0.0
+	if r.Observation.Memory.State == signal.Known && r.Queue.Running > 0 {
+		filled = min(r.Observation.Memory.Used/config.High, 1) * float64(r.serving())
+	}
+	if cache.record(peak{int(100 * filled), r.evidence}, headroomMemory); len(cache.votes) == 0 {
+		return 0
+	}
+	return min(math.Ceil(m.exposure*float64(cache.votes[0].replicas)/100), float64(r.current))
 }
 
 // longestWait is the wait after which a request is likely to miss the target.
