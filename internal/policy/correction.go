@@ -140,7 +140,7 @@ func (r *round) judgeStep(c *correction, g gauge) {
 	grew := r.fleet.serving > s.from
 	reached := r.fleet.serving >= s.to || grew && r.fleet.serving == r.Fleet.Max
 	overdue := r.clock-s.at >= r.StartDeadline
-	if g.level != low && !(reached && r.readingsAreFresh()) && !(overdue && !reached) {
+	if due := reached && r.readingsAreFresh() || overdue && !reached; g.level != low && !due {
 		return
 	}
 	c.step = step{}

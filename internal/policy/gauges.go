@@ -24,7 +24,7 @@ const (
 )
 
 func (r *round) latencyGauge() gauge {
-	reading, config := r.Observation.Latency, r.Config.Latency
+	reading, config := r.Latency, r.Config.Latency
 	g := gauge{Status: reading.Status, name: Latency, value: reading.P99.Seconds()}
 	if !reading.HasValue() {
 		return g
@@ -58,7 +58,7 @@ func DescribeP99(reading signal.Latency) string {
 }
 
 func (r *round) memoryGauge() gauge {
-	reading, config := r.Observation.Memory, r.Config.Memory
+	reading, config := r.Memory, r.Config.Memory
 	g := gauge{Status: reading.Status, name: Memory, value: reading.Used}
 	if !reading.HasValue() {
 		return g

@@ -108,10 +108,10 @@ func (r *round) appendUnknownHolds(holds []Hold) []Hold {
 		}
 	}
 	if r.Config.Latency.Source != "" {
-		limited(Latency, r.Observation.Latency.Status, &r.latency.unknownSince)
+		limited(Latency, r.Latency.Status, &r.latency.unknownSince)
 	}
 	if r.Config.Memory.Source != "" {
-		limited(Memory, r.Observation.Memory.Status, &r.memory.unknownSince)
+		limited(Memory, r.Memory.Status, &r.memory.unknownSince)
 	}
 	return holds
 }

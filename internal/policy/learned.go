@@ -81,7 +81,7 @@ func (r *round) voteLearned() (cooldown time.Duration) {
 	switch {
 	case r.Cooldown != nil:
 		return *r.Cooldown
-	case r.Config.Memory.Source != "" || r.learned.feedback.relief > 0.02:
+	case r.Config.Memory.Source != "" || r.learned.feedback.relief > leastRelief:
 		// One step down must show in the readings before the next is taken.
 		return r.Config.Latency.Window
 	default:
@@ -215,8 +215,8 @@ func (r *round) cacheReplicas(m model) float64 {
 		return 0
 	}
 	filled := 0.0
-	if r.Observation.Memory.State == signal.Known && r.Queue.Running > 0 {
-		filled = min(r.Observation.Memory.Used/config.High, 1) * float64(r.serving())
+	if r.Memory.State == signal.Known && r.Queue.Running > 0 {
+		filled = min(r.Memory.Used/config.High, 1) * float64(r.serving())
 	}
 	if cache.record(peak{int(100 * filled), r.evidence}, headroomMemory); len(cache.votes) == 0 {
 		return 0

@@ -17,6 +17,8 @@ const (
 	strainFade = 1000
 
 	reliefPerMiss = 0.07
+	// leastRelief keeps a stray miss from casting a vote.
+	leastRelief = 0.02
 	// maxRelief keeps latency's vote within twice the replicas that the load would fill.
 	maxRelief = 0.5
 	// reliefRetry is how long relief rests after it has failed.
@@ -75,7 +77,7 @@ func (r *round) trackMisses(m model, elapsed, started, completed float64) {
 
 // provenMisses counts the requests since the previous reading that are sure to have missed the target.
 func (r *round) provenMisses(completed float64) (missed float64) {
-	reading, target := r.Observation.Latency, r.Config.Latency.Target
+	reading, target := r.Latency, r.Config.Latency.Target
 	if r.Config.Latency.Source == trigger.SourcePrometheus && reading.HasValue() && reading.Above > target {
 		// A p99 alone shows only that more than 1% missed.
 		return 0.02 * completed
@@ -105,7 +107,7 @@ func (r *round) reliefReplicas(m model) int {
 // learnedLatencyVote answers requests that miss the target by running slowly. Those that miss it by
 // waiting are the queue's concern.
 func (r *round) learnedLatencyVote(m model) Vote {
-	reading, target, f := r.Observation.Latency, r.Config.Latency.Target, &r.learned.feedback
+	reading, target, f := r.Latency, r.Config.Latency.Target, &r.learned.feedback
 	vote := Vote{Signal: Latency, Abstains: true, Reason: reading.Cause}
 	if !reading.HasValue() {
 		return vote
@@ -113,7 +115,7 @@ func (r *round) learnedLatencyVote(m model) Vote {
 	action := "the queue's vote allows for it"
 	missing := reading.Above > target || reading.Above == target && reading.AtMost > target
 	switch {
-	case f.relief > 0.02:
+	case f.relief > leastRelief:
 		vote.Replicas, vote.Abstains = min(r.reliefReplicas(m), 2*r.decision.Votes[0].Replicas), false
 		action = fmt.Sprintf("leaving %.0f%% of each replica empty, since requests missed it as they ran", 100*f.relief)
 	case missing && r.gaveUp():

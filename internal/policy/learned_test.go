@@ -187,3 +187,20 @@ func TestLearnedSizingSettlesUnderSteadyLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFleetDoesNotShrinkIntoAFullCache(t *testing.T) {
+	w := newLearner(t, 4, "latencyTarget=2s", "latencyKind=firstToken", "concurrency=256", "gpuMemorySource=pods").follow(time.Minute)
+	// The requests would fit in one replica's slots, and fill two caches.
+	w.react = func(w *world) { w.memory(min(2/float64(w.Fleet.Ready), 1)) }
+	w.flow(40, 10*time.Second).run(30*time.Minute).stays(time.Hour, 3).says("KV cache")
+}
+
+func TestPreallocatedMemoryBuysNothingForLongInLearnedSizing(t *testing.T) {
+	settled := func(used float64) int {
+		w := newLearner(t, 6, "latencyTarget=20s", "concurrency=4", "gpuMemorySource=pods").follow(time.Minute)
+		return w.flow(20, 5*time.Second).memory(used).run(time.Hour).last.Replicas
+	}
+	if full, empty := settled(0.95), settled(0.1); full != empty {
+		t.Errorf("%d replicas with memory stuck at 95%%, and %d at 10%%", full, empty)
+	}
+}
