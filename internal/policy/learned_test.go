@@ -162,11 +162,11 @@ func TestLearnedIdleReachesZeroOrExplainsTheWarmPod(t *testing.T) {
 		w := drawLearner(t)
 		drawCounters(t, w)
 		drawHistory(t, w, func(int) {})
+		w.react, w.Latency = nil, signal.Latency{Status: signal.Nothing("idle")}
+		w.flow(0, time.Second).memory(0.9).sample()
 		// An average takes a number of its spans to fade, and a span is a service time and more.
 		wait := time.Hour + 10*w.last.Learned.ServiceTime
-		w.react, w.config.Interval = nil, wait/200
-		w.flow(0, time.Second).Latency = signal.Latency{Status: signal.Nothing("idle")}
-		w.memory(0.9)
+		w.config.Interval = wait / 200
 		for range 400 {
 			w.sample().now = w.now.Add(wait/200 - tick)
 		}

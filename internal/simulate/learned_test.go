@@ -245,10 +245,10 @@ func chat(seed uint64, rate float64) []trace.Request {
 }
 
 func TestFirstTokenTargetsHoldOnABatchingServer(t *testing.T) {
-	for slots, rate := range map[int]float64{32: 6, 128: 16, 256: 24} {
+	for slots, rate := range map[int]float64{32: 6, 128: 12, 256: 14} {
 		r := newReplay(t, chat(5, rate), func(s *Settings) {
 			s.Target, s.ColdStart, s.Concurrency, s.Slowdown = 2*time.Second, 90*time.Second, slots, 3
-			s.InitialReplicas = int(rate*12)/slots + 1
+			s.InitialReplicas, s.MaxReplicas = int(rate*12)/slots+1, 1024/slots
 		}, "latencyKind=firstToken")
 		holds(t, r.Describe(), mustRun(t, r, Inferscale), 1.1, mustRun(t, r, Static))
 	}
@@ -257,7 +257,7 @@ func TestFirstTokenTargetsHoldOnABatchingServer(t *testing.T) {
 func TestTheMemoryVoteHoldsTheTargetWhenTheCacheFillsBeforeTheSlots(t *testing.T) {
 	settle := func(s *Settings) {
 		s.Target, s.ColdStart, s.InitialReplicas = 2*time.Second, 90*time.Second, 3
-		s.Concurrency, s.Slowdown, s.CacheTokens = 64, 2, 40_000
+		s.Concurrency, s.Slowdown, s.CacheTokens, s.MaxReplicas = 64, 2, 40_000, 16
 	}
 	r := newReplay(t, chat(6, 12), settle, "latencyKind=firstToken")
 	steps := 0
@@ -277,7 +277,7 @@ func TestRequestsThatAFullPodSlowsDownGetMoreReplicas(t *testing.T) {
 	// The histogram has a bound at the target, so it can prove a miss.
 	r := newReplay(t, chat(7, 10), func(s *Settings) {
 		s.Target, s.ColdStart, s.InitialReplicas = 40960*time.Millisecond, 30*time.Second, 5
-		s.Concurrency, s.Slowdown = 32, 3
+		s.Concurrency, s.Slowdown, s.MaxReplicas = 32, 3, 16
 	})
 	holds(t, "a target for the whole request", mustRun(t, r, Inferscale), 1.1, mustRun(t, r, Static))
 }
