@@ -63,6 +63,10 @@ spec:
 				q.awaitRunning(len(items))
 			}
 
+			// KEDA restarts a new ScaledJob's loop, and loses count of a Job that it was creating just then.
+			s.await(object, "Active", "False")
+			assertJobs(0)
+
 			start(4)
 			assertJobs(4)
 			// New work gets a Job while the old ones still run.
