@@ -15,6 +15,8 @@ func TestExamplesAreAcceptedAndTheirTriggersParse(t *testing.T) {
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no examples found: %v", err)
 	}
+	// The other files in the folders are Helm values and --workloads files, not manifests.
+	files = append(files, "../../examples/hpa/hpa.yaml")
 	// A dry run passes through the API server's validation and admission, and starts nothing.
 	apply := []string{"apply", "--dry-run=server", "--validate=strict"}
 	for _, file := range files {
