@@ -4,26 +4,24 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
-// awaitVerdict waits until check --live names a link as the first broken one, or none for "", and
-// mentions some text.
+// awaitVerdict waits until check --live names a link that matches a pattern as the first broken one,
+// or none for "", and mentions some text.
 func (s *scene) awaitVerdict(link, text string) {
 	s.t.Helper()
-	verdict := "First broken link: " + link + "\n"
+	verdict := "First broken link: (" + link + ")\n"
 	if link == "" {
 		verdict = "No link is broken."
 	}
 	rig.Eventually(s.t, func() error {
 		output, err := cluster.Run("inferscale", "check", "--live", s.Name+"/"+workload, "--address", s.scaler.GRPC)
-		if failed := err != nil; failed != (link != "") {
-			return fmt.Errorf("the exit status is wrong for %q:\n%s", verdict, output)
-		}
-		if err := contains(output, verdict); err != nil {
-			return err
+		if failed := err != nil; failed != (link != "") || !regexp.MustCompile(verdict).MatchString(output) {
+			return fmt.Errorf("want %q and the exit status that goes with it, got:\n%s", verdict, output)
 		}
 		return contains(output, text)
 	})
@@ -51,8 +49,9 @@ func TestCheckLiveNamesTheBrokenLink(t *testing.T) {
 		link, text string
 		breakIt    func(*scene, *queue)
 	}{
-		"paused":    {"scaledobject", "autoscaling.keda.sh/paused", patchOwner(`metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}`)},
-		"no scaler": {"hpa", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
+		"paused": {"scaledobject", "autoscaling.keda.sh/paused", patchOwner(`metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}`)},
+		// The ScaledObject stays Ready unless KEDA happens to reconcile it.
+		"no scaler": {"scaledobject|hpa", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
 		"capped":    {"hpa", "capped at its maximum of 2", patchOwner("spec: {maxReplicaCount: 2}")},
 		"no Redis":  {"signals", "affected", func(_ *scene, q *queue) { q.server.Stop() }},
 		"no GPU": {"pods", "Pending for want of a GPU", func(s *scene, _ *queue) {

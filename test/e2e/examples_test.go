@@ -24,6 +24,10 @@ func TestExamplesAreAcceptedAndTheirTriggersParse(t *testing.T) {
 	}
 	_, err = cluster.Run("kubectl", apply...)
 	rig.Must(t, err)
-	_, err = cluster.Run("inferscale", append([]string{"check", "--strict"}, files...)...)
-	rig.Must(t, err)
+	// Examples are alternatives, and may name the same Deployment, so each is checked alone.
+	for _, file := range files {
+		if _, err := cluster.Run("inferscale", "check", "--strict", file); err != nil {
+			t.Error(err)
+		}
+	}
 }
