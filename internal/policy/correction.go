@@ -2,20 +2,9 @@ package policy
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
-)
-
-const (
-	// improvement is the fall that a step must bring. A step adds a fifth, so a signal that follows
-	// load falls by about a sixth.
-	improvement = 0.05
-	// demandNoise is the rise in demand that does not yet excuse a step which failed.
-	demandNoise = 0.1
-	// marked is the relative change that makes an earlier finding out of date.
-	marked = 0.25
 )
 
 // correction is what latency or memory remembers. Neither gives a count of its own: each nudges the
@@ -24,24 +13,30 @@ type correction struct {
 	step step
 	// muted is the step that did not help, with the readings that followed it.
 	muted step
-	// earned is the size that steps which helped have reached.
-	earned int
+	// earned is the size that steps which helped have reached, and first the earliest of them.
+	// earnedAt is the demand at that size, or zero once demand has fallen well below it.
+	earned   int
+	earnedAt float64
+	first    step
+	// mean is a moving average of the signal over the latency window.
+	mean float64
+	// lastVote is the latest vote that a reading supported.
+	lastVote int
 	// shrinking is set from a vote to step down until the next step up is judged.
 	shrinking bool
 	// roomy holds the last two sizes at which the signal was low, the latest first.
 	roomy [2]int
-	// floor stops a second step down to a size that proved too small for floorDemand.
-	floor       int
-	floorDemand float64
+	// floor stops a second step down to a size that proved too small for earnedAt.
+	floor int
 
 	unknownSince optionalMoment
 }
 
 // step is a step up and the readings that prompted it. The zero value is no step.
 type step struct {
-	from, to      int
-	value, demand float64
-	at            time.Duration
+	from, to               int
+	value, demand, waiting float64
+	at                     time.Duration
 }
 
 // takenBack stops one signal's "hold" from keeping the replicas of the other's failed step.
@@ -51,19 +46,23 @@ func (r *round) correct(c *correction, g gauge) Vote {
 	vote := Vote{Signal: g.name}
 	if g.State == signal.Empty {
 		c.step = step{}
+		if since := c.unknownSince; since.set && r.clock < since.at+r.UnknownHold && r.queueCount > 0 && c.lastVote > 0 {
+			// An outage empties the window. Repeating the last vote starts its cooldown afresh.
+			vote.Replicas, vote.Reason = min(c.lastVote, r.voteLimit(c)), "back from an outage, with no reading yet"
+			return vote
+		}
+		c.lastVote = 0
 	}
 	// A partial reading is a lower bound, so it proves only that the signal is high.
 	if !g.HasValue() || g.Partial && g.level != high {
 		vote.Abstains, vote.Reason = true, g.Cause
 		return vote
 	}
+	c.mean += r.windowWeight() * (g.value - c.mean)
 	r.judgeStep(c, g)
 	r.reviewFindings(c, g)
 
-	limit := 2 * r.queueCount
-	if r.Queue.State == signal.Unknown {
-		limit = 2 * max(r.queueCount, r.decision.Votes[0].Replicas, r.peaks.inherited.replicas)
-	}
+	limit := r.voteLimit(c)
 	var action string
 	switch {
 	case c.muted.to > 0:
@@ -76,28 +75,45 @@ func (r *round) correct(c *correction, g gauge) Vote {
 	case g.level == high:
 		vote.Replicas, action = r.stepUp(c, g, limit)
 	case g.level == low && smallestStepDown(r.current) < c.floor:
-		vote.Replicas, action = r.held(), "holding, because fewer replicas were too few for this demand"
+		vote.Replicas, action = r.held(c), "holding, because fewer replicas were too few for this demand"
 	case g.level == low:
-		vote.Replicas, action = smallestStepDown(r.held()), "one step down"
+		vote.Replicas, action = smallestStepDown(r.held(c)), "one step down"
 		if c.shrinking = true; c.roomy[0] != r.current {
 			c.roomy = [2]int{r.current, c.roomy[0]}
 		}
 	default:
-		vote.Replicas, action = r.held(), "holding"
+		vote.Replicas, action = r.held(c), "holding"
 	}
 	if vote.Replicas > limit {
 		vote.Replicas, action = limit, action+", limited to twice the queue's count"
 	}
-	vote.Reason = g.text + ": " + action
+	vote.Reason, c.lastVote = g.text+": "+action, vote.Replicas
 	return vote
 }
 
-// held is the count that "hold" means.
-func (r *round) held() int {
+// voteLimit is twice the queue's count.
+func (r *round) voteLimit(c *correction) int {
+	limit := 2 * r.queueCount
+	if r.Queue.State == signal.Unknown {
+		limit = 2 * max(r.queueCount, r.decision.Votes[0].Replicas, r.peaks.inherited.replicas)
+	}
+	// Faster requests are fewer at once, so a step that helps lowers the count and would undo itself.
+	if limit > 0 && c.earnedAt > 0 {
+		limit = max(limit, c.earned)
+	}
+	return limit
+}
+
+// held is the count that "hold" means: spec.replicas, less any that nobody asked for.
+func (r *round) held(c *correction) int {
 	if r.current > r.takenBack.to && r.current <= r.takenBack.from {
-		return r.takenBack.to
+		return max(r.takenBack.to, min(c.earned, r.current))
 	}
 	r.takenBack = takenBack{}
+	// Within its tolerance the HPA adopts a rolling update's surge pods, again and again if we follow.
+	if r.answer > smallestStepDown(r.current) {
+		return min(r.current, r.answer)
+	}
 	return r.current
 }
 
@@ -107,13 +123,13 @@ func (r *round) stepUp(c *correction, g gauge, limit int) (replicas int, action 
 	to := serving + max(1, (serving+4)/5)
 	switch {
 	case !r.readingsAreFresh():
-		return r.held(), "holding until the readings come from the larger fleet"
+		return r.held(c), "holding until the readings come from the larger fleet"
 	case to <= r.current || serving == 0:
-		return r.held(), "holding while pods start"
+		return r.held(c), "holding while pods start"
 	case limit < smallestStepUp(r.current):
-		return r.held(), "holding, because a step would pass twice the queue's count"
+		return r.held(c), "holding, because a step would pass twice the queue's count"
 	case r.Fleet.Max > 0 && r.current >= r.Fleet.Max:
-		return r.held(), "holding at the maximum"
+		return r.held(c), "holding at the maximum"
 	}
 	// A step down that went too far is undone, not overshot.
 	for _, size := range c.roomy {
@@ -122,58 +138,11 @@ func (r *round) stepUp(c *correction, g gauge, limit int) (replicas int, action 
 		}
 	}
 	to = min(max(to, smallestStepUp(r.current)), limit)
-	c.step = step{from: r.current, to: to, value: g.value, demand: max(r.demand, r.Queue.Demand()), at: r.clock}
-	r.takenBack = takenBack{}
+	c.step = step{from: r.current, to: to, value: g.value, demand: max(r.demand, r.Queue.Demand()), waiting: r.Queue.Waiting, at: r.clock}
+	c.mean, r.takenBack = g.value, takenBack{}
 	return to, "one step up"
 }
 
 func (r *round) readingsAreFresh() bool {
 	return !r.fleet.grewAt.set || r.clock-r.fleet.grewAt.at >= r.Config.Latency.Window
-}
-
-// judgeStep ends a step once its effect can be seen, or cannot be waited for.
-func (r *round) judgeStep(c *correction, g gauge) {
-	s := c.step
-	if s.to == 0 {
-		return
-	}
-	grew := r.fleet.serving > s.from
-	reached := r.fleet.serving >= s.to || grew && r.fleet.serving == r.Fleet.Max
-	overdue := r.clock-s.at >= r.StartDeadline
-	if due := reached && r.readingsAreFresh() || overdue && !reached; g.level != low && !due {
-		return
-	}
-	c.step = step{}
-	switch {
-	case !grew || g.level != low && !r.readingsAreFresh():
-		// Nothing was learned.
-	case g.level != high || g.value < s.value*(1-improvement):
-		c.earned = s.to
-		if c.shrinking {
-			c.floor, c.floorDemand = s.from+1, min(r.demand, r.Queue.Demand())
-		}
-	case r.demand <= s.demand*(1+demandNoise):
-		c.muted = step{from: s.from, to: s.to, value: g.value, demand: max(s.demand, r.demand)}
-		c.earned = min(c.earned, s.from)
-		r.takenBack = takenBack{from: s.to, to: s.from}
-	}
-	c.shrinking = false
-}
-
-// reviewFindings drops what was learned under conditions that no longer hold.
-func (r *round) reviewFindings(c *correction, g gauge) {
-	if r.demand < c.floorDemand*(1-marked) {
-		c.floor, c.floorDemand = 0, 0
-	}
-	if c.muted.to == 0 {
-		c.earned = min(c.earned, r.current)
-		return
-	}
-	// Less demand is no reason to try more replicas again, but it ends the claim to earlier ones.
-	if r.demand < c.muted.demand*(1-marked) {
-		c.earned = 0
-	}
-	if g.level != high || math.Abs(g.value-c.muted.value) > marked*c.muted.value || r.demand > c.muted.demand*(1+marked) {
-		c.muted = step{}
-	}
 }

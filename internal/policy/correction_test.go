@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -142,4 +143,62 @@ func TestARollingUpdateMovesNothing(t *testing.T) {
 		w.Fleet.Ready = ready
 		w.stays(6*time.Minute, 8)
 	}
+}
+
+func TestAStepThatLowersDemandDoesNotUndoItself(t *testing.T) {
+	w := newWorld(t, 2, "queueTarget=10", "latencyTarget=2s").follow(time.Minute)
+	w.react = func(w *world) {
+		w.queue(0, 24/float64(w.Fleet.Ready)).p99(6 * time.Second / time.Duration(w.Fleet.Ready))
+	}
+	w.run(3*time.Hour).hadSizes(2, 3)
+	w.react = nil
+	w.queue(0, 1).run(10*time.Minute).wants(2, true)
+}
+
+func TestAShorterQueueShowsWhatAFullCacheCannot(t *testing.T) {
+	w := newWorld(t, 10, "queueTarget=10", "gpuMemorySource=pods").follow(time.Minute)
+	w.react = func(w *world) {
+		ready := float64(w.Fleet.Ready)
+		running := min(7*ready, 100)
+		w.queue(100-running, running).memory(min(14/ready, 0.99))
+	}
+	w.run(3*time.Hour).hadSizes(10, 12, 15, 18)
+}
+
+func TestNoiseBuysNoReplicasForGood(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		w := newWorld(t, 10, "queueTarget=5", "latencyTarget=2s").follow(time.Minute).queue(0, 50)
+		samples, replicas := 0, 0
+		w.react = func(w *world) {
+			if samples%12 == 0 {
+				w.p99(8*time.Second + time.Duration(random.Int64N(int64(4*time.Second))))
+			}
+			samples, replicas = samples+1, replicas+w.Fleet.Wanted
+		}
+		if w.run(6 * time.Hour); replicas > 11*samples {
+			t.Errorf("seed %d: %.1f replicas on average, where 10 do as well: %v", seed, float64(replicas)/float64(samples), w.sizes)
+		}
+	}
+}
+
+func TestAFailedStepSparesWhatTheOtherSignalEarned(t *testing.T) {
+	w := newWorld(t, 10, "queueTarget=5", "latencyTarget=2s", "gpuMemorySource=pods").follow(time.Minute).queue(0, 50).p99(10 * time.Second)
+	w.react = func(w *world) { w.memory(9.5 / float64(w.Fleet.Ready)) }
+	w.run(3*time.Hour).hadSizes(10, 12)
+}
+
+func TestHoldingDoesNotAdoptSurgePods(t *testing.T) {
+	w := newWorld(t, 20, "queueTarget=10", "latencyTarget=2s").queue(0, 200).p99(2*time.Second).stays(10*time.Minute, 20)
+	for _, adopted := range []int{21, 22, 20} {
+		w.Fleet.Wanted, w.Fleet.Ready = adopted, adopted
+		w.stays(time.Minute, 20)
+	}
+}
+
+func TestALatencyOutageDoesNotUseUpTheCooldown(t *testing.T) {
+	w := newWorld(t, 8, "queueTarget=10", "latencyTarget=2s").follow(0).queue(0, 40).p99(2 * time.Second).run(10 * time.Minute)
+	w.Latency.Status = signal.Failed("down")
+	w.stays(6*time.Minute, 8).Latency.Status = signal.Nothing("too few")
+	w.stays(5*time.Minute, 8).sample().wants(4, true)
 }

@@ -12,6 +12,9 @@ type fleetState struct {
 	counted       bool
 	wanted, ready int
 
+	// surelyRunning is the count that a vote must pass to be growth beyond doubt.
+	surelyRunning int
+
 	job          bool
 	runningShare float64
 
@@ -54,6 +57,15 @@ func (r *round) countFleet() {
 		r.warn("replicas cannot be counted, so nothing shrinks: %s", r.Fleet.Cause)
 	}
 	r.current, r.ready = f.wanted, f.ready
+
+	switch {
+	case r.Fleet.State == signal.Known && r.Fleet.Addresses && r.ready == 0:
+		// Addresses that are all silent may be a workload at zero, which known work must wake.
+		f.surelyRunning = 0
+	case r.Fleet.State != signal.Empty || r.Queue.State != signal.Unknown:
+		// An assumed fleet follows our answer at once, before KEDA has heard it.
+		f.surelyRunning = r.current
+	}
 
 	serving := min(r.ready, r.current)
 	if serving > f.serving && !first {

@@ -12,7 +12,9 @@ type gauge struct {
 	name  Signal
 	level level
 	value float64
-	text  string
+	// coarse means that value may stay the same while the signal improves.
+	coarse bool
+	text   string
 }
 
 type level uint8
@@ -25,7 +27,7 @@ const (
 
 func (r *round) latencyGauge() gauge {
 	reading, config := r.Latency, r.Config.Latency
-	g := gauge{Status: reading.Status, name: Latency, value: reading.P99.Seconds()}
+	g := gauge{Status: reading.Status, name: Latency, value: reading.P99.Seconds(), coarse: reading.AtMost > reading.Above}
 	if !reading.HasValue() {
 		return g
 	}
@@ -59,7 +61,7 @@ func DescribeP99(reading signal.Latency) string {
 
 func (r *round) memoryGauge() gauge {
 	reading, config := r.Memory, r.Config.Memory
-	g := gauge{Status: reading.Status, name: Memory, value: reading.Used}
+	g := gauge{Status: reading.Status, name: Memory, value: reading.Used, coarse: reading.Used >= 0.98}
 	if !reading.HasValue() {
 		return g
 	}

@@ -87,11 +87,16 @@ func (r *round) advanceClock() {
 		r.evidence += r.elapsed
 		weight := 1.0
 		if !r.lastSample.IsZero() {
-			weight = -math.Expm1(-r.elapsed.Seconds() / r.Config.Latency.Window.Seconds())
+			weight = r.windowWeight()
 		}
 		r.demand += weight * (r.Queue.Demand() - r.demand)
 	}
 	r.lastSample = r.now
+}
+
+// windowWeight is this sample's share in a moving average over the latency window.
+func (r *round) windowWeight() float64 {
+	return -math.Expm1(-r.elapsed.Seconds() / r.Config.Latency.Window.Seconds())
 }
 
 func (r *round) decideReplicas() {
@@ -142,7 +147,7 @@ func (r *round) reportFault(vote int) {
 	case r.Fleet.State == signal.Unknown && !r.fleet.counted:
 		// With the fleet's size never seen, any number might shrink it.
 		r.decision.Fault = r.Fleet.Cause
-	case r.Queue.State == signal.Unknown && (vote <= r.current || !r.decision.Active):
+	case r.Queue.State == signal.Unknown && (vote <= r.fleet.surelyRunning || !r.decision.Active):
 		r.decision.Fault = r.Queue.Cause
 	}
 }

@@ -181,3 +181,16 @@ func TestSpareBusyPods(t *testing.T) {
 		}
 	}
 }
+
+func TestGrowthOnAPartialQueueLastsUntilKEDAAsks(t *testing.T) {
+	w := newWorld(t, 0).queue(8, 0)
+	w.Fleet, w.Queue.Status = signal.Fleet{Status: signal.Nothing("no access")}, signal.Incomplete("a gateway is silent")
+	w.stays(10*time.Minute, 8).faults(false)
+}
+
+func TestKnownWorkWakesAListOfSilentAddresses(t *testing.T) {
+	w := newWorld(t, 2, "queueTarget=5")
+	w.Fleet.Addresses, w.Fleet.Ready, w.Queue.Status = true, 0, signal.Incomplete("the pods refuse connections")
+	w.sample().faults(true).Queue.Waiting = 3
+	w.sample().wants(2, true).faults(false)
+}

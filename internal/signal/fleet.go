@@ -11,6 +11,8 @@ type Fleet struct {
 	Status
 	// Wanted is the scale target's spec.replicas.
 	Wanted int
+	// Addresses means that Wanted counts a list of addresses, not all of which need be pods.
+	Addresses bool
 	// Ready, Starting and Terminating count pods. A pod that was ready and no longer is counts as
 	// none of them.
 	Ready, Starting, Terminating int

@@ -147,7 +147,7 @@ func memory(p poll) signal.Memory {
 
 // countFleet stands in for Kubernetes.
 func countFleet(listed roster, members []*member) *signal.Fleet {
-	fleet := &signal.Fleet{Status: signal.OK(), Wanted: len(listed.pods)}
+	fleet := &signal.Fleet{Status: signal.OK(), Wanted: len(listed.pods), Addresses: true}
 	if len(listed.pods) == 0 && (listed.doubt != nil || !listed.excused) {
 		fleet.Status = signal.Failed("%v", cmp.Or(listed.doubt, listed.missing))
 	}
