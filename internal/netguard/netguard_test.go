@@ -21,7 +21,7 @@ func dial(t *testing.T, allow, target string) (dialled string, err error) {
 		"notjobs.svc": "10.1.0.6",
 	}
 	guard, err := netguard.New(netguard.Options{
-		Allow: strings.Split(allow, ","),
+		Allow: strings.FieldsFunc(allow, func(r rune) bool { return r == ',' }),
 		Lookup: func(_ context.Context, host string) (found []netip.Addr, _ error) {
 			for text := range strings.FieldsSeq(names[strings.ToLower(host)]) {
 				found = append(found, netip.MustParseAddr(text))
@@ -65,7 +65,7 @@ func TestOnlyAllowedAddressesAreDialled(t *testing.T) {
 }
 
 func TestAMalformedRuleIsAnError(t *testing.T) {
-	for _, rule := range []string{"redis:6379", "10.0.0.0/33", "10.0.0", "*", "http://a"} {
+	for _, rule := range []string{"redis:6379", "10.0.0.0/33", "10.0.0", "*", "http://a", " "} {
 		if _, err := netguard.New(netguard.Options{Allow: []string{rule}}); err == nil {
 			t.Errorf("%q was accepted", rule)
 		}

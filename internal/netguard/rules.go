@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -47,6 +48,10 @@ func parseRules(entries []string) (rules, error) {
 			return rules{}, fmt.Errorf("--allow-hosts: cannot read %q: write an address, a range such as 10.0.0.0/8, "+
 				"a name or *.suffix, with no port", entry)
 		}
+	}
+	// Such a list comes from variables that were not set, and must not allow everything.
+	if len(entries) > 0 && len(parsed.ranges)+len(parsed.names) == 0 {
+		return rules{}, errors.New("--allow-hosts lists only blanks: name a host, or leave the flag out to allow all")
 	}
 	return parsed, nil
 }

@@ -56,7 +56,7 @@ func (c *Config) queueKeys() []key {
 			doc: "A sleeping workload wakes when its demand is above this.",
 		},
 		{
-			name: "activationMaxWait", presetDoc: "off", set: into(&c.ActivationMaxWait, parseDuration),
+			name: "activationMaxWait", preset: "off", set: into(&c.ActivationMaxWait, parseDurationOrOff),
 			doc: "A sleeping workload also wakes when the oldest item has waited this long.",
 		},
 		{
@@ -92,11 +92,11 @@ func (c *Config) latencyKeys() []key {
 			doc: "With fewer requests in the window, latency abstains.",
 		},
 		{
-			name: "scaleUpRatio", preset: "1.2", set: into(&latency.UpRatio, parseRatio),
+			name: "scaleUpRatio", preset: "1.2", set: into(&latency.UpRatio, parseMultiple),
 			doc: "Fixed sizing steps up when p99 is above this multiple of the target.",
 		},
 		{
-			name: "scaleDownRatio", preset: "0.6", set: into(&latency.DownRatio, parseRatio),
+			name: "scaleDownRatio", preset: "0.6", set: into(&latency.DownRatio, parseMultiple),
 			doc: "Fixed sizing may step down when p99 is below this multiple and nothing waits.",
 		},
 	}

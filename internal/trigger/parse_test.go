@@ -73,6 +73,8 @@ func TestEachMistakeIsReportedOnceWithItsFix(t *testing.T) {
 		"gpuMemoryLow: 90% is not below gpuMemoryHigh":  {"gpuMemorySource=pods", "podServer=vllm", "gpuMemoryLow=90%"},
 		"gpuMemoryHigh: the GPU memory signal is off":   {"gpuMemoryHigh=90%"},
 		"scaleDownRatio: 2 is not below scaleUpRatio":   {"latencyTarget=2s", "scaleDownRatio=2"},
+		"scaleUpRatio: 120 is ambiguous: write 120%":    {"latencyTarget=2s", "scaleUpRatio=120"},
+		"scaleUpRatio: the latency signal is off":       {"scaleUpRatio=1.5"},
 		"latencyTarget: missing":                        {"latencySource=queue"},
 		"latencyKind: a queue cannot see first tokens":  {"latencyTarget=2s", "latencyKind=firstToken"},
 		"podServer: no signal is read from pods":        {"podServer=vllm"},

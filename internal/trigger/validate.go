@@ -15,6 +15,8 @@ func (p *parser) validateSignals() {
 		c.Latency.Source = cmp.Or(c.Latency.Source, SourceQueue)
 	case p.given("latencySource"):
 		p.fail("latencyTarget", "missing: latencySource needs a p99 target, such as 2s")
+	default:
+		p.forbid("the latency signal is off: set latencyTarget, or remove this key", "latencyKind", "scaleUpRatio", "scaleDownRatio")
 	}
 	if c.Latency.Source == SourceQueue && c.Latency.Kind == LatencyFirstToken && !p.failed("latencySource") {
 		p.fail("latencyKind", "a queue cannot see first tokens: set latencySource to pods or prometheus, or use request")

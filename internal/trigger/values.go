@@ -77,6 +77,14 @@ func parseRatio(text string) (float64, error) {
 	return value, err
 }
 
+func parseMultiple(text string) (float64, error) {
+	value, err := parseRatio(text)
+	if err == nil && value >= 10 && !strings.HasSuffix(text, "%") {
+		return 0, fmt.Errorf("%g is ambiguous: write %g%% or %.4g", value, value, value/100)
+	}
+	return value, err
+}
+
 func parseFraction(text string) (float64, error) {
 	value, err := parseRatio(text)
 	switch {
@@ -105,6 +113,13 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, errors.New("is too long: write at most 720h")
 	}
 	return value, nil
+}
+
+func parseDurationOrOff(text string) (time.Duration, error) {
+	if strings.EqualFold(text, "off") {
+		return 0, nil
+	}
+	return parseDuration(text)
 }
 
 func parsePositiveDuration(text string) (time.Duration, error) {
