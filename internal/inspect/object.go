@@ -20,6 +20,7 @@ const supersededAfter = 45 * time.Second
 type Lister interface {
 	// List is ordered by namespace and name.
 	List() []*workload.Workload
+	Named(namespace, name string) []*workload.Workload
 }
 
 // Object is the triggers that share a namespace and name, as they stood at one moment.
@@ -40,8 +41,9 @@ type Trigger struct {
 }
 
 // Objects returns every object, by namespace and name.
-func Objects(registry Lister) []Object {
-	list := registry.List()
+func Objects(registry Lister) []Object { return group(registry.List()) }
+
+func group(list []*workload.Workload) []Object {
 	triggers := make([]Trigger, len(list))
 	objects := make([]Object, 0, len(list))
 	first := 0

@@ -54,12 +54,11 @@ func (s *service) ListWorkloads(_ context.Context, request *inferscalev1.ListWor
 }
 
 func (s *service) GetWorkload(_ context.Context, request *inferscalev1.GetWorkloadRequest) (*inferscalev1.GetWorkloadResponse, error) {
-	objects := Objects(s.registry)
-	i, found := Find(objects, request.GetNamespace(), request.GetName())
-	if !found {
-		return nil, status.Error(codes.NotFound, Missing(objects, request.GetNamespace(), request.GetName()))
+	found := group(s.registry.Named(request.GetNamespace(), request.GetName()))
+	if len(found) == 0 {
+		return nil, status.Error(codes.NotFound, Missing(Objects(s.registry), request.GetNamespace(), request.GetName()))
 	}
-	return &inferscalev1.GetWorkloadResponse{Workload: objects[i].Detail(time.Now())}, nil
+	return &inferscalev1.GetWorkloadResponse{Workload: found[0].Detail(time.Now())}, nil
 }
 
 // Missing says that no object has this name, and what was probably meant or went wrong.

@@ -3,7 +3,7 @@ package workload
 import (
 	"context"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/latency"
@@ -17,7 +17,7 @@ const (
 	stepTimeout = source.ReadTimeout
 	// phases spreads triggers over the interval in groups: enough to smooth the load, and few enough
 	// that triggers of one Redis share a round trip.
-	phases = 20
+	phases = 200
 )
 
 // Target is a workload's view of Kubernetes.
@@ -30,7 +30,7 @@ type Target interface {
 	Close()
 }
 
-// loop is the state that only a workload's own goroutine touches.
+// loop is the state that only sampling touches.
 type loop struct {
 	*Workload
 	// cluster is nil without Kubernetes access.
@@ -42,43 +42,59 @@ type loop struct {
 	journal   journal
 }
 
-func (w *Workload) run(ctx context.Context) {
+// start samples at once and then at each tick, until ctx ends or the trigger expires, and then calls
+// done. Between samples a loop is only a timer, since thousands of sleeping goroutines would each
+// keep a stack.
+func (w *Workload) start(ctx context.Context, done func()) {
 	l := &loop{Workload: w, estimator: latency.NewEstimator(w.Config.Latency), startup: w.Config.StartupTime, journal: newJournal(w)}
-	defer l.close()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
+	// The timer and ctx both call wake. Whichever clears asleep has the loop to itself.
+	var asleep atomic.Bool
+	var timer *time.Timer
+	var unwatch func() bool
+	wake := func() {
+		for asleep.CompareAndSwap(true, false) {
+			if !l.step(ctx) {
+				unwatch()
+				timer.Stop()
+				l.close()
+				done()
+				return
+			}
+			asleep.Store(true)
+			if timer.Reset(w.untilNextTick()); ctx.Err() == nil {
+				return
+			}
 		}
-		if w.registry.expire(w) {
-			l.journal.expired()
-			return
-		}
-		// A sample needs a deep stack, which thousands of sleeping loops should not each keep.
-		var sampling sync.WaitGroup
-		sampling.Go(func() { l.step(ctx) })
-		sampling.Wait()
-		timer.Reset(l.untilNextTick())
 	}
+	timer, unwatch = time.AfterFunc(expiry, wake), context.AfterFunc(ctx, wake)
+	asleep.Store(true)
+	timer.Reset(0)
 }
 
-func (l *loop) step(ctx context.Context) {
+// step takes one sample, and reports whether another is due.
+func (l *loop) step(ctx context.Context) (again bool) {
+	if ctx.Err() != nil {
+		return false
+	}
+	if l.registry.expire(l.Workload) {
+		l.journal.expired()
+		return false
+	}
 	snapshot := l.sampleSafely(ctx)
 	// A read that shutdown cut short says nothing about the source.
-	if ctx.Err() == nil {
-		l.journal.record(l.latest.Load(), snapshot)
-		l.publish(snapshot)
+	if ctx.Err() != nil {
+		return false
 	}
+	l.journal.record(l.latest.Load(), snapshot)
+	l.publish(snapshot)
+	return true
 }
 
 // untilNextTick skips the ticks that a slow sample overran.
-func (l *loop) untilNextTick() time.Duration {
-	interval := l.registry.options.Interval
-	offset := interval * time.Duration(l.phase) / phases
-	return interval - (time.Since(l.registry.epoch)+interval-offset)%interval
+func (w *Workload) untilNextTick() time.Duration {
+	interval := w.registry.options.Interval
+	offset := interval * time.Duration(w.phase) / phases
+	return interval - (time.Since(w.registry.epoch)+interval-offset)%interval
 }
 
 func (l *loop) close() {

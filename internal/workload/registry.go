@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -73,8 +72,10 @@ type Registry struct {
 	loops  sync.WaitGroup
 
 	// mu guards the fields below, and is never held during I/O.
-	mu           sync.RWMutex
-	workloads    map[identity]*Workload
+	mu        sync.RWMutex
+	workloads map[identity]*Workload
+	// sorted holds the same workloads by namespace and name.
+	sorted       []*Workload
 	perNamespace map[string]int
 	streams      int
 	added        int
@@ -149,8 +150,11 @@ func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
 	w.identity, w.phase = id, r.added%phases
 	r.added++
 	r.workloads[id] = w
+	i, _ := slices.BinarySearchFunc(r.sorted, id, byName)
+	r.sorted = slices.Insert(r.sorted, i, w)
 	r.perNamespace[id.namespace]++
-	r.loops.Go(func() { w.run(r.ctx) })
+	r.loops.Add(1)
+	w.start(r.ctx, r.loops.Done)
 	return w, nil
 }
 
@@ -166,22 +170,35 @@ func (r *Registry) expire(w *Workload) bool {
 		return false
 	}
 	delete(r.workloads, w.identity)
+	r.sorted = slices.DeleteFunc(r.sorted, func(other *Workload) bool { return other == w })
 	if r.perNamespace[w.Namespace]--; r.perNamespace[w.Namespace] == 0 {
 		delete(r.perNamespace, w.Namespace)
 	}
 	return true
 }
 
-// List returns the workloads by namespace and name, the most recently asked first among triggers of
-// one object. It does not postpone their expiry.
+// List returns the workloads by namespace and name. It does not postpone their expiry.
 func (r *Registry) List() []*Workload {
 	r.mu.RLock()
-	all := slices.Collect(maps.Values(r.workloads))
-	r.mu.RUnlock()
-	slices.SortFunc(all, func(a, b *Workload) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), b.LastAsked().Compare(a.LastAsked()))
-	})
-	return all
+	defer r.mu.RUnlock()
+	return slices.Clone(r.sorted)
+}
+
+// Named is List for the triggers of one object.
+func (r *Registry) Named(namespace, name string) []*Workload {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	id := identity{namespace: namespace, name: name}
+	first, _ := slices.BinarySearchFunc(r.sorted, id, byName)
+	end := first
+	for end < len(r.sorted) && byName(r.sorted[end], id) == 0 {
+		end++
+	}
+	return slices.Clone(r.sorted[first:end])
+}
+
+func byName(w *Workload, id identity) int {
+	return cmp.Or(cmp.Compare(w.Namespace, id.namespace), cmp.Compare(w.Name, id.name))
 }
 
 // Close stops every loop and waits for their connections to close.
