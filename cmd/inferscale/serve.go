@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"io"
+	"log"
 	"os"
 	"time"
 
@@ -30,6 +31,8 @@ func newServeCommand() *cobra.Command {
 			if options.Log, err = newLogger(cmd.ErrOrStderr(), level); err != nil {
 				return err
 			}
+			// net/http's client writes surplus reply bytes there, and no reply's text may be logged.
+			log.SetOutput(io.Discard)
 			scaler, err := server.New(options)
 			if err != nil {
 				return err
