@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -66,7 +67,7 @@ func (w *Workload) start(ctx context.Context, done func()) {
 			}
 		}
 	}
-	timer, unwatch = time.AfterFunc(expiry, wake), context.AfterFunc(ctx, wake)
+	timer, unwatch = time.AfterFunc(math.MaxInt64, wake), context.AfterFunc(ctx, wake)
 	asleep.Store(true)
 	timer.Reset(0)
 }

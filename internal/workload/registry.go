@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	// expiry is how long a trigger lives after its last call or stream.
-	expiry = 10 * time.Minute
+	defaultExpiry = 10 * time.Minute
 	// maxNameLength is Kubernetes' own limit.
 	maxNameLength = 253
 )
@@ -35,7 +34,9 @@ func (e *LimitError) Error() string { return e.text }
 
 // Options configures a Registry.
 type Options struct {
-	Interval                     time.Duration
+	Interval time.Duration
+	// Expiry is how long a trigger lives after its last call or stream: ten minutes if zero.
+	Expiry                       time.Duration
 	MaxTriggers, MaxPerNamespace int
 	Providers                    map[trigger.Source]source.Provider
 	// Follow is nil without Kubernetes access.
@@ -83,6 +84,7 @@ type Registry struct {
 
 // NewRegistry returns an empty registry. Close it to stop its loops.
 func NewRegistry(options Options) *Registry {
+	options.Expiry = cmp.Or(options.Expiry, defaultExpiry)
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Registry{
 		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel,
@@ -141,10 +143,10 @@ func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
 		return existing, nil
 	case r.perNamespace[id.namespace] >= r.options.MaxPerNamespace:
 		return nil, &LimitError{fmt.Sprintf("this namespace has reached its limit of %d triggers: "+
-			"remove some, which expire after %s, or raise --max-triggers-per-namespace", r.options.MaxPerNamespace, expiry)}
+			"remove some, which expire after %s, or raise --max-triggers-per-namespace", r.options.MaxPerNamespace, r.options.Expiry)}
 	case len(r.workloads) >= r.options.MaxTriggers:
 		return nil, &LimitError{fmt.Sprintf("inferscale has reached its limit of %d triggers: "+
-			"remove some, which expire after %s, or raise --max-triggers", r.options.MaxTriggers, expiry)}
+			"remove some, which expire after %s, or raise --max-triggers", r.options.MaxTriggers, r.options.Expiry)}
 	}
 	w.touch()
 	w.identity, w.phase = id, r.added%phases
@@ -160,7 +162,9 @@ func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
 
 // expire removes a workload that nobody uses, and reports whether it did.
 func (r *Registry) expire(w *Workload) bool {
-	unused := func() bool { return !w.pinned.Load() && w.streams.Load() == 0 && time.Since(w.LastAsked()) >= expiry }
+	unused := func() bool {
+		return !w.pinned.Load() && w.streams.Load() == 0 && time.Since(w.LastAsked()) >= r.options.Expiry
+	}
 	if !unused() {
 		return false
 	}

@@ -69,7 +69,7 @@ func fullScrape() string {
 func BenchmarkVLLMScrape(b *testing.B) {
 	text := fullScrape()
 	b.Run("inferscale", func(b *testing.B) {
-		scraper := newScraper(nil, parse(b, allSignals()))
+		scraper := newScraper(newSchedule(time.Second), parse(b, allSignals()))
 		var past history
 		b.SetBytes(int64(len(text)))
 		b.ReportAllocs()
