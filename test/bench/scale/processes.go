@@ -57,7 +57,7 @@ func (p *process) usage() (cpu time.Duration, peakMiB float64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	var user, system time.Duration
+	var user, system int64
 	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
 		return 0, 0, err
 	}
@@ -68,7 +68,7 @@ func (p *process) usage() (cpu time.Duration, peakMiB float64, err error) {
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscan(peak, &peakMiB)
 	const tick = 10 * time.Millisecond
-	return (user + system) * tick, peakMiB / 1024, err
+	return time.Duration(user+system) * tick, peakMiB / 1024, err
 }
 
 func listen(ctx context.Context, address string) (net.Listener, error) {
