@@ -149,9 +149,10 @@ func TestDatabases(t *testing.T) {
 	openWith(t, provider, server.Addr, metadata{"redisDatabase": "99"}).expectFailure("no such database")
 }
 
-func TestWrongTypeFailsOnlyItsOwnTrigger(t *testing.T) {
-	// miniredis answers XLEN of another type twice, which shifts a pipeline's replies.
-	server, provider := redistest.StartReal(t), newProvider(t)
+func TestWrongTypeFailsOnlyItsOwnTrigger(t *testing.T) { onBoth(t, testWrongType) }
+
+func testWrongType(t *testing.T, server *redistest.Server) {
+	provider := newProvider(t)
 	for _, key := range []string{"gpu", "bull:gpu:wait", "rq:queue:gpu"} {
 		do(t, server, "SET", key, plantedSecret)
 	}

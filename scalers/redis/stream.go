@@ -36,13 +36,18 @@ type streamMemory struct {
 	backlog      backlog
 	delivered    streamID
 	hadGroup     bool
+	// lagInflated is set once there was lag with nothing to deliver. Redis can keep entries that were
+	// trimmed or deleted before delivery in the lag for ever.
+	lagInflated bool
 }
 
 // groupInfo is a group's part of XINFO GROUPS. lag and entriesRead are -1 where Redis gives none.
 type groupInfo struct {
-	found                     bool
+	streamExists, found       bool
 	pending, lag, entriesRead int64
 	delivered                 streamID
+	// length is the stream's. It is left at zero for a group that has caught up.
+	length int
 }
 
 func newStreams(s *server, config *trigger.Config) *streams {
@@ -61,36 +66,61 @@ func (l *streams) forget() {
 }
 
 func (l *streams) read(ctx context.Context, request source.Request, out *reading) error {
-	var r round
-	for i := range l.streams {
-		r.askAt(2, "XINFO", "GROUPS", l.streams[i].key)
-		r.ask("XLEN", l.streams[i].key)
-	}
-	if err := l.server.run(ctx, &r); err != nil {
+	groups, err := l.readGroups(ctx)
+	if err != nil {
 		return err
 	}
 	out.load.traced = l.wantsLoad
 	return forEach(l.streams, func(i int, s *stream) error {
-		groups := r.commands[2*i]
-		exists := !strings.Contains(replyText(groups.Err()), "no such key")
-		group, length := groupInfo{lag: -1, entriesRead: -1}, 0
-		if exists {
-			group, length = findGroup(&r, groups, l.group), r.count(r.commands[2*i+1])
-		}
-		if r.err != nil {
-			return r.err
-		}
-		out.warn(s.sighting.warning(ctx, l.server, s.name, exists, search{prefix: l.prefix, keyType: "stream"}))
-		if exists && !group.found {
+		group := groups[i]
+		out.warn(s.sighting.warning(ctx, l.server, s.name, group.streamExists, search{prefix: l.prefix, keyType: "stream"}))
+		if group.streamExists && !group.found {
 			out.warn(fmt.Sprintf("stream %.80q has no group %.80q, so all its entries count as waiting: "+
 				"check redisGroup, or create the group", s.name, l.group))
 		}
-		waiting, err := l.readWaiting(ctx, request, s, group, length, out)
+		waiting, err := l.readWaiting(ctx, request, s, group, out)
 		if err != nil {
 			return err
 		}
 		return l.readRunning(ctx, s, group, waiting, out)
 	})
+}
+
+// readGroups asks for a length only once the key has proved to be a stream: miniredis answers XLEN of
+// another type twice, which would hand later replies to the wrong triggers.
+func (l *streams) readGroups(ctx context.Context) ([]groupInfo, error) {
+	var infos, lengths round
+	for i := range l.streams {
+		infos.askAt(2, "XINFO", "GROUPS", l.streams[i].key)
+	}
+	if err := l.server.run(ctx, &infos); err != nil {
+		return nil, err
+	}
+	groups := make([]groupInfo, len(l.streams))
+	var measured []*groupInfo
+	for i, info := range infos.commands {
+		group := &groups[i]
+		if strings.Contains(replyText(info.Err()), "no such key") {
+			*group = groupInfo{lag: -1, entriesRead: -1}
+			continue
+		}
+		*group = findGroup(&infos, info, l.group)
+		group.streamExists = true
+		if caughtUp := group.lag == 0 && group.delivered != (streamID{}); !caughtUp {
+			lengths.ask("XLEN", l.streams[i].key)
+			measured = append(measured, group)
+		}
+	}
+	if infos.err != nil {
+		return nil, infos.err
+	}
+	if err := l.server.run(ctx, &lengths); err != nil {
+		return nil, err
+	}
+	for i, group := range measured {
+		group.length = lengths.count(lengths.commands[i])
+	}
+	return groups, lengths.err
 }
 
 func forEach[T any](items []T, visit func(int, *T) error) error {
@@ -102,21 +132,26 @@ func forEach[T any](items []T, visit func(int, *T) error) error {
 	return nil
 }
 
-func (l *streams) readWaiting(ctx context.Context, request source.Request, s *stream, group groupInfo, length int, out *reading) (int, error) {
+func (l *streams) readWaiting(ctx context.Context, request source.Request, s *stream, group groupInfo, out *reading) (int, error) {
+	length := group.length
+	s.lagInflated = s.lagInflated && group.lag != 0
 	// Trimming can leave lag above the length. Without entries-read, lag is null or a guess.
-	waiting, counted := int(min(group.lag, int64(length))), group.lag == 0 || group.lag > 0 && group.entriesRead >= 0
+	waiting, counted := int(min(group.lag, int64(length))), group.lag == 0 || group.lag > 0 && group.entriesRead >= 0 && !s.lagInflated
 	if length == 0 || group.delivered == (streamID{}) {
 		waiting, counted = length, true
 	}
 	if !counted || waiting > 0 {
 		s.backlog.dropThrough(group.delivered, length)
 		complete, err := s.backlog.extend(ctx, l.server, s.key, !counted)
+		if counted && complete && len(s.backlog.ids) == 0 {
+			waiting, s.lagInflated = 0, true
+		}
 		if !counted {
 			if err != nil {
 				return 0, err
 			}
 			if waiting = min(len(s.backlog.ids), length); !complete {
-				out.Status = signal.Incomplete("Redis gives no lag for stream %.80q, and not all of its entries have been counted (at most %d are)",
+				out.Status = signal.Incomplete("Redis gives no usable lag for stream %.80q, and not all of its entries have been counted (at most %d are)",
 					s.name, maxEntries)
 			}
 		}

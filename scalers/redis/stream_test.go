@@ -125,3 +125,28 @@ func TestTrimmedEntriesAreNotWaiting(t *testing.T) {
 	do(t, server, "XTRIM", "gpu", "MAXLEN", 3)
 	open(t, server.Addr, streamKeys).expect(3, 1)
 }
+
+// Once a group has read past entries that were trimmed or deleted, Redis 7.0 keeps them in its lag for ever.
+func TestLagThatNeverClearsIsNotWaiting(t *testing.T) {
+	for _, removal := range []string{"XTRIM", "XDEL"} {
+		t.Run(removal, func(t *testing.T) {
+			server := redistest.StartReal(t)
+			ids := addEntries(t, server, 10, "x")
+			do(t, server, "XGROUP", "CREATE", "gpu", "workers", "0")
+			deliver(t, server, "pod", 1)
+			if removal == "XTRIM" {
+				do(t, server, "XTRIM", "gpu", "MAXLEN", 3)
+			} else {
+				do(t, server, "XDEL", "gpu", ids[1])
+			}
+			deliver(t, server, "pod", 10)
+			for _, id := range ids {
+				do(t, server, "XACK", "gpu", "workers", id)
+			}
+			p := open(t, server.Addr, streamKeys)
+			p.expect(0, 0)
+			do(t, server, "XADD", "gpu", "*", "a", "b")
+			p.expect(1, 0)
+		})
+	}
+}
