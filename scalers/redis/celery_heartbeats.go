@@ -29,7 +29,8 @@ type heartbeats struct {
 	start   sync.Once
 	running sync.WaitGroup
 
-	mu     sync.RWMutex
+	mu sync.RWMutex
+	// byHost is by the first label of the host.
 	byHost map[string][]worker
 	count  int
 	state  subscription
@@ -118,7 +119,7 @@ func (h *heartbeats) setState(since time.Time, denied bool) {
 func (h *heartbeats) record(beat heartbeat, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	host := beat.host()
+	host := firstLabel(beat.host())
 	if i := slices.IndexFunc(h.byHost[host], func(w worker) bool { return w.Name == beat.Name }); i >= 0 {
 		h.byHost[host][i] = worker{beat, now}
 		return
@@ -159,7 +160,11 @@ func (h *heartbeats) on(hosts []string) []worker {
 	defer h.mu.RUnlock()
 	var found []worker
 	for _, host := range hosts {
-		found = append(found, h.byHost[host]...)
+		for _, w := range h.byHost[firstLabel(host)] {
+			if w.runsOn(host) {
+				found = append(found, w)
+			}
+		}
 	}
 	return found
 }
@@ -169,9 +174,9 @@ func (h *heartbeats) matching(keep func(host, name string) bool) []worker {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	var found []worker
-	for host, workers := range h.byHost {
+	for _, workers := range h.byHost {
 		for _, w := range workers {
-			if keep(host, w.Name) {
+			if keep(w.host(), w.Name) {
 				found = append(found, w)
 			}
 		}

@@ -44,7 +44,9 @@ func parseDelivery(text string) (delivery, bool) {
 	)
 	err := json.Unmarshal([]byte(text), &[]any{&message, &parsed.exchange, &parsed.routingKey})
 	parsed.due = message.due()
-	return parsed, err == nil && parsed.routingKey+parsed.exchange != "" && len(parsed.routingKey)+len(parsed.exchange) <= 2*maxNameBytes
+	// Decoding goes on past a value of the wrong type, and a task's queue does not depend on its payload.
+	readable := err == nil || isType[*json.UnmarshalTypeError](err)
+	return parsed, readable && parsed.routingKey+parsed.exchange != "" && len(parsed.routingKey)+len(parsed.exchange) <= 2*maxNameBytes
 }
 
 // route returns the queues that an exchange's bindings give for a routing key. A binding is a routing
@@ -91,8 +93,16 @@ func parseHeartbeat(text string) (heartbeat, bool) {
 	return beat, ok && beat.Name != "" && len(beat.Name) <= maxNameBytes && beat.Active >= 0 && beat.Accepted >= 0
 }
 
-// host is the first label of the host in "celery@host.domain", which in a pod is the pod's name.
-func (b heartbeat) host() string {
-	host, _, _ := strings.Cut(b.Name[strings.LastIndexByte(b.Name, '@')+1:], ".")
-	return host
+// host is what follows the @ in the worker's name. In a pod it is the pod's name, perhaps with a domain.
+func (b heartbeat) host() string { return b.Name[strings.LastIndexByte(b.Name, '@')+1:] }
+
+// runsOn allows for dots in the pod's own name.
+func (b heartbeat) runsOn(pod string) bool {
+	domain, ok := strings.CutPrefix(b.host(), pod)
+	return ok && (domain == "" || domain[0] == '.')
+}
+
+func firstLabel(host string) string {
+	label, _, _ := strings.Cut(host, ".")
+	return label
 }

@@ -208,3 +208,26 @@ func TestRealCelerySoloPoolKeepsItsTaskUnacknowledged(t *testing.T) {
 	app.awaitStarted(1)
 	open(t, app.server.Addr, celeryKeys).withPods("unheard").expect(0, 1)
 }
+
+func TestCeleryRoutesEntriesWhosePayloadIsNoMessage(t *testing.T) {
+	server := redistest.Start(t)
+	for _, payload := range []string{`"job"`, `7`, `null`, `{}`, `{"headers": []}`} {
+		reserve(t, server, 1, payload, "", "gpu")
+		reserve(t, server, 2, payload, "", "mail")
+	}
+	wantNoWarning(t, open(t, server.Addr, celeryKeys).expect(0, 5))
+}
+
+func TestCeleryHearsPodsWithDotsInTheirNames(t *testing.T) {
+	server, provider := redistest.Start(t), newProvider(t)
+	byPod := openWith(t, provider, server.Addr, celeryKeys).withPods("llama-3.1-a", "llama-3.1-b")
+	byPrefix := openWith(t, provider, server.Addr, metadata{"redisLayout": "celery", "redisWorkerPrefix": "llama-3.1-"})
+	byPod.expect(0, 0)
+	publishBeat(t, server, "heartbeat", "celery@llama-3.2-a", 5, 5)
+	publishBeat(t, server, "heartbeat", "celery@llama-3.1-a", 1, 1)
+	publishBeat(t, server, "heartbeat", "celery@llama-3.1-b.cluster.local", 2, 2)
+	if sample := byPod.await(0, 3); !hasLoad(sample, map[string]float64{"llama-3.1-a": 1, "llama-3.1-b": 2}) {
+		t.Errorf("got load %+v", sample.Load)
+	}
+	byPrefix.expect(0, 3)
+}

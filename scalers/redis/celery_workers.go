@@ -170,10 +170,11 @@ func traceWorkers(workers []worker, now time.Time, load *podLoad) {
 		if w.offline() {
 			continue
 		}
-		heard[w.host()] = true
+		pod, isPod := load.podOf(w.host())
+		heard[pod] = true
 		jobs := int(w.Active)
 		if w.silent(now) {
-			if !load.isPod(w.host()) {
+			if !isPod {
 				continue
 			}
 			// The solo pool sends nothing while it runs a task.
