@@ -106,6 +106,10 @@ func (l *bullMQ) readQueue(ctx context.Context, request source.Request, q *bullQ
 	due, total := r.count(c.due), ready+active+r.count(c.delayed)
 	paused, added, declared := r.text(c.pausedFlag) != "", r.text(c.added), r.count(c.declared) > 0
 	firsts := append(r.texts(c.firstPrioritized), r.text(c.firstWaiting))
+	// Before version 5 a marker could sit in wait. It is no job, and may outlast an upgrade.
+	if ready > 0 && strings.HasPrefix(r.text(c.firstWaiting), "0:") {
+		ready, total = ready-1, total-1
+	}
 	firstDue := int64(r.firstScore(c.firstDue) / bullScoreScale)
 	if r.err != nil {
 		return r.err

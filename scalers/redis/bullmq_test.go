@@ -1,9 +1,12 @@
 package redis
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/alicebob/miniredis/v2"
 
 	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
@@ -88,4 +91,31 @@ func TestBullMQWithPrefixAndMetrics(t *testing.T) {
 		wantCompleted(t, p.expect(2, 1), 7)
 		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "default"}).awaitWarning(`mean "gpu"`)
 	})
+}
+
+func TestBullMQOldMarkerIsNoJob(t *testing.T) {
+	server := redistest.Start(t)
+	do(t, server, "LPUSH", "bull:gpu:wait", "0:0")
+	p := open(t, server.Addr, bullKeys)
+	p.expect(0, 0)
+	do(t, server, "LPUSH", "bull:gpu:wait", "10")
+	p.expect(1, 0)
+}
+
+func TestBullMQJobThatStartsDuringAReadHidesNoOther(t *testing.T) {
+	server := miniredis.RunT(t)
+	start := func(id, pod string) {
+		server.HSet("bull:gpu:"+id, "pb", pod)
+		if _, err := server.Lpush("bull:gpu:active", id); errors.Join(err, server.Set("bull:gpu:"+id+":lock", "x")) != nil {
+			t.Errorf("job %s did not start", id)
+		}
+	}
+	start("1", "pod-a")
+	p := open(t, server.Addr(), bullKeys).withPods("pod-a", "pod-b")
+	p.expect(0, 1)
+	justBefore(server, "LRANGE", func() { start("2", "pod-b") })
+	sample := p.read()
+	if wantCompleted(t, sample, 0); sample.Load.ByPod["pod-a"] != 1 {
+		t.Errorf("got load %+v", sample.Load)
+	}
 }

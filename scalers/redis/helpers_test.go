@@ -6,9 +6,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
+	miniserver "github.com/alicebob/miniredis/v2/server"
 	"go.uber.org/goleak"
 
 	"github.com/inferscale/inferscale/internal/redistest"
@@ -221,4 +224,15 @@ func needRedis7(t *testing.T) {
 	if statistic(t, redistest.StartReal(t), "redis_version:") < 7 {
 		testenv.Missing(t, "redis-server is older than 7")
 	}
+}
+
+// justBefore makes a change once, just ahead of a command, as a worker may between two rounds of a read.
+func justBefore(server *miniredis.Miniredis, command string, change func()) {
+	change = sync.OnceFunc(change)
+	server.Server().SetPreHook(func(_ *miniserver.Peer, name string, _ ...string) bool {
+		if strings.EqualFold(name, command) {
+			change()
+		}
+		return false
+	})
 }

@@ -108,11 +108,12 @@ func (l *lists) identify(ctx context.Context, running int, size *goredis.Cmd, ou
 		out.warn(untrackedWarning)
 		return nil, false
 	}
-	r := round{payload: bytes}
+	// The margin keeps items that have started since the count from pushing others out of sight.
+	r, last := round{payload: bytes}, min(2*running, maxEntries-1)
 	if large {
-		r.askAt(3, "EVAL_RO", digestScript, 1, l.processing, running-1)
+		r.askAt(3, "EVAL_RO", digestScript, 1, l.processing, last)
 	} else {
-		r.ask("LRANGE", l.processing, 0, running-1)
+		r.ask("LRANGE", l.processing, 0, last)
 	}
 	if l.server.run(ctx, &r) != nil {
 		l.itemBytes = 0

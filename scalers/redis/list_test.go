@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
+
 	"github.com/inferscale/inferscale/internal/redistest"
 )
 
@@ -76,4 +78,19 @@ func TestMisspeltListIsDiagnosed(t *testing.T) {
 		do(t, server, "DEL", "render_jobs")
 		wantNoWarning(t, p.expect(0, 0))
 	})
+}
+
+func TestItemThatStartsDuringAReadCompletesNoOther(t *testing.T) {
+	server := miniredis.RunT(t)
+	start := func(item string) {
+		if _, err := server.Lpush("busy", item); err != nil {
+			t.Error(err)
+		}
+	}
+	start("a")
+	p := open(t, server.Addr(), metadata{"redisProcessingList": "busy"})
+	p.expect(0, 1)
+	justBefore(server, "LRANGE", func() { start("b") })
+	wantCompleted(t, p.expect(0, 1), 0)
+	wantCompleted(t, p.expect(0, 2), 0)
 }

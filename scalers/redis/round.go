@@ -33,14 +33,14 @@ func (r *round) askAt(keyPosition int8, args ...any) *goredis.Cmd {
 	return command
 }
 
-// askIDs reads the first entries of a list or sorted set of ids, as command LRANGE or ZRANGE. It
-// returns nil if there are none.
+// askIDs reads a list or sorted set of about count ids, as command LRANGE or ZRANGE. It returns nil if
+// there are none. The range is not cut at count, or an id added since would push another out of sight.
 func (r *round) askIDs(command, key string, count int) *goredis.Cmd {
 	if count = min(count, maxEntries); count == 0 {
 		return nil
 	}
 	r.payload += count * idBytes
-	return r.ask(command, key, 0, count-1)
+	return r.ask(command, key, 0, maxEntries-1)
 }
 
 // value is nil for a command that was not sent or that failed, and for Redis's nil.

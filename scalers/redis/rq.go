@@ -119,7 +119,7 @@ func (l *rq) askDetails(counts, details *round, name string, c *rqCommands) {
 	if workers := min(counts.count(c.workers), maxEntries); workers > 0 {
 		details.payload += workers * idBytes
 		// With a count, this is SMEMBERS with a limit.
-		c.workerKeys = details.ask("SRANDMEMBER", l.prefix+"workers:"+name, workers)
+		c.workerKeys = details.ask("SRANDMEMBER", l.prefix+"workers:"+name, maxEntries)
 	}
 }
 

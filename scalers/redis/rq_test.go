@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
+
 	"github.com/inferscale/inferscale/internal/redistest"
 )
 
@@ -58,4 +60,20 @@ func TestRQ2KeysAndSuspension(t *testing.T) {
 		do(t, server, "SET", "rq:suspended", 1)
 		wantWarning(t, p.expect(0, 2), "rq resume")
 	})
+}
+
+func TestRQWorkerThatJoinsDuringAReadHidesNoOther(t *testing.T) {
+	server := miniredis.RunT(t)
+	join := func(pod string) {
+		server.HSet("rq:worker:"+pod, "hostname", pod, "current_job", "job")
+		if _, err := server.SetAdd("rq:workers:gpu", "rq:worker:"+pod); err != nil {
+			t.Error(err)
+		}
+	}
+	join("pod-a")
+	justBefore(server, "SRANDMEMBER", func() { join("pod-b") })
+	sample := open(t, server.Addr(), rqKeys).withPods("pod-a", "pod-b").read()
+	if !hasLoad(sample, map[string]float64{"pod-a": 1, "pod-b": 1}) {
+		t.Errorf("got load %+v", sample.Load)
+	}
 }
