@@ -2,6 +2,8 @@
 export INFERSCALE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferscale
 TOOLS := $(INFERSCALE_CACHE)/tools-$(shell cksum < tools/go.sum | cut -d' ' -f1)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# CI must not lose the race detector unnoticed.
+RACE = $(if $(CI)$(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test e2e image-test fuzz lint generate check-generated dist bench bench-wake bench-sizing
@@ -18,7 +20,8 @@ demo: ## Watch a simulated workload wake, scale and sleep (about a minute)
 test: ## Run the tests with the race detector
 	@if command -v redis-server >/dev/null; then echo "Testing on $$(redis-server --version | cut -d' ' -f1-3)"; \
 	else echo "redis-server is not installed: testing on the embedded Redis, and skipping what needs a real one"; fi
-	go test -race -timeout 20m ./...
+	$(if $(RACE),,@echo "There is no C compiler, which the race detector needs: testing without it")
+	go test $(RACE) -timeout 20m ./...
 
 e2e: ## Test under real KEDA on a real control plane
 	scripts/e2e.sh

@@ -4,35 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/reflection/grpc_reflection_v1"
-
 	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/servertest"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/server"
 )
-
-func TestInspectIsInHealthAndReflection(t *testing.T) {
-	const service = "inferscale.v1.Inspect"
-	s := servertest.Start(t, server.Options{})
-	health, err := grpc_health_v1.NewHealthClient(s.Conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: service})
-	if health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
-		t.Errorf("health: %v, error %v", health, err)
-	}
-	stream, err := grpc_reflection_v1.NewServerReflectionClient(s.Conn).ServerReflectionInfo(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := stream.Send(&grpc_reflection_v1.ServerReflectionRequest{
-		MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
-	}); err != nil {
-		t.Fatal(err)
-	}
-	if reply, err := stream.Recv(); len(reply.GetFileDescriptorResponse().GetFileDescriptorProto()) == 0 {
-		t.Errorf("reflection: %v, error %v", reply, err)
-	}
-}
 
 func TestEveryViewShowsTheAnswerAndNoSecret(t *testing.T) {
 	const secret = "planted-secret"

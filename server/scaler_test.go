@@ -151,8 +151,8 @@ func TestProbesHealthAndReflection(t *testing.T) {
 			t.Errorf("%s: %d", path, code)
 		}
 	}
-	const service = "externalscaler.ExternalScaler"
-	for _, name := range []string{"", service} {
+	services := []string{"externalscaler.ExternalScaler", "inferscale.v1.Inspect"}
+	for _, name := range append(services, "") {
 		reply, err := grpc_health_v1.NewHealthClient(s.Conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: name})
 		if reply.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
 			t.Errorf("health of %q: %v, %v", name, reply, err)
@@ -162,13 +162,15 @@ func TestProbesHealthAndReflection(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := stream.Send(&grpc_reflection_v1.ServerReflectionRequest{
-		MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
-	}); err != nil {
-		t.Fatal(err)
-	}
-	if reply, err := stream.Recv(); reply.GetFileDescriptorResponse() == nil {
-		t.Errorf("reflection: %v, %v", reply, err)
+	for _, name := range services {
+		if err := stream.Send(&grpc_reflection_v1.ServerReflectionRequest{
+			MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: name},
+		}); err != nil {
+			t.Fatal(err)
+		}
+		if reply, err := stream.Recv(); len(reply.GetFileDescriptorResponse().GetFileDescriptorProto()) == 0 {
+			t.Errorf("reflection of %s: %v, %v", name, reply, err)
+		}
 	}
 }
 

@@ -83,13 +83,6 @@ func (p *Proxy) enforce(l *link) {
 	}
 }
 
-// Connections counts the clients that are connected.
-func (p *Proxy) Connections() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.links)
-}
-
 func (p *Proxy) serve(client net.Conn) {
 	l := &link{client: client}
 	p.mu.Lock()
