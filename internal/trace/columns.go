@@ -21,11 +21,15 @@ const (
 // maxCellBytes is far more than any number or date needs.
 const maxCellBytes = 64
 
+// maxKeptBytes limits the text that is held in memory: about 60 bytes for each of MaxRequests.
+const maxKeptBytes = 300 << 20
+
 // sheet holds the text of the columns that matter. Those that the file lacks are nil.
 type sheet struct {
 	columns [roleCount]*column
 	// lines has each row's line number.
-	lines []int
+	lines     []int
+	keptBytes int
 	// pointIsDecimal is set for formats in which 1.234 never means a thousand and more.
 	pointIsDecimal bool
 	decimalMark    string
@@ -36,7 +40,7 @@ type column struct {
 	index int
 	// unit is the seconds in the unit that the name gives, or zero.
 	unit  float64
-	cells []string
+	cells cells
 }
 
 // add appends a row, whose cells it gets from cell.
@@ -56,8 +60,10 @@ func (s *sheet) add(line int, cell func(*column) string) error {
 		if len(text) > maxCellBytes {
 			return lineError(line, "%s %.20q... is too long for a number or a date", c.name, text)
 		}
-		// A clone lets the rest of the row be freed.
-		c.cells = append(c.cells, strings.Clone(text))
+		if s.keptBytes += len(text); s.keptBytes > maxKeptBytes {
+			return lineError(line, "the columns that are read are over the limit of %d MiB: replay a part", maxKeptBytes>>20)
+		}
+		c.cells.add(text)
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (s *sheet) dates(c *column, order string) ([]float64, error) {
 		return values, err
 	}
 	dayFirst, dayRows, dayErr := s.datesIn(c, "dmy")
-	if dayErr == nil && !strings.ContainsAny(c.cells[0][:3], "/-") {
+	if dayErr == nil && !strings.ContainsAny(c.cells.at(0)[:3], "/-") {
 		return dayFirst, nil
 	}
 	monthFirst, monthRows, monthErr := s.datesIn(c, "mdy")
@@ -50,7 +50,7 @@ func (s *sheet) dates(c *column, order string) ([]float64, error) {
 	}
 	for i := range dayFirst {
 		if dayFirst[i] != monthFirst[i] {
-			return nil, lineError(s.lines[i], "%s %q could have the day or the month first: give --date-order dmy or mdy", c.name, c.cells[i])
+			return nil, lineError(s.lines[i], "%s %q could have the day or the month first: give --date-order dmy or mdy", c.name, c.cells.at(i))
 		}
 	}
 	return dayFirst, nil
@@ -59,9 +59,10 @@ func (s *sheet) dates(c *column, order string) ([]float64, error) {
 // datesIn also returns how many rows it could read.
 func (s *sheet) datesIn(c *column, order string) (values []float64, rows int, err error) {
 	layouts := dateLayouts(order)
+	values = make([]float64, 0, c.cells.count)
 	var first time.Time
 	var firstZoned bool
-	for i, cell := range c.cells {
+	for i, cell := range c.cells.all() {
 		var moment time.Time
 		found := slices.IndexFunc(layouts, func(layout string) bool {
 			moment, err = time.Parse(layout, cell)
@@ -78,7 +79,7 @@ func (s *sheet) datesIn(c *column, order string) (values []float64, rows int, er
 		}
 		if zoned != firstZoned {
 			return nil, i, lineError(s.lines[i], "only one of %s %q and %q on line %d has a time zone: give one to all rows or to none",
-				c.name, cell, c.cells[0], s.lines[0])
+				c.name, cell, c.cells.at(0), s.lines[0])
 		}
 		values = append(values, moment.Sub(first).Seconds())
 	}

@@ -73,9 +73,29 @@ func decoration(line string) bool {
 	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "```")
 }
 
+// maxRowBytes is above MaxLineBytes, so that one long line gets the error that is meant for it.
+const maxRowBytes = 2 * MaxLineBytes
+
+// rowReader limits one row, since an open quote makes the CSV reader gather lines without end.
+type rowReader struct {
+	input io.Reader
+	// lastLine is where the previous row began, and used the bytes that were read after that row.
+	lastLine, used int
+}
+
+func (r *rowReader) Read(buffer []byte) (int, error) {
+	if r.used > maxRowBytes {
+		return 0, lineError(r.lastLine+1, "no row ends within the limit of %d MiB: close an open quote, or remove the blank lines", maxRowBytes>>20)
+	}
+	n, err := r.input.Read(buffer)
+	r.used += n
+	return n, err
+}
+
 func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width int) error {
 	s.pointIsDecimal = separator == ','
-	reader := newCSVReader(text, separator)
+	limited := &rowReader{input: text, lastLine: headerLine}
+	reader := newCSVReader(limited, separator)
 	filled := func(cell string) bool { return strings.TrimSpace(cell) != "" }
 	for {
 		row, err := reader.Read()
@@ -90,6 +110,7 @@ func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width i
 		}
 		line, _ := reader.FieldPos(0)
 		line += headerLine
+		limited.lastLine, limited.used = line, 0
 		switch {
 		case !slices.ContainsFunc(row, filled) || len(row) == 1 && decoration(row[0]):
 			continue

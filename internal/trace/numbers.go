@@ -71,15 +71,15 @@ func parseQuantity(text, mark string, unit float64) (float64, bool) {
 func (s *sheet) evidentMark() string {
 	for i := range s.lines {
 		for role, c := range s.columns {
-			if c == nil || !strings.ContainsAny(c.cells[i], ".,") {
+			if c == nil || !strings.ContainsAny(c.cells.at(i), ".,") {
 				continue
 			}
 			unit := 1.0
 			if role >= int(inputRole) {
 				unit = 0
 			}
-			_, point := parseQuantity(c.cells[i], ".", unit)
-			_, comma := parseQuantity(c.cells[i], ",", unit)
+			_, point := parseQuantity(c.cells.at(i), ".", unit)
+			_, comma := parseQuantity(c.cells.at(i), ",", unit)
 			if point && !comma {
 				return "."
 			}
@@ -96,7 +96,7 @@ func (s *sheet) markFor(c *column, unit float64) (string, error) {
 	if s.decimalMark != "" {
 		return s.decimalMark, nil
 	}
-	i := slices.IndexFunc(c.cells, func(cell string) bool {
+	i := c.cells.index(func(cell string) bool {
 		_, isNumber := parseNumber(cell, ".")
 		return isNumber && strings.ContainsAny(cell, ".,")
 	})
@@ -104,15 +104,15 @@ func (s *sheet) markFor(c *column, unit float64) (string, error) {
 		return ".", nil
 	}
 	mark := ","
-	if strings.Contains(c.cells[i], ".") {
+	if strings.Contains(c.cells.at(i), ".") {
 		mark = "."
 	}
 	// Seconds that all have three digits after one mark were written to the millisecond.
-	uniform := unit == 1 && !slices.ContainsFunc(c.cells, func(cell string) bool { return !strings.Contains(cell, mark) })
+	uniform := unit == 1 && c.cells.index(func(cell string) bool { return !strings.Contains(cell, mark) }) < 0
 	if mark == "." && s.pointIsDecimal || uniform && !s.pointIsDecimal {
 		return mark, nil
 	}
-	return "", lineError(s.lines[i], "%s %q could have a decimal mark or a thousands separator: give --decimal-mark . or --decimal-mark ,", c.name, c.cells[i])
+	return "", lineError(s.lines[i], "%s %q could have a decimal mark or a thousands separator: give --decimal-mark . or --decimal-mark ,", c.name, c.cells.at(i))
 }
 
 // quantities reads a column as seconds, or as whole counts if unit is zero.
@@ -121,8 +121,8 @@ func (s *sheet) quantities(c *column, unit float64) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make([]float64, len(c.cells))
-	for i, cell := range c.cells {
+	values := make([]float64, c.cells.count)
+	for i, cell := range c.cells.all() {
 		value, ok := parseQuantity(cell, mark, unit)
 		switch {
 		case !ok && unit == 0:

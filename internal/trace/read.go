@@ -144,12 +144,15 @@ func (s *sheet) requests(options Options) ([]Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Each column's text is let go once it is read, to make room for the next one's numbers.
+	s.columns[arrivalRole].cells = cells{}
 	var values [roleCount][]float64
 	for role := durationRole; role < roleCount; role++ {
 		c := s.columns[role]
 		switch {
 		case c == nil:
 			values[role] = make([]float64, len(arrivals))
+			continue
 		case role == durationRole:
 			values[role], err = s.quantities(c, cmp.Or(unitNamed(options.DurationUnit), c.unit, 1))
 		default:
@@ -158,6 +161,7 @@ func (s *sheet) requests(options Options) ([]Request, error) {
 		if err != nil {
 			return nil, err
 		}
+		c.cells = cells{}
 	}
 	requests := make([]Request, len(arrivals))
 	for i, arrival := range arrivals {
@@ -179,7 +183,7 @@ func (s *sheet) arrivals(options Options) ([]float64, error) {
 	c := s.columns[arrivalRole]
 	var values []float64
 	var err error
-	dated := looksLikeDate(c.cells[0])
+	dated := looksLikeDate(c.cells.at(0))
 	if dated {
 		values, err = s.dates(c, options.DateOrder)
 	} else {
@@ -192,7 +196,7 @@ func (s *sheet) arrivals(options Options) ([]float64, error) {
 	if last-first > MaxSpan.Seconds() {
 		from, to := slices.Index(values, first), slices.Index(values, last)
 		return nil, lineError(s.lines[to], "%s %q is over the limit of %d days after %q on line %d: check both, and --arrival-unit",
-			c.name, c.cells[to], maxDays, c.cells[from], s.lines[from])
+			c.name, c.cells.at(to), maxDays, c.cells.at(from), s.lines[from])
 	}
 	if dated || last > MaxSpan.Seconds() {
 		for i := range values {
@@ -210,7 +214,7 @@ func (s *sheet) offsets(c *column, unit float64) ([]float64, error) {
 	}
 	first, last := slices.Min(values), slices.Max(values)
 	if first > 36526 && last < 55000 && last-first < float64(maxDays) {
-		return nil, lineError(s.lines[0], "%s %q could be a spreadsheet's date or seconds: give --arrival-unit d or --arrival-unit s", c.name, c.cells[0])
+		return nil, lineError(s.lines[0], "%s %q could be a spreadsheet's date or seconds: give --arrival-unit d or --arrival-unit s", c.name, c.cells.at(0))
 	}
 	// Unix times of this century are about 1e9 seconds, so their size gives their unit away.
 	for unit = 1; first*unit >= 1e11 && unit > 2e-9; {
