@@ -113,6 +113,7 @@ func (c *checker) readObject(file string, root value) {
 			"Only the last one counts, so an object or a part of one is lost.", "Put a --- line between objects, or remove one of the keys.",
 		})
 	}
+	c.checkKind(o)
 	spec := root.get("spec")
 	switch kind {
 	case "ScaledObject", "HorizontalPodAutoscaler":
@@ -141,6 +142,9 @@ func targetOf(spec value) reference {
 func (c *checker) readScaler(o object, root value) {
 	spec := root.get("spec")
 	s := &scaler{object: o, job: o.kind == "ScaledJob", target: targetOf(spec)}
+	if o.kind != "HorizontalPodAutoscaler" {
+		c.checkSpecFields(o, spec)
+	}
 	triggers := spec.get("triggers")
 	if triggers.is(yaml.MappingNode) {
 		c.add(Error, o.at(triggers.line()), advice{

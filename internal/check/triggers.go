@@ -36,11 +36,9 @@ func (t *scalerTrigger) key(name string) place { return t.at(t.lines[name]) }
 // readTrigger returns nil for a trigger of another scaler.
 func (c *checker) readTrigger(at place, item value) *scalerTrigger {
 	kind, metadata := item.get("type").text(), item.get("metadata")
-	if kind != "external" && kind != "external-push" {
-		return nil
-	}
 	t, written := readMetadata(at.at(item.line()), metadata)
-	if !isOurs(t.metadata) {
+	if !isExternal(kind) || !isOurs(t.metadata) {
+		c.checkForeignTrigger(t, item)
 		return nil
 	}
 	t.push = kind == "external-push"
