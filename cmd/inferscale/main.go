@@ -18,13 +18,24 @@ import (
 var version string
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal, a second one ends the process at once.
-	context.AfterFunc(ctx, stop)
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+	root, ctx := newRootCommand(), context.Background()
+	if catchesSignals(root, os.Args[1:]) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		// After the first signal, a second one ends the process at once.
+		context.AfterFunc(ctx, stop)
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "inferscale:", err)
 		os.Exit(1)
 	}
+}
+
+// catchesSignals is true of the commands that run until they are stopped. The others have nothing
+// to wind down, and would not notice a signal while they read input or compute.
+func catchesSignals(root *cobra.Command, args []string) bool {
+	cmd, _, err := root.Find(args)
+	return err == nil && (cmd.Name() == "serve" || cmd.Name() == "explain")
 }
 
 func newRootCommand() *cobra.Command {
