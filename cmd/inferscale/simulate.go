@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -33,8 +34,12 @@ func newSimulateCommand() *cobra.Command {
 		Example: "  inferscale simulate\n" +
 			"  inferscale simulate --trace requests.csv --latency-target 180s --cold-start 60s --report out.html\n" +
 			"  inferscale simulate --trace requests.csv --policy inferscale --set queueTarget=5",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("simulate takes only flags, not %q: name a trace with --trace", args[0])
+			}
+			return o.run(cmd)
+		},
 	}
 	flags, s := cmd.Flags(), &o.settings
 	flags.SortFlags = false
@@ -48,7 +53,7 @@ func newSimulateCommand() *cobra.Command {
 	flags.DurationVar(&s.Until, "until", 0, "run at least this long (default: until the last request ends)")
 	flags.StringSliceVar(&o.policies, "policy", policyNames(), "the policies to compare")
 	flags.StringArrayVar(&o.keys, "set", nil, "a trigger key for inferscale, as key=value; repeat for more")
-	flags.StringVar(&o.output, "output", "table", "table or json")
+	flags.StringVarP(&o.output, "output", "o", "table", "table or json")
 	flags.StringVar(&o.report, "report", "", "also write plots to this HTML file")
 	flags.Float64Var(&s.Slowdown, "batch-slowdown", s.Slowdown, "how many times longer a request takes on a full pod than alone")
 	flags.IntVar(&s.CacheTokens, "kv-cache-tokens", 0, "a pod's KV cache, which also turns the GPU memory signal on (default: no limit)")
@@ -78,6 +83,8 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	// A large trace is most of the heap, and is cheap to collect. By default the heap would double.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	replay := simulate.Replay{Settings: o.settings}
 	source := filepath.Base(o.trace)
 	switch o.trace {
@@ -145,7 +152,10 @@ func (o *simulateOptions) checkReport() error {
 	if _, err := os.Stat(filepath.Dir(o.report)); err != nil {
 		return fmt.Errorf("--report: %w", err)
 	}
-	report, _ := os.Stat(o.report)
+	report, err := os.Stat(o.report)
+	if err == nil && report.IsDir() {
+		return fmt.Errorf("--report %q is a directory: name a file, such as out.html", o.report)
+	}
 	if input, err := os.Stat(o.trace); err == nil && os.SameFile(input, report) {
 		return errors.New("--report would overwrite the trace: name another file")
 	}

@@ -48,6 +48,15 @@ func TestSimulateReplaysFixedSizingAsJSON(t *testing.T) {
 	}
 }
 
+func TestSimulateSaysWhenTheTargetIsOutOfReach(t *testing.T) {
+	for args, want := range map[string]bool{"29s": true, "30s": false, "29s --set latencyKind=firstToken": false} {
+		out, err := runSimulate(strings.Fields("--trace - --policy keda --latency-target " + args)...)
+		if err != nil || strings.Contains(out, "No policy can meet the target: 100.00% of the requests") != want {
+			t.Errorf("%s: error %v, output:\n%s", args, err, out)
+		}
+	}
+}
+
 func TestSimulateWritesASelfContainedReport(t *testing.T) {
 	folder := t.TempDir()
 	input, report := filepath.Join(folder, "<img src=x>.csv"), filepath.Join(folder, "out.html")
@@ -85,6 +94,9 @@ func TestSimulateNamesTheFlagAtFault(t *testing.T) {
 		"--hpa-period 0s":             "--hpa-period must be",
 		"--trace - --arrival-unit ly": `no unit "ly"`,
 		"--trace absent.csv":          "absent.csv",
+		"--report .":                  "is a directory: name a file",
+		"requests.csv":                "name a trace with --trace",
+		"-o yaml":                     "use table or json",
 		"--report absent/out.html":    "--report",
 	} {
 		if _, err := runSimulate(strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {

@@ -16,17 +16,24 @@ var reportPage string
 
 // Describe tells what is replayed, so that a misread unit or column shows at once.
 func (r Replay) Describe() string {
-	work := 0.0
+	s := r.Settings
+	work, tooLong := 0.0, 0
 	for _, request := range r.Requests {
 		work += request.Duration
+		if request.Duration > s.Target.Seconds() {
+			tooLong++
+		}
 	}
-	s := r.Settings
 	kind := "latency"
 	if s.firstToken() {
 		kind = "first-token"
 	}
-	return fmt.Sprintf("%d requests over %s, %.4g s each on average; p99 %s target %s, concurrency %d, cold start %s",
+	text := fmt.Sprintf("%d requests over %s, %.4g s each on average; p99 %s target %s, concurrency %d, cold start %s",
 		len(r.Requests), r.span().Round(time.Second), work/float64(len(r.Requests)), kind, s.Target, s.Concurrency, s.ColdStart)
+	if share := float64(tooLong) / float64(len(r.Requests)); 1-share < Goal && !s.firstToken() {
+		text += fmt.Sprintf(".\nNo policy can meet the target: %.2f%% of the requests run for longer than that, even with no wait, so raise --latency-target", 100*share)
+	}
+	return text
 }
 
 // Met reports whether the 99th percentile is within the target.
