@@ -83,8 +83,8 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	// A large trace is most of the heap, and is cheap to collect. By default the heap would double.
-	defer debug.SetGCPercent(debug.SetGCPercent(20))
+	// A large trace is most of the heap, and is cheap to collect. By default, reading it would double the heap.
+	usualPercent := debug.SetGCPercent(20)
 	replay := simulate.Replay{Settings: o.settings}
 	source := filepath.Base(o.trace)
 	switch o.trace {
@@ -96,6 +96,7 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	default:
 		replay.Requests, err = trace.ReadFile(o.trace, o.columns)
 	}
+	debug.SetGCPercent(usualPercent)
 	if err != nil {
 		return err
 	}
