@@ -2,6 +2,8 @@ package policy
 
 import (
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 )
 
@@ -102,7 +104,7 @@ func (d Decision) Reasons() []string {
 }
 
 // count prints a quantity of work, which is usually whole.
-func count(value float64) string { return fmt.Sprintf("%.6g", float64(int64(value*100+0.5))/100) }
+func count(value float64) string { return strconv.FormatFloat(math.Round(value*100)/100, 'f', -1, 64) }
 
 // brief prints a duration to about three digits.
 func brief(d time.Duration) string {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // fleetState is the last sure count of the replicas, or the stand-in where none can be counted.
@@ -53,6 +54,9 @@ func (r *round) countFleet() {
 		for len(f.ordered) > 0 && f.ordered[0].readyAt <= r.clock {
 			f.ready, f.ordered = max(f.ready, min(f.ordered[0].replicas, f.wanted)), f.ordered[1:]
 		}
+		if f.wanted == 0 {
+			r.inferFleet()
+		}
 	case signal.Unknown:
 		r.warn("replicas cannot be counted, so nothing shrinks: %s", r.Fleet.Cause)
 	}
@@ -85,6 +89,18 @@ func (r *round) countFleet() {
 			r.warn("pod %s is not starting: %s", pod.Name, pod.Stuck)
 			break
 		}
+	}
+}
+
+// inferFleet takes running work as proof of replicas that nothing can count, as after a restart.
+func (r *round) inferFleet() {
+	f := &r.fleet
+	f.wanted = replicasFor(r.Queue.Running, r.Concurrency)
+	if r.Upstream != trigger.SourceGateway {
+		f.ready = f.wanted
+	} else if f.wanted > 0 {
+		// A gateway also calls running the requests that it holds for a first pod.
+		f.ordered = []order{{f.wanted, r.clock + r.StartupTime}}
 	}
 }
 

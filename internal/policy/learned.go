@@ -108,11 +108,15 @@ func (r *round) learnedVote(m model) Vote {
 	}
 	current, measured := float64(r.current), &r.learned.measured
 	filled := float64(replicasFor(q.Waiting+measured.running, m.slots))
+	working := "there is work for that many"
+	if q.Demand() == 0 {
+		working = "work that left the queue may still run"
+	}
 	// A replica that has work wastes nothing, and stopping it may cost another cold start.
-	consider(min(filled, current), "there is work for that many")
+	consider(min(filled, current), working)
 	consider(min(math.Floor(r.load(measured.recent, m)/m.slots+0.25), current), "recent arrivals would keep that many busy")
 	consider(min(math.Ceil(max(r.backlogReplicas(m), r.deadlineReplicas(m))), filled), "that many start the waiting work in time")
-	consider(min(filled, 1), "there is work for that many")
+	consider(min(filled, 1), working)
 	if moved(q) {
 		consider(1, "work came and went between samples")
 	}

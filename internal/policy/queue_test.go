@@ -194,3 +194,11 @@ func TestKnownWorkWakesAListOfSilentAddresses(t *testing.T) {
 	w.sample().faults(true).Queue.Waiting = 3
 	w.sample().wants(2, true).faults(false)
 }
+
+func TestRunningWorkProvesReplicasThatNothingCanCount(t *testing.T) {
+	for _, sizing := range [][]string{{"queueTarget=10", "concurrency=1"}, {"queueTarget=", "concurrency=1", "latencyTarget=1h"}} {
+		w := newWorld(t, 0, sizing...).queue(0, 20)
+		w.Fleet = signal.Fleet{Status: signal.Nothing("no access")}
+		w.stays(20*time.Minute, 20)
+	}
+}

@@ -148,6 +148,9 @@ func (p *parser) rejectUnknown(keys []key) {
 		}
 		shown := fmt.Sprintf("%.*q", maxKeyInErrors, name)
 		nearest, near := nearestKey(keys, name)
+		if ours := counterpart(name); ours != "" {
+			nearest, near = ours, true
+		}
 		if near {
 			p.misspelt = append(p.misspelt, nearest)
 			p.fail(shown, "unknown key: did you mean %s?", nearest)
@@ -155,6 +158,16 @@ func (p *parser) rejectUnknown(keys []key) {
 			p.fail(shown, "unknown key: remove it (the nearest is %s)", nearest)
 		}
 	}
+}
+
+// counterpart returns our key for one of KEDA's redis or prometheus triggers, or "".
+func counterpart(name string) string {
+	return map[string]string{
+		"address": "redisURL", "addressFromEnv": "redisURLFromEnv", "passwordFromEnv": "redisPasswordFromEnv",
+		"listName": "redisQueue", "stream": "redisQueue", "consumerGroup": "redisGroup", "databaseIndex": "redisDatabase",
+		"listLength": "queueTarget", "threshold": "queueTarget", "serverAddress": "prometheusURL", "query": "queueQuery",
+		"activationListLength": "activationQueueDepth", "activationThreshold": "activationQueueDepth",
+	}[name]
 }
 
 func (p *parser) rejectUnused(declared declaration) {
