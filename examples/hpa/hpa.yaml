@@ -5,29 +5,29 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: worker
+  name: embedder
   namespace: default
 spec:
   selector:
-    matchLabels: {app: worker}
+    matchLabels: {app: embedder}
   template:
     metadata:
-      labels: {app: worker}
+      labels: {app: embedder}
     spec:
       terminationGracePeriodSeconds: 630 # Longer than the longest job.
       containers:
-        - name: worker
-          image: example.com/worker:1.0
+        - name: embedder
+          image: example.com/embedder:1.0
           resources:
             limits: {nvidia.com/gpu: 1}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
-  name: worker
+  name: embedder
   namespace: default
 spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: worker}
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: embedder}
   minReplicas: 0 # Before Kubernetes 1.37, write 1 or turn on the HPAScaleToZero feature gate.
   maxReplicas: 10
   metrics:
@@ -36,7 +36,7 @@ spec:
         metric:
           name: inferscale_desired_replicas
           selector:
-            matchLabels: {name: worker}
+            matchLabels: {name: embedder}
         # The gauge is already a replica count. The type Value would multiply it by the ready pods.
         target: {type: AverageValue, averageValue: "1"}
   behavior:

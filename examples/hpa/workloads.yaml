@@ -3,8 +3,8 @@
 # This is both a file for serve --workloads and a values file for the chart.
 workloads:
   - namespace: default
-    name: worker
-    scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: worker}
+    name: embedder
+    scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: embedder}
     trigger:
       queueSource: redis
       redisURL: redis://redis.default.svc:6379
