@@ -5,29 +5,29 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: embedder
+  name: captioner
   namespace: default
 spec:
   selector:
-    matchLabels: {app: embedder}
+    matchLabels: {app: captioner}
   template:
     metadata:
-      labels: {app: embedder}
+      labels: {app: captioner}
     spec:
       terminationGracePeriodSeconds: 630 # Longer than the longest job.
       containers:
-        - name: embedder
-          image: example.com/embedder:1.0
+        - name: captioner
+          image: example.com/captioner:1.0
           resources:
             limits: {nvidia.com/gpu: 1}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
-  name: embedder
+  name: captioner
   namespace: default
 spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: embedder}
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: captioner}
   minReplicas: 0 # Before Kubernetes 1.37, write 1 or turn on the HPAScaleToZero feature gate.
   maxReplicas: 10
   metrics:
@@ -36,7 +36,7 @@ spec:
         metric:
           name: inferscale_desired_replicas
           selector:
-            matchLabels: {name: embedder}
+            matchLabels: {name: captioner}
         # The gauge is already a replica count. The type Value would multiply it by the ready pods.
         target: {type: AverageValue, averageValue: "1"}
   behavior:

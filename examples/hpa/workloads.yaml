@@ -3,8 +3,8 @@
 # This is both a file for serve --workloads and a values file for the chart.
 workloads:
   - namespace: default
-    name: embedder
-    scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: embedder}
+    name: captioner
+    scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: captioner}
     trigger:
       queueSource: redis
       redisURL: redis://redis.default.svc:6379

@@ -16,7 +16,7 @@ import (
 
 func main() {
 	binary := flag.String("binary", "bin/inferscale", "the inferscale to measure")
-	duration := flag.Duration("duration", 30*time.Second, "how long each load is measured")
+	duration := flag.Duration("duration", 40*time.Second, "how long each load is measured")
 	constant := flag.String("constant", "", "serve constant answers on this address; the benchmark starts this itself")
 	flag.Parse()
 	if *constant != "" {
