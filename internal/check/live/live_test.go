@@ -116,7 +116,10 @@ func TestNamesTheFirstBrokenLink(t *testing.T) {
 		{"no longer paused", replies{scaledObject: owner(`"autoscaling.keda.sh/paused": "false"`, ready)}, allOK, "", ""},
 		{"no operator", replies{scaledObject: owner("", "")}, "ok broken ok ok ok", "scaledobject", "operator"},
 		{"bad key", replies{scaledObject: strings.Replace(owner("", triggerError), "queueTarget", "queueTraget", 1)}, "ok broken ok ok ok", "scaledobject", "queueTarget?"},
-		{"another scaler", replies{scaledObject: strings.Replace(owner("", ready), "external-push", "redis", 1)}, "ok broken ok ok ok", "scaledobject", "no inferscale trigger"},
+		{"the wrong type", replies{scaledObject: strings.Replace(owner("", ready), "external-push", "redis", 1)}, "ok broken ok ok ok", "scaledobject", "Set type: external-push"},
+		{"another scaler", replies{scaledObject: strings.NewReplacer("external-push", "redis", `"scalerAddress": "inferscale:6000",`, "",
+			`"queueSource": "redis", `, "", "redisURL", "address", "redisQueue", "listName", "queueTarget", "listLength",
+		).Replace(owner("", ready))}, "ok broken ok ok ok", "scaledobject", "no inferscale trigger"},
 		{"KEDA cannot reach inferscale", replies{scaledObject: owner("", triggerError), inspect: "404", events: `{"items": [
 			{"message": "connection refused", "lastTimestamp": null, "eventTime": "2020-01-01T00:00:00.000000Z", "series": {"lastObservedTime": "2020-01-03T00:00:00.000000Z"}},
 			{"message": "older", "lastTimestamp": "2020-01-02T00:00:00Z"}]}`}, "ok broken ok unchecked ok", "scaledobject", "Latest warning: connection refused"},
