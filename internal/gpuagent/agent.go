@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -126,8 +128,8 @@ func (a *agent) sampleDevices(ctx context.Context) error {
 		}
 		a.record(nil, err)
 		log.report(err)
-		if !sleep(ctx, backoff) {
-			return nil
+		if pause.For(ctx, backoff) != nil {
+			return nil //nolint:nilerr // The context ending is how the agent is told to stop.
 		}
 		backoff = min(2*backoff, maxBackoff)
 	}
@@ -147,7 +149,7 @@ func (a *agent) session(ctx context.Context, publish func([]device)) (err error)
 			return err
 		}
 		publish(devices)
-		if !sleep(ctx, a.Interval) {
+		if pause.For(ctx, a.Interval) != nil {
 			return nil
 		}
 	}
@@ -177,16 +179,6 @@ func (a *agent) hung() bool {
 
 func freshFor(interval time.Duration) time.Duration {
 	return max(freshIntervals*interval, minFreshFor)
-}
-
-// sleep reports whether the context outlasted the delay.
-func sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
-	}
 }
 
 func recoverInto(err *error) {

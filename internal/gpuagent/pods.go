@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
+
+	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -59,7 +61,7 @@ func (a *agent) followPods(ctx context.Context) {
 			a.claims = claims
 			a.mu.Unlock()
 		}
-		if !sleep(ctx, intervalsPerList*a.Interval) {
+		if pause.For(ctx, intervalsPerList*a.Interval) != nil {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/source"
 )
 
@@ -85,7 +86,7 @@ func (c *Client) startHeartbeat() *tasks {
 		case c.api.away.Swap(nil) != nil:
 			c.log.Info("the Kubernetes API server is back")
 		}
-		return sleep(ctx, heartbeatInterval)
+		return pause.For(ctx, heartbeatInterval)
 	}, func(error) {})
 	return heartbeat
 }

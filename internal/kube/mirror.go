@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -105,7 +107,7 @@ func (m *mirror[M, T]) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return sleep(ctx, time.Until(next))
+	return pause.For(ctx, time.Until(next))
 }
 
 func (m *mirror[M, T]) list(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -97,7 +98,7 @@ func (t *target) step(ctx context.Context) error {
 	case <-t.hinted:
 		t.nextRead, t.interval = time.Time{}, recheckInterval
 	}
-	return sleep(ctx, settleTime)
+	return pause.For(ctx, settleTime)
 }
 
 func (t *target) podCountMoved() bool {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/inferscale/inferscale/internal/panics"
+	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -80,7 +81,7 @@ func (t *tasks) loop(step func(context.Context) error, failed func(error)) {
 		if errors.As(err, new(awayError)) {
 			delay = time.Second
 		}
-		if sleep(t.ctx, wait.Jitter(delay, 0.5)) != nil {
+		if pause.For(t.ctx, wait.Jitter(delay, 0.5)) != nil {
 			return
 		}
 		delay = min(2*delay, lastRetry)
@@ -96,15 +97,6 @@ func (t *tasks) survive(step func() error) (err error) {
 		}
 	}()
 	return step()
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
 }
 
 // latch lets callers wait for something's first result.

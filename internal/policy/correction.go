@@ -119,7 +119,7 @@ func (r *round) held(c *correction) int {
 
 func (r *round) stepUp(c *correction, g gauge, limit int) (replicas int, action string) {
 	// Stepping from ready pods keeps those that are still loading from compounding.
-	serving := min(r.ready, r.current)
+	serving := r.serving()
 	to := serving + max(1, (serving+4)/5)
 	switch {
 	case !r.readingsAreFresh():

@@ -71,7 +71,7 @@ func (r *round) countFleet() {
 		f.surelyRunning = r.current
 	}
 
-	serving := min(r.ready, r.current)
+	serving := r.serving()
 	if serving > f.serving && !first {
 		f.grewAt = moment(r.clock)
 	}
@@ -91,6 +91,9 @@ func (r *round) countFleet() {
 		}
 	}
 }
+
+// serving leaves out ready pods beyond spec.replicas, which are surplus or on their way out.
+func (r *round) serving() int { return min(r.ready, r.current) }
 
 // inferFleet takes running work as proof of replicas that nothing can count, as after a restart.
 func (r *round) inferFleet() {

@@ -315,8 +315,6 @@ func (r *round) describeModel(m model) string {
 	return text
 }
 
-func (r *round) serving() int { return min(r.ready, r.current) }
-
 func clamp(value, low, high float64) float64 { return min(max(value, low), high) }
 
 // duration stops at a year, so that absurd readings cannot overflow it.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
@@ -127,7 +128,7 @@ func (r *reader) resolve(ctx context.Context) scrape.Resolution {
 func (d *discovery) loop(ctx context.Context, interval time.Duration) {
 	d.latest.Store(new(d.resolver.Resolve(ctx, time.Now())))
 	close(d.tried)
-	for sleep(ctx, interval) {
+	for pause.For(ctx, interval) == nil {
 		d.latest.Store(new(d.resolver.Resolve(ctx, time.Now())))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/modelserver"
+	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -101,17 +102,8 @@ func (t *target) loop(ctx context.Context) {
 	scrapeOnce := func() { t.scrape(ctx) }
 	t.schedule.run(ctx, scrapeOnce)
 	close(t.tried)
-	for sleep(ctx, t.schedule.untilNext(offset)) {
+	for pause.For(ctx, t.schedule.untilNext(offset)) == nil {
 		t.schedule.run(ctx, scrapeOnce)
-	}
-}
-
-func sleep(ctx context.Context, wait time.Duration) (alive bool) {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
