@@ -37,7 +37,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Tests start programs, read their own files and seed their own randomness; tables run long.
-      - path: (_test\.go$|^test/|^internal/testenv/)
+      - path: (_test\.go$|^test/|^internal/testkit/)
         linters: [gosec]
       - path: _test\.go$
         linters: [funlen]

@@ -14,10 +14,11 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"github.com/inferscale/inferscale/internal/metrics"
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/source/catalog"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/view/metrics"
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
@@ -46,7 +47,7 @@ func TestExpiredTriggersOfEverySourceLeaveNothingBehind(t *testing.T) {
 	const interval = 50 * time.Millisecond
 	registry := workload.NewRegistry(workload.Options{
 		Interval: interval, Expiry: time.Second, MaxTriggers: 1000, MaxPerNamespace: 1000, Log: zap.NewNop(),
-		Providers: providers(source.Env{Network: testenv.Loopback(t), Interval: interval}),
+		Schema: catalog.Schema(), Providers: catalog.Providers(source.Env{Network: testkit.Loopback(t), Interval: interval}),
 	})
 	defer registry.Close()
 	series := func() int {

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/inferscale/inferscale/internal/redistest"
-	"github.com/inferscale/inferscale/internal/servertest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/server"
 )

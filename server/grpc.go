@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
-	"github.com/inferscale/inferscale/internal/inspect"
-	"github.com/inferscale/inferscale/internal/panics"
+	"github.com/inferscale/inferscale/internal/source/panics"
+	"github.com/inferscale/inferscale/internal/view/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/inferscale/inferscale/internal/page"
+	"github.com/inferscale/inferscale/internal/view/page"
 )
 
 func (s *Server) newHTTPServer() *http.Server {

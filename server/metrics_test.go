@@ -5,14 +5,14 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/inferscale/inferscale/internal/servertest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
 )
 
 func TestMetricsCountCallsAndSourceErrors(t *testing.T) {
 	s := servertest.Start(t, server.Options{})
-	s.AwaitError(servertest.Ref("down", "queueSource", "redis", "redisURL", testenv.FreeAddress(t), "redisQueue", "jobs", "queueTarget", "1"), "refused")
+	s.AwaitError(servertest.Ref("down", "queueSource", "redis", "redisURL", testkit.FreeAddress(t), "redisQueue", "jobs", "queueTarget", "1"), "refused")
 	code, body := s.Get("/metrics")
 	for _, want := range []string{
 		`inferscale_source_errors_total\{source="redis"\} [1-9]`,

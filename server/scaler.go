@@ -78,7 +78,7 @@ func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream exte
 	}
 }
 
-func (s *scaler) workload(ref *externalscaler.ScaledObjectRef) (*workload.Workload, error) {
+func (s *scaler) workload(ref *externalscaler.ScaledObjectRef) (*workload.Trigger, error) {
 	if ref == nil {
 		return nil, trigger.Mistakes{{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"}}
 	}

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/inferscale/inferscale/internal/redistest"
-	"github.com/inferscale/inferscale/internal/servertest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
 )
 

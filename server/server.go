@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
-	"github.com/inferscale/inferscale/internal/metrics"
+	"github.com/inferscale/inferscale/internal/view/metrics"
 	"github.com/inferscale/inferscale/internal/workload"
 )
 

@@ -2,27 +2,11 @@ package server
 
 import (
 	"github.com/inferscale/inferscale/internal/kube"
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/source/catalog"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/workload"
-	"github.com/inferscale/inferscale/scalers/dcgm"
-	"github.com/inferscale/inferscale/scalers/gateway"
-	"github.com/inferscale/inferscale/scalers/pods"
-	"github.com/inferscale/inferscale/scalers/prometheus"
-	"github.com/inferscale/inferscale/scalers/redis"
 )
-
-// providers is where a source is registered.
-func providers(env source.Env) map[trigger.Source]source.Provider {
-	return map[trigger.Source]source.Provider{
-		trigger.SourceRedis:      redis.New(env),
-		trigger.SourcePods:       pods.New(env),
-		trigger.SourceGateway:    gateway.New(env),
-		trigger.SourcePrometheus: prometheus.New(env),
-		trigger.SourceDCGM:       dcgm.New(env),
-	}
-}
 
 func (s *Server) openRegistry(options Options) error {
 	guard, err := netguard.New(netguard.Options{Allow: options.AllowHosts})
@@ -31,7 +15,8 @@ func (s *Server) openRegistry(options Options) error {
 	}
 	settings := workload.Options{
 		Interval: options.SampleInterval, MaxTriggers: options.MaxTriggers, MaxPerNamespace: options.MaxTriggersPerNamespace,
-		Providers: providers(source.Env{Network: guard, Interval: options.SampleInterval}),
+		Schema:    catalog.Schema(),
+		Providers: catalog.Providers(source.Env{Network: guard, Interval: options.SampleInterval, Log: s.log}),
 		OnRead:    s.metrics.ObserveRead,
 		Log:       s.log,
 	}

@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/inferscale/inferscale/internal/workloadfile"
+	"github.com/inferscale/inferscale/internal/workload/workloadfile"
 )
 
 // pinWorkloads starts the file's workloads. It runs before the ports open, so that they come first

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inferscale/inferscale/internal/redistest"
-	"github.com/inferscale/inferscale/internal/servertest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
 )
 

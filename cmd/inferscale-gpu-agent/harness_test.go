@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/inferscale/inferscale/internal/sourcetest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 // TestMain lets the test binary stand in for the agent, which needs a process of its own: the loader
@@ -40,7 +40,7 @@ func buildLibraries(t *testing.T) string {
 		t.Fatal(err)
 	}
 	folder := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), testenv.Program(t, "gcc"), "-shared", "-fPIC", "-Wall",
+	output, err := exec.CommandContext(t.Context(), testkit.Program(t, "gcc"), "-shared", "-fPIC", "-Wall",
 		"-I", strings.TrimSpace(string(module)), "-o", filepath.Join(folder, "libdcgm.so.4"), "testdata/libdcgm.c").CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -67,7 +67,7 @@ func startNode(t *testing.T, libraries, devices string, flags ...string) *node {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	n := &node{t: t, folder: folder, address: testenv.FreeAddress(t)}
+	n := &node{t: t, folder: folder, address: testkit.FreeAddress(t)}
 	n.describe(devices)
 	self, err := os.Executable()
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/inferscale/inferscale/internal/envflag"
-	"github.com/inferscale/inferscale/internal/gpuagent"
+	"github.com/inferscale/inferscale/cmd/inferscale-gpu-agent/internal/gpuagent"
+	"github.com/inferscale/inferscale/cmd/internal/envflag"
 )
 
 // version is set by the linker.

@@ -13,7 +13,8 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/source/catalog"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/scalers/dcgm"
 )
 
@@ -97,7 +98,7 @@ func testWithTheSource(t *testing.T, libraries string) {
 	})
 	n.await(`pod="whole"`)
 
-	d := sourcetest.Open(t, dcgm.New(sourcetest.Env(t)),
+	d := sourcetest.Open(t, catalog.Schema(), dcgm.New(sourcetest.Env(t)),
 		"queueSource", "pods", "podServer", "vllm", "queueTarget", "1", "gpuMemorySource", "dcgm", "dcgmAddresses", n.address)
 	expect := func(pod string, used float64, cause string) {
 		t.Helper()

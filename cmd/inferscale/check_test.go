@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/inferscale/inferscale/internal/check"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 const checkedJob = `{"kind": "ScaledJob", "metadata": {"name": "batch"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]},
@@ -48,7 +48,7 @@ func TestCheckVerdicts(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("KUBECONFIG", kubeconfig)
-	t.Setenv("INFERSCALE_ADDRESS", testenv.FreeAddress(t))
+	t.Setenv("INFERSCALE_ADDRESS", testkit.FreeAddress(t))
 
 	for _, c := range []struct{ stdin, args, output, failure string }{
 		{"", "--strict ../../examples/redis-worker.yaml", "0 errors, 0 warnings", ""},

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/inferscale/inferscale/internal/check"
-	"github.com/inferscale/inferscale/internal/inspect"
+	"github.com/inferscale/inferscale/internal/view/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 

@@ -18,9 +18,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/inferscale/inferscale/internal/redistest"
-	"github.com/inferscale/inferscale/internal/servertest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
 )
 
@@ -116,7 +116,7 @@ func TestExplainSaysWhatWentWrong(t *testing.T) {
 		"--address http://127.0.0.1:1":        "must be host:port",
 		"--address " + e.HTTPAddress():        "not the HTTP one",
 		"-w --address " + e.HTTPAddress():     "cannot reach inferscale",
-		"--address " + testenv.FreeAddress(t): "(?s)cannot reach inferscale at 127.0.0.1.*port-forward",
+		"--address " + testkit.FreeAddress(t): "(?s)cannot reach inferscale at 127.0.0.1.*port-forward",
 	} {
 		expectExplain(t, e.GRPCAddress(), args, true, want)
 	}

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/check"
-	"github.com/inferscale/inferscale/internal/inspect"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/view/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 

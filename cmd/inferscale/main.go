@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/inferscale/inferscale/internal/envflag"
+	"github.com/inferscale/inferscale/cmd/internal/envflag"
 )
 
 // version is set by the linker in a release.

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/inferscale/inferscale/internal/check"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 const everything = `
@@ -49,7 +49,7 @@ func helm(t *testing.T, values string, args ...string) (string, error) {
 		t.Fatal(err)
 	}
 	args = append(args, "./chart", "--namespace=inferscale", "--values=-", "--kubeconfig="+kubeconfig)
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), args...)
+	cmd := exec.CommandContext(t.Context(), testkit.Program(t, "helm"), args...)
 	cmd.Dir, cmd.Stdin = filepath.Dir(kubeconfig), strings.NewReader(values)
 	output, err := cmd.CombinedOutput()
 	return string(output), err

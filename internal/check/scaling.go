@@ -2,18 +2,13 @@ package check
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-
-	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // harmlessWindow is the longest window, in seconds, that is not worth a warning: two HPA syncs.
 const harmlessWindow = 30
 
 const safeFallback = "Use fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}."
-
-var podMetricPattern = regexp.MustCompile(`\b(vllm[:_]num_requests|sglang[:_]num_|tgi_queue|nv_inference_|nv_trt_llm_|llamacpp[:_]|jetstream_\w+_backlog)`)
 
 func (c *checker) checkBounds(s *scaler) {
 	if s.minimum.value > s.maximum.value && !s.job {
@@ -63,9 +58,9 @@ func (c *checker) checkActivation(t *scalerTrigger) {
 			"Add activationMaxWait, such as 5m, or remove activationQueueDepth.",
 		})
 	}
-	if t.config.Upstream == trigger.SourcePrometheus && podMetricPattern.MatchString(t.metadata["queueQuery"]) {
-		c.add(Warning, t.key("queueQuery"), advice{
-			"cannot-wake", "the minimum is zero, and queueQuery reads a model server's own metric",
+	if key := t.config.Traits.PodMetricKey; key != "" {
+		c.add(Warning, t.key(key), advice{
+			"cannot-wake", "the minimum is zero, and " + key + " reads a model server's own metric",
 			"If that server is this workload, the metric goes with the last pod and new work cannot wake it.",
 			"Set minReplicaCount: 1, or query the broker or gateway in front of it.",
 		})
@@ -92,7 +87,7 @@ func (c *checker) checkWindows(s *scaler) {
 	}
 	// A cooldown of zero hands the waiting to KEDA and the HPA on purpose.
 	if !slices.ContainsFunc(s.triggers, func(t *scalerTrigger) bool {
-		return t.config == nil || t.config.Cooldown == nil || *t.config.Cooldown > 0
+		return t.config == nil || t.config.LearnsCooldown || t.config.Cooldown > 0
 	}) {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -129,7 +130,7 @@ func (c *checker) checkGrace(s *scaler, target *workload) {
 		}
 		length, key := jobLength(t.config)
 		needed := int(math.Ceil(length.Seconds()))
-		runsJobs := t.config.Upstream == trigger.SourceRedis || t.config.Upstream == trigger.SourcePrometheus
+		runsJobs := t.config.Upstream != "" && !t.config.Traits.HoldsRequests
 		problem, fix := "terminationGracePeriodSeconds is "+seconds(target.grace), ""
 		switch {
 		case needed > target.grace.value:
@@ -186,7 +187,7 @@ func (c *checker) checkVariable(t *scalerTrigger, key string, source *container)
 	without := maps.Clone(t.metadata)
 	delete(without, key)
 	severity := Warning
-	if _, err := trigger.ParseManifest(without); err != nil {
+	if _, err := catalog.Schema().ParseManifest(without); err != nil {
 		severity, found.consequence = Error, "KEDA drops the key, and then "+refusedByScaler
 	}
 	c.add(severity, t.key(key), found)

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -98,7 +99,7 @@ func isOurs(metadata map[string]string) bool {
 	common := []string{"concurrency", "redisURL", "redisURLFromEnv", "redisPasswordFromEnv", "prometheusURL", "podPort", "podPath"}
 	lead := 0
 	for name := range metadata {
-		switch nearest, near := trigger.NearKey(name); {
+		switch nearest, near := catalog.Schema().NearKey(name); {
 		case near && !slices.Contains(common, nearest):
 			return true
 		case near:
@@ -128,23 +129,18 @@ func (c *checker) checkTrigger(s *scaler, t *scalerTrigger) {
 			"metric-type", fmt.Sprintf("metricType is %.32s", t.metricType), consequence, "Set metricType: AverageValue, or remove it.",
 		})
 	}
-	if t.config != nil && !s.job && !t.config.Sight().Running {
-		fix := "Have workers move each item to a list while it runs (BLMOVE) and name it in redisProcessingList, or use a stream."
-		if t.config.Upstream == trigger.SourcePrometheus {
-			fix = "Add a runningQuery."
-		} else if t.config.Upstream != trigger.SourceRedis {
-			fix = "Read a metric of running requests, or put a gateway in queueSource."
-		}
+	if t.config != nil && !s.job && !t.config.Traits.SeesRunning {
 		c.add(Warning, t.key("queueSource"), advice{
 			"running-unseen", "the source cannot see running jobs",
-			"An empty queue looks idle while jobs still run, so a job that outlasts the cooldown loses its pod.", fix,
+			"An empty queue looks idle while jobs still run, so a job that outlasts the cooldown loses its pod.",
+			t.config.Traits.ToSeeRunning,
 		})
 	}
 }
 
 func (c *checker) checkKeys(t *scalerTrigger) {
 	var err error
-	t.config, err = trigger.ParseManifest(t.metadata)
+	t.config, err = catalog.Schema().ParseManifest(t.metadata)
 	mistakes, _ := errors.AsType[trigger.Mistakes](err)
 	for _, mistake := range mistakes {
 		name := mistake.Key

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 )
 
 // defaultMaxReplicas is KEDA's.
@@ -95,7 +95,7 @@ func (m ownerManifest) trim(owner) owner {
 
 // fingerprint is the same for a trigger in a manifest and as KEDA sends it, with variables looked up.
 func fingerprint(metadata map[string]string) uint64 {
-	public := trigger.Public(metadata)
+	public := catalog.Schema().Public(metadata)
 	for name := range public {
 		if strings.HasSuffix(name, "FromEnv") {
 			delete(public, name)

@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/inferscale/inferscale/internal/panics"
 	"github.com/inferscale/inferscale/internal/pause"
+	"github.com/inferscale/inferscale/internal/source/panics"
 )
 
 const (

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // fleetState is the last sure count of the replicas, or the stand-in where none can be counted.
@@ -99,7 +98,7 @@ func (r *round) serving() int { return min(r.ready, r.current) }
 func (r *round) inferFleet() {
 	f := &r.fleet
 	f.wanted = replicasFor(r.Queue.Running, r.Concurrency)
-	if r.Upstream != trigger.SourceGateway {
+	if !r.Traits.HoldsRequests {
 		f.ready = f.wanted
 	} else if f.wanted > 0 {
 		// A gateway also calls running the requests that it holds for a first pod.

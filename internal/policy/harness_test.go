@@ -6,7 +6,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 )
 
 const tick = 5 * time.Second
@@ -44,7 +44,7 @@ func newWorld(t reporter, replicas int, keys ...string) *world {
 		name, value, _ := strings.Cut(key, "=")
 		metadata[name] = value
 	}
-	config, err := trigger.Parse(metadata)
+	config, err := catalog.Schema().Parse(metadata)
 	if err != nil {
 		t.Fatalf("%v", err)
 	}

@@ -107,10 +107,10 @@ func (r *round) appendUnknownHolds(holds []Hold) []Hold {
 			r.warn("%s has been unknown for over %s and is ignored until it returns", name, brief(r.UnknownHold))
 		}
 	}
-	if r.Config.Latency.Source != "" {
+	if r.Config.LatencySource != "" {
 		limited(Latency, r.Latency.Status, &r.latency.unknownSince)
 	}
-	if r.Config.Memory.Source != "" {
+	if r.Config.MemorySource != "" {
 		limited(Memory, r.Memory.Status, &r.memory.unknownSince)
 	}
 	return holds

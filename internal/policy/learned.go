@@ -79,9 +79,9 @@ func (r *round) voteLearned() (cooldown time.Duration) {
 	r.decision.Votes = append(r.decision.Votes, r.learnedLatencyVote(m))
 	r.tellLearned(m)
 	switch {
-	case r.Cooldown != nil:
-		return *r.Cooldown
-	case r.Config.Memory.Source != "" || r.learned.feedback.relief > leastRelief:
+	case !r.LearnsCooldown:
+		return r.Cooldown
+	case r.Config.MemorySource != "" || r.learned.feedback.relief > leastRelief:
 		// One step down must show in the readings before the next is taken.
 		return r.Config.Latency.Window
 	default:
@@ -96,7 +96,7 @@ func (r *round) learnedVote(m model) Vote {
 		vote.Abstains, vote.Reason = true, q.Cause
 		return vote
 	}
-	if q.Demand() == 0 && !moved(q) && (!r.activation.awake || r.Cooldown != nil) {
+	if q.Demand() == 0 && !moved(q) && (!r.activation.awake || !r.LearnsCooldown) {
 		vote.Reason = "there is no work"
 		return vote
 	}
@@ -214,7 +214,7 @@ func (m model) headroomReplicas(hundredths int) float64 {
 // coming. Growing is left to the memory vote, which checks that it helps.
 func (r *round) cacheReplicas(m model) float64 {
 	cache, config := &r.learned.cache, r.Config.Memory
-	if config.Source != trigger.SourcePods || r.Cooldown != nil || r.memory.muted.to > 0 {
+	if !r.Traits.MemoryIsCache || !r.LearnsCooldown || r.memory.muted.to > 0 {
 		*cache = peaks{}
 		return 0
 	}
@@ -240,7 +240,7 @@ func (m model) surgeSpan() float64  { return 2*m.service + 2.5*m.slack }
 // takeoverPeriod is how long a fleet that no vote accounts for is kept: until its load is known, and
 // where a cold start does not fit, its peaks too.
 func (r *round) takeoverPeriod(cooldown time.Duration) time.Duration {
-	if !r.Learned() || r.Cooldown != nil || r.peaks.inherited.replicas == 0 {
+	if !r.Learned() || !r.LearnsCooldown || r.peaks.inherited.replicas == 0 {
 		return cooldown
 	}
 	m := r.model()
@@ -259,7 +259,7 @@ func (r *round) appendLearnedHolds(holds []Hold) []Hold {
 			r.now.Add(seen.at + duration(unseenRun*m.service) - r.evidence),
 		})
 	}
-	if r.Cooldown != nil || m.unreachable {
+	if !r.LearnsCooldown || m.unreachable {
 		learned.headroom = peaks{}
 		return holds
 	}

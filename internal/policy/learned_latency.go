@@ -58,7 +58,7 @@ func (r *round) trackMisses(m model, elapsed, started, completed float64) {
 		f.strain = 0
 	}
 
-	mayBatch := r.Concurrency > 1 && r.Config.Latency.Source != trigger.SourceQueue
+	mayBatch := r.Concurrency > 1 && r.Traits.Latency != trigger.LatencyEstimated
 	if !mayBatch || m.unreachable || r.gaveUp() {
 		f.relief, f.futile = 0, 0
 		return
@@ -78,7 +78,7 @@ func (r *round) trackMisses(m model, elapsed, started, completed float64) {
 // provenMisses counts the requests since the previous reading that are sure to have missed the target.
 func (r *round) provenMisses(completed float64) (missed float64) {
 	reading, target := r.Latency, r.Config.Latency.Target
-	if r.Config.Latency.Source == trigger.SourcePrometheus && reading.HasValue() && reading.Above > target {
+	if r.Traits.Latency == trigger.LatencyPercentile && reading.HasValue() && reading.Above > target {
 		// A p99 alone shows only that more than 1% missed.
 		return 0.02 * completed
 	}

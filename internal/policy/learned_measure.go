@@ -177,7 +177,7 @@ func (r *round) trackHeadStart(m model, elapsed float64) {
 // when its KV cache is full.
 func (r *round) measureSlots(m model, elapsed float64) {
 	s, q := &r.learned.measured, r.Queue
-	if !r.PodQueue || q.State != signal.Known || q.Running == 0 || r.ready == 0 {
+	if !r.Traits.QueuesInPods || q.State != signal.Known || q.Running == 0 || r.ready == 0 {
 		return
 	}
 	each, slots := q.Running/float64(r.ready), m.slots*math.Exp(elapsed/slotsRecovery)

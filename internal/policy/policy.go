@@ -126,16 +126,16 @@ func (r *round) castVotes() (cooldown time.Duration) {
 	if r.Learned() {
 		cooldown = r.voteLearned()
 	} else {
-		cooldown = *r.Cooldown
+		cooldown = r.Cooldown
 		r.decision.Votes = append(r.decision.Votes, r.queueVote(r.QueueTarget))
 	}
 	if r.Queue.State != signal.Unknown {
 		r.queueCount = r.decision.Votes[0].Replicas
 	}
-	if !r.Learned() && r.Config.Latency.Source != "" {
+	if !r.Learned() && r.Config.LatencySource != "" {
 		r.decision.Votes = append(r.decision.Votes, r.correct(&r.latency, r.latencyGauge()))
 	}
-	if r.Config.Memory.Source != "" {
+	if r.Config.MemorySource != "" {
 		r.decision.Votes = append(r.decision.Votes, r.correct(&r.memory, r.memoryGauge()))
 	}
 	return cooldown

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 

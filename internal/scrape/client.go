@@ -16,8 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/source/netguard"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 

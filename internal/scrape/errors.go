@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"syscall"
 
-	"github.com/inferscale/inferscale/internal/netguard"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/source/netguard"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 )
 
 var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or export fewer series", MaxReplyBytes>>20)

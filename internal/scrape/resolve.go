@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inferscale/inferscale/internal/netguard"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 

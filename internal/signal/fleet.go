@@ -2,6 +2,7 @@ package signal
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -22,6 +23,13 @@ type Fleet struct {
 	Pods []Pod
 	// Job is set for a ScaledJob.
 	Job *JobScaling
+}
+
+// NoneServing reports that every pod, if there is any, is known to be still starting, so that no work
+// can be running.
+func (f Fleet) NoneServing() bool {
+	hasStarted := func(pod Pod) bool { return pod.Phase != PodStarting }
+	return f.State == Known && f.Ready+f.Terminating == 0 && !slices.ContainsFunc(f.Pods, hasStarted)
 }
 
 // JobScaling says what value a ScaledJob's scalingStrategy needs.

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // cluster is one queue, served in order by pods. Its times are seconds from the start of the run.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // These tests put learned sizing in a closed loop, on synthetic workloads.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // pod is one replica. Its requests all advance at one pace, which falls as a batching server fills.

@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/plot"
+	"github.com/inferscale/inferscale/internal/view/plot"
 )
 
 //go:embed report.html

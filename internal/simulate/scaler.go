@@ -4,9 +4,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/latency"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -15,7 +15,6 @@ import (
 type scaler struct {
 	cluster *cluster
 	config  policy.Config
-	sight   trigger.Sight
 
 	state     policy.State
 	decision  policy.Decision
@@ -30,13 +29,13 @@ type scaler struct {
 func newScaler(c *cluster) *scaler {
 	config := c.settings.Trigger
 	c.spareBusy = config.ProtectBusyPods
-	if source := config.Latency.Source; source != "" && source != trigger.SourceQueue {
+	if config.Latency.On && config.Traits.Latency != trigger.LatencyEstimated {
 		c.unreported = []float64{}
 	}
 	return &scaler{
-		cluster: c, sight: config.Sight(), completed: c.completed,
+		cluster: c, completed: c.completed,
 		config:    policy.Config{Config: config, Interval: c.settings.SampleInterval},
-		estimator: latency.NewEstimator(config.Latency),
+		estimator: latency.NewEstimator(&config.Scaling),
 		window:    latency.NewWindow(config.Latency.Window, config.Latency.MinSamples),
 	}
 }
@@ -86,7 +85,7 @@ func (s *scaler) observe() signal.Observation {
 	if s.cluster.unreported != nil {
 		o.Latency = s.readLatency()
 	}
-	if s.config.Memory.Source != "" {
+	if s.config.MemorySource != "" {
 		o.Memory = s.readMemory()
 	}
 	return o
@@ -94,7 +93,7 @@ func (s *scaler) observe() signal.Observation {
 
 func (s *scaler) readQueue() signal.Queue {
 	c := s.cluster
-	queue := signal.Queue{Status: signal.OK(), Waiting: float64(c.waiting()), SeesRunning: s.sight.Running, SeesCompleted: s.sight.Completions}
+	queue := signal.Queue{Status: signal.OK(), Waiting: float64(c.waiting()), SeesRunning: s.config.Traits.SeesRunning, SeesCompleted: s.config.Traits.SeesCompletions}
 	if queue.SeesRunning {
 		queue.Running = float64(c.running)
 	}
@@ -134,7 +133,7 @@ func (s *scaler) readLatency() signal.Latency {
 	}
 	c.unreported = c.unreported[:0]
 	reading := s.window.Observe(s.now(), finished)
-	if s.config.Latency.Source == trigger.SourcePrometheus {
+	if s.config.Traits.Latency == trigger.LatencyPercentile {
 		// A query gives one number, interpolated as histogram_quantile does.
 		return signal.Latency{Status: reading.Status, P99: reading.P99, Above: reading.P99, AtMost: reading.P99}
 	}

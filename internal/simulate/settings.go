@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -71,11 +72,11 @@ func (s *Settings) Configure(keys map[string]string) error {
 	maps.Copy(metadata, keys)
 	addPlaceholders(metadata)
 
-	config, err := trigger.Parse(metadata)
+	config, err := catalog.Schema().Parse(metadata)
 	if err != nil {
 		return fmt.Errorf("--set: %w", err)
 	}
-	if config.Memory.Source != "" && s.CacheTokens == 0 {
+	if config.MemorySource != "" && s.CacheTokens == 0 {
 		return errors.New("--set gpuMemorySource: the simulated pods have no memory to read: give --kv-cache-tokens")
 	}
 	s.Trigger = config
@@ -84,41 +85,15 @@ func (s *Settings) Configure(keys map[string]string) error {
 
 // addPlaceholders supplies the keys that say where a source is, since nothing is ever dialled.
 func addPlaceholders(metadata map[string]string) {
-	const address = "simulated.invalid:1"
-	supply := func(key, value string) {
-		if _, given := metadata[key]; !given {
-			metadata[key] = value
+	named := strings.ToLower(metadata["queueSource"] + "," + metadata["latencySource"] + "," + metadata["gpuMemorySource"])
+	for _, declared := range catalog.Schema() {
+		if !strings.Contains(named, string(declared.Name)) {
+			continue
 		}
-	}
-	names := func(key string, source trigger.Source) bool {
-		return strings.Contains(strings.ToLower(metadata[key]), string(source))
-	}
-	uses := func(source trigger.Source) bool {
-		return names("queueSource", source) || names("latencySource", source) || names("gpuMemorySource", source)
-	}
-	if uses(trigger.SourceRedis) {
-		supply("redisURL", address)
-		supply("redisQueue", "simulated")
-		supply("redisLayout", string(trigger.LayoutStream))
-		if strings.EqualFold(metadata["redisLayout"], string(trigger.LayoutStream)) {
-			supply("redisGroup", "simulated")
-		}
-	}
-	if uses(trigger.SourceGateway) {
-		supply("gatewayKind", "keda-http")
-		supply("gatewayAddresses", address)
-		supply("gatewayRoute", "simulated/simulated")
-	}
-	if uses(trigger.SourcePods) {
-		supply("podServer", "vllm")
-	}
-	if uses(trigger.SourceDCGM) {
-		supply("dcgmAddresses", address)
-	}
-	for key, query := range map[string]string{"queueSource": "queueQuery", "latencySource": "latencyQuery", "gpuMemorySource": "gpuMemoryQuery"} {
-		if names(key, trigger.SourcePrometheus) {
-			supply("prometheusURL", "http://"+address)
-			supply(query, "simulated")
+		for key, value := range declared.Placeholders(metadata) {
+			if _, given := metadata[key]; !given {
+				metadata[key] = value
+			}
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // Policy names a way to scale.

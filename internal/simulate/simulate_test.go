@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // newReplay takes trigger keys as "key=value".

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // Synthetic returns random arrivals at a changing rate per second, which must stay at or below

@@ -1,17 +1,39 @@
-// Package source is the contract between the sampling loop and the packages under scalers.
+// Package source is the contract between the sampling loop and the packages under scalers. With the
+// packages below it, it is also the kit that every source is built from.
 package source
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
+	"go.uber.org/zap"
+
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // ReadTimeout is the deadline of one Read. It leaves room to answer KEDA within three seconds.
 const ReadTimeout = 2 * time.Second
+
+// Nowhere is an address for the placeholders of a trigger that is never read.
+const Nowhere = "simulated.invalid:1"
+
+// Kind is all that the rest of the program knows of a source: its keys, and how to start it.
+type Kind struct {
+	trigger.Declaration
+	New func(Env) Provider
+}
+
+// SchemaOf returns the schema of triggers that may name these sources.
+func SchemaOf(kinds ...Kind) trigger.Schema {
+	schema := make(trigger.Schema, len(kinds))
+	for i, kind := range kinds {
+		schema[i] = kind.Declaration
+	}
+	return schema
+}
 
 // Env is what every provider is built with.
 type Env struct {
@@ -19,7 +41,12 @@ type Env struct {
 	Network *netguard.Guard
 	// Interval is the time between two reads of one trigger.
 	Interval time.Duration
+	// Log is for panics alone, and may be nil. Anything else that goes wrong belongs in a reading.
+	Log *zap.Logger
 }
+
+// Logger is never nil.
+func (e Env) Logger() *zap.Logger { return cmp.Or(e.Log, zap.NewNop()) }
 
 // Provider is one kind of source. It owns what triggers share, such as connections, and shares them
 // only between triggers with the same address and credentials.

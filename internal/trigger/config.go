@@ -1,18 +1,35 @@
-// Package trigger turns a trigger's metadata into typed, validated configuration. Each key is
-// declared once, and the reference page is generated from the declarations.
+// Package trigger turns a trigger's metadata into typed, validated configuration. It holds the key
+// engine and the core keys. Each source declares its own keys, and the reference page is generated
+// from all the declarations.
 package trigger
 
 import (
-	"slices"
+	"fmt"
+	"strings"
 	"time"
 )
 
-// Config is a valid trigger.
+// Config is a valid trigger: what to read, and how to scale on it.
 type Config struct {
-	// Upstream is the broker or gateway that work waits in, or "" if only pods are read.
-	Upstream Source
-	// PodQueue is set when the pods' own queues count as demand.
-	PodQueue bool
+	// Upstream is the broker or gateway that work waits in, and PodQueue the source of the pods' own
+	// queues. One of them may be "".
+	Upstream, PodQueue Source
+	// LatencySource and MemorySource are "" while their signal is off.
+	LatencySource, MemorySource Source
+
+	Scaling
+
+	// used holds the settings of the sources that are read, in the schema's order.
+	used []usedSource
+}
+
+type usedSource struct {
+	name     Source
+	settings Settings
+}
+
+// Scaling is the part of a trigger that the policy sees. It names no source.
+type Scaling struct {
 	// QueueTarget is zero for learned sizing.
 	QueueTarget float64
 	Concurrency float64
@@ -24,21 +41,24 @@ type Config struct {
 	Latency Latency
 	Memory  Memory
 
-	// Cooldown is nil when learned sizing chooses it.
-	Cooldown      *time.Duration
-	UnknownHold   time.Duration
-	StartDeadline time.Duration
-	StartupTime   time.Duration
+	Cooldown time.Duration
+	// LearnsCooldown means that scaleDownCooldown was left to learned sizing, which then decides how
+	// long spare replicas stay. Cooldown is zero.
+	LearnsCooldown bool
+	UnknownHold    time.Duration
+	StartDeadline  time.Duration
+	StartupTime    time.Duration
 	// ServiceTime is zero when not given.
 	ServiceTime     time.Duration
 	ProtectBusyPods bool
 
-	sourceSettings
+	// Traits are those of the trigger's sources together.
+	Traits Traits
 }
 
-// Latency configures the latency signal, which is off while Source is "".
+// Latency configures the latency signal.
 type Latency struct {
-	Source             Source
+	On                 bool
 	Target             time.Duration
 	Kind               LatencyKind
 	Window             time.Duration
@@ -55,65 +75,51 @@ const (
 	LatencyFirstToken LatencyKind = "firstToken"
 )
 
-// Memory configures the GPU memory signal, which is off while Source is "".
+// Memory configures the GPU memory signal.
 type Memory struct {
-	Source    Source
+	On        bool
 	High, Low float64
 }
 
 // Learned reports whether the trigger uses learned sizing.
-func (c *Config) Learned() bool { return c.QueueTarget == 0 }
+func (s *Scaling) Learned() bool { return s.QueueTarget == 0 }
 
 // QueueFrom reports whether the source is one of the trigger's queue sources.
 func (c *Config) QueueFrom(source Source) bool {
-	return c.Upstream == source || c.PodQueue && source == SourcePods
+	return c.Upstream == source || c.PodQueue == source
 }
 
 // Uses reports whether any signal comes from the source.
 func (c *Config) Uses(source Source) bool {
-	return c.QueueFrom(source) || c.Latency.Source == source || c.Memory.Source == source
+	return c.QueueFrom(source) || c.LatencySource == source || c.MemorySource == source
 }
 
 // Sources lists the sources that the trigger reads.
 func (c *Config) Sources() []Source {
-	var used []Source
-	for _, declared := range c.sources() {
-		if c.Uses(declared.name) {
-			used = append(used, declared.name)
+	names := make([]Source, len(c.used))
+	for i, used := range c.used {
+		names[i] = used.name
+	}
+	return names
+}
+
+// Work is equal for two triggers that read the same queues, whatever their targets and credentials.
+func (c *Config) Work() string {
+	var work strings.Builder
+	for _, used := range c.used {
+		if c.QueueFrom(used.name) {
+			fmt.Fprintf(&work, "%s=%q ", used.name, used.settings.Work())
 		}
 	}
-	return used
+	return work.String()
 }
 
-// Sight says what a trigger's queue sources can observe, as far as configuration can tell.
-type Sight struct {
-	// Running work is counted or derived.
-	Running bool
-	// Completions are counted or derived.
-	Completions bool
-	// Pods means that work can be traced to the pod that holds it.
-	Pods bool
-}
-
-// Sight returns what the queue sources can observe between them.
-func (c *Config) Sight() Sight {
-	var all Sight
-	for _, declared := range slices.DeleteFunc(c.sources(), func(d declaration) bool { return !c.QueueFrom(d.name) }) {
-		one := declared.settings.sight()
-		all = Sight{all.Running || one.Running, all.Completions || one.Completions, all.Pods || one.Pods}
+// SettingsOf returns the settings of type S, or nil if the trigger does not use their source.
+func SettingsOf[S Settings](c *Config) (settings S) {
+	for _, used := range c.used {
+		if found, ok := used.settings.(S); ok {
+			return found
+		}
 	}
-	return all
+	return settings
 }
-
-// Secret is text that prints masked. Convert it to a string only where it is sent to its owner.
-type Secret string
-
-const mask = "(hidden)"
-
-func (Secret) String() string { return mask }
-
-// GoString masks the %#v verb.
-func (Secret) GoString() string { return mask }
-
-// MarshalText masks JSON, YAML and log encoders.
-func (Secret) MarshalText() ([]byte, error) { return []byte(mask), nil }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -25,7 +26,7 @@ func listTrigger(changes ...string) map[string]string {
 
 func mustParse(t *testing.T, changes ...string) *trigger.Config {
 	t.Helper()
-	config, err := trigger.Parse(listTrigger(changes...))
+	config, err := catalog.Schema().Parse(listTrigger(changes...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,14 +35,14 @@ func mustParse(t *testing.T, changes ...string) *trigger.Config {
 
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, "scalerAddress=inferscale:6000", "enableTLS=true", "unsafeSsl=false")
-	if c.Concurrency != 5 || *c.Cooldown != 5*time.Minute || c.Latency.Source != "" || c.Memory.Source != "" || c.Learned() {
+	if c.Concurrency != 5 || c.Cooldown != 5*time.Minute || c.LatencySource != "" || c.MemorySource != "" || c.Learned() {
 		t.Errorf("fixed sizing: %+v", c)
 	}
 	c = mustParse(t, "queueTarget=", "latencyTarget=3m", "redisProcessingList=busy")
-	if c.Concurrency != 1 || c.Cooldown != nil || c.Latency.Source != trigger.SourceQueue || !c.Learned() {
+	if c.Concurrency != 1 || !c.LearnsCooldown || c.LatencySource != trigger.SourceQueue || !c.Learned() {
 		t.Errorf("learned sizing: %+v", c)
 	}
-	if c = mustParse(t, "latencyTarget=2s", "podServer=vllm"); c.Latency.Source != trigger.SourcePods || c.PodQueue {
+	if c = mustParse(t, "latencyTarget=2s", "podServer=vllm"); c.LatencySource != "pods" || c.PodQueue != "" {
 		t.Errorf("latency from pods: %+v", c)
 	}
 }
@@ -50,8 +51,8 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	c := mustParse(t, "queueSource= Redis , PODS ", "podServer=vLLM", "queueTarget= 5.0\n", "latencyTarget=1M 30s",
 		"latencyKind=FIRSTTOKEN", "latencyMinSamples=10.0", "gpuMemorySource=Pods", "gpuMemoryHigh=90 %", "gpuMemoryLow=.5",
 		"scaleDownCooldown=0", "protectBusyPods=True", "scaleUpRatio=150%")
-	got := fmt.Sprintln(c.Upstream, c.PodQueue, c.QueueTarget, c.Latency, c.Memory, *c.Cooldown, c.ProtectBusyPods)
-	if want := "redis true 5 {pods 1m30s firstToken 1m0s 10 1.5 0.6} {pods 0.9 0.5} 0s true\n"; got != want {
+	got := fmt.Sprintln(c.Upstream, c.PodQueue, c.QueueTarget, c.LatencySource, c.Latency, c.MemorySource, c.Memory, c.Cooldown, c.ProtectBusyPods)
+	if want := "redis pods 5 pods {true 1m30s firstToken 1m0s 10 1.5 0.6} pods {true 0.9 0.5} 0s true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
 }
@@ -85,7 +86,7 @@ func TestEachMistakeIsReportedOnceWithItsFix(t *testing.T) {
 		"podAddresses: entry 2 is not an address":              {"queueSource=redis,pods", "podServer=vllm", "podAddresses=a:1,http://b:2"},
 		"bytes is over the limit of 128 keys and 65536":        {"redisQueue=" + strings.Repeat("x", 70_000)},
 	} {
-		_, err := trigger.Parse(listTrigger(changes...))
+		_, err := catalog.Schema().Parse(listTrigger(changes...))
 		if mistakes, _ := errors.AsType[trigger.Mistakes](err); len(mistakes) != 1 || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want only %q", err, want)
 		}
@@ -93,14 +94,14 @@ func TestEachMistakeIsReportedOnceWithItsFix(t *testing.T) {
 }
 
 func TestAllMistakesComeAtOnce(t *testing.T) {
-	_, err := trigger.Parse(listTrigger("queueTarget=x", "redisQueue=", "unknownHold=9", "colour=red"))
+	_, err := catalog.Schema().Parse(listTrigger("queueTarget=x", "redisQueue=", "unknownHold=9", "colour=red"))
 	if mistakes, _ := errors.AsType[trigger.Mistakes](err); len(mistakes) != 4 {
 		t.Errorf("got %v, want 4 mistakes", err)
 	}
 }
 
 func TestAManifestNamesVariablesRatherThanValues(t *testing.T) {
-	if _, err := trigger.ParseManifest(listTrigger("redisURL=", "redisURLFromEnv=$(not a URL)")); err != nil {
+	if _, err := catalog.Schema().ParseManifest(listTrigger("redisURL=", "redisURLFromEnv=$(not a URL)")); err != nil {
 		t.Error(err)
 	}
 }
@@ -112,7 +113,7 @@ func TestSecretsPrintMasked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := fmt.Sprintf("%v %+v %#v %s %v", config, config, config, encoded, trigger.Public(listTrigger(changes...)))
+	text := fmt.Sprintf("%v %+v %#v %s %v", config, config, config, encoded, catalog.Schema().Public(listTrigger(changes...)))
 	if strings.Contains(text, "planted") {
 		t.Error(text)
 	}
@@ -126,7 +127,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, changes string) {
-		c, err := trigger.Parse(listTrigger(strings.Split(changes, "\n")...))
+		c, err := catalog.Schema().Parse(listTrigger(strings.Split(changes, "\n")...))
 		if err == nil && !(c.Concurrency > 0 && c.QueueTarget >= 0 && c.Latency.Window > 0 && len(c.Sources()) > 0) {
 			t.Fatalf("accepted %+v", c)
 		}

@@ -1,4 +1,4 @@
-package trigger
+package trigger_test
 
 import (
 	"cmp"
@@ -8,13 +8,16 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/inferscale/inferscale/internal/source/catalog"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference page")
 
 const referencePath = "../../docs/trigger-keys.md"
 
-const referenceIntro = `<!-- Generated from internal/trigger by "make generate". Do not edit. -->
+const referenceIntro = `<!-- Generated from the declarations of the keys by "make generate". Do not edit. -->
 
 # Trigger keys
 
@@ -31,14 +34,14 @@ These go under a trigger's 'metadata'. Kubernetes wants every value as a string,
 func referencePage() string {
 	var page strings.Builder
 	page.WriteString(strings.NewReplacer("'s ", "'s ", "'", "`").Replace(referenceIntro))
-	for _, s := range new(Config).sections() {
-		fmt.Fprintf(&page, "\n## %s\n\n| Key | Default | Meaning |\n|---|---|---|\n", s.title)
-		for _, k := range s.keys {
-			preset := k.presetDoc
-			if k.preset != "" {
-				preset = cmp.Or(preset, "`"+k.preset+"`")
+	for _, s := range catalog.Schema().Sections() {
+		fmt.Fprintf(&page, "\n## %s\n\n| Key | Default | Meaning |\n|---|---|---|\n", s.Title)
+		for _, k := range s.Keys {
+			preset := k.DefaultDoc
+			if k.Default != "" {
+				preset = cmp.Or(preset, "`"+k.Default+"`")
 			}
-			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", k.name, preset, strings.ReplaceAll(k.doc, "|", `\|`))
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", k.Name, preset, strings.ReplaceAll(k.Doc, "|", `\|`))
 		}
 	}
 	return page.String()
@@ -55,19 +58,26 @@ func TestReferencePage(t *testing.T) {
 	}
 }
 
+func allKeys() (keys []trigger.Key) {
+	for _, section := range catalog.Schema().Sections() {
+		keys = append(keys, section.Keys...)
+	}
+	return keys
+}
+
 func TestKeysAreDeclaredOnceAndWell(t *testing.T) {
 	seen := map[string]bool{}
-	for _, k := range new(Config).allKeys() {
-		if seen[k.name] || k.doc == "" {
-			t.Errorf("%s is declared twice or has no description", k.name)
+	for _, k := range allKeys() {
+		if seen[k.Name] || k.Doc == "" {
+			t.Errorf("%s is declared twice or has no description", k.Name)
 		}
-		seen[k.name] = true
-		if strings.HasSuffix(k.name, fromEnvSuffix) && !k.secret {
-			t.Errorf("%s holds a value from the workload's environment, so it must be secret", k.name)
+		seen[k.Name] = true
+		if strings.HasSuffix(k.Name, trigger.FromEnv) && !k.Secret {
+			t.Errorf("%s holds a value from the workload's environment, so it must be secret", k.Name)
 		}
-		if k.preset != "" {
-			if err := k.set(k.preset); err != nil {
-				t.Errorf("%s: its default: %v", k.name, err)
+		if k.Default != "" {
+			if err := k.Set(k.Default); err != nil {
+				t.Errorf("%s: its default: %v", k.Name, err)
 			}
 		}
 	}
@@ -78,12 +88,12 @@ func TestNoMistakeQuotesAValue(t *testing.T) {
 	for _, base := range []map[string]string{
 		{"queueSource": "redis,pods"}, {"queueSource": "gateway", "gpuMemorySource": "dcgm"}, {"queueSource": "prometheus"},
 	} {
-		for _, k := range new(Config).allKeys() {
+		for _, k := range allKeys() {
 			for _, value := range []string{planted, "redis://u:" + planted + "@h:x/%", "http://u:" + planted + "@[/"} {
-				metadata := map[string]string{"password": value, k.name: value}
+				metadata := map[string]string{"password": value, k.Name: value}
 				maps.Copy(metadata, base)
-				if _, err := Parse(metadata); strings.Contains(err.Error(), planted) {
-					t.Errorf("%s: %v", k.name, err)
+				if _, err := catalog.Schema().Parse(metadata); strings.Contains(err.Error(), planted) {
+					t.Errorf("%s: %v", k.Name, err)
 				}
 			}
 		}

@@ -3,65 +3,83 @@ package trigger
 // Source names where a signal comes from.
 type Source string
 
-// The values of queueSource, latencySource and gpuMemorySource.
-const (
-	SourceRedis      Source = "redis"
-	SourcePods       Source = "pods"
-	SourceGateway    Source = "gateway"
-	SourcePrometheus Source = "prometheus"
-	SourceDCGM       Source = "dcgm"
-	// SourceQueue estimates latency from the queue's arrivals and completions. It has no keys.
-	SourceQueue Source = "queue"
-)
+// SourceQueue is the latencySource that estimates latency from the queue's arrivals and completions.
+// It has no reader and no keys.
+const SourceQueue Source = "queue"
 
-// sourceSettings holds each source's own keys.
-type sourceSettings struct {
-	Redis      Redis
-	Pods       Pods
-	Gateway    Gateway
-	Prometheus Prometheus
-	DCGM       DCGM
+// Schema is the sources that triggers may name.
+type Schema []Declaration
+
+// Declaration tells the key engine about one source.
+type Declaration struct {
+	Name Source
+	// Title heads the source's keys on the reference page.
+	Title string
+	Gives Signals
+	// InPods means that the source reads the workload's own pods. Its queue may then be named beside
+	// one upstream source, such as a broker.
+	InPods bool
+	// LatencyKey, if set, is the key whose presence makes this source the default latencySource.
+	LatencyKey  string
+	NewSettings func() Settings
+	// Placeholders returns the keys that complete a trigger which is simulated, and so never read.
+	// Those that the trigger already has are not replaced.
+	Placeholders func(metadata map[string]string) map[string]string
 }
 
-func (s *sourceSettings) sources() []declaration {
-	return []declaration{
-		{SourceRedis, "Redis", givesQueue, &s.Redis},
-		{SourcePods, "Pods", givesQueue | givesLatency | givesMemory, &s.Pods},
-		{SourceGateway, "Gateways", givesQueue, &s.Gateway},
-		{SourcePrometheus, "Prometheus", givesQueue | givesLatency | givesMemory, &s.Prometheus},
-		{SourceDCGM, "DCGM", givesMemory, &s.DCGM},
+// Settings holds the values of one source's keys.
+type Settings interface {
+	// Keys declares the keys, each writing to a field of the settings.
+	Keys() []Key
+	// Validate checks how the keys relate. It runs only if the trigger uses the source.
+	Validate(p *Parser)
+	Traits() Traits
+	// Work identifies what is read, such as a server and its queues. It leaves out credentials and
+	// tuning, so that what was learned outlives an edit of those.
+	Work() string
+}
+
+// Signals is a set of signals.
+type Signals uint8
+
+// The signals that a source can give.
+const (
+	GivesQueue Signals = 1 << iota
+	GivesLatency
+	GivesMemory
+)
+
+// keyNames lists the keys that can name a source which gives these signals.
+func (s Signals) keyNames() string {
+	var names []string
+	if s&GivesQueue != 0 {
+		names = append(names, "queueSource")
 	}
+	if s&GivesLatency != 0 {
+		names = append(names, "latencySource")
+	}
+	if s&GivesMemory != 0 {
+		names = append(names, "gpuMemorySource")
+	}
+	return Alternatives(names, "")
 }
 
-type declaration struct {
-	name     Source
-	title    string
-	gives    gives
-	settings settings
-}
-
-// settings is implemented by each source's part of Config.
-type settings interface {
-	keys() []key
-	// validate checks how the keys relate. It runs only if the trigger uses the source.
-	validate(p *parser)
-	sight() Sight
-}
-
-type gives uint8
-
-const (
-	givesQueue gives = 1 << iota
-	givesLatency
-	givesMemory
-)
-
-func (s *sourceSettings) sourcesThat(signal gives) []Source {
+func (s Schema) sourcesThat(signal Signals) []Source {
 	var names []Source
-	for _, declared := range s.sources() {
-		if declared.gives&signal != 0 {
-			names = append(names, declared.name)
+	for _, declared := range s {
+		if declared.Gives&signal != 0 {
+			names = append(names, declared.Name)
 		}
 	}
 	return names
+}
+
+// podSource returns the name of the source that reads the workload's own pods.
+func (s Schema) podSource() Source {
+	for _, declared := range s {
+		if declared.InPods {
+			return declared.Name
+		}
+	}
+	return ""
 }

@@ -1,75 +1,116 @@
 package trigger
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // validateSignals settles which source each signal comes from.
-func (p *parser) validateSignals() {
-	c := p.config
-	p.require("queueSource", "set it to "+alternatives(c.sourcesThat(givesQueue), ""))
+func (p *Parser) validateSignals() {
+	p.Require("queueSource", "set it to "+Alternatives(p.schema.sourcesThat(GivesQueue), ""))
+	p.validateLatency()
+	p.validateMemory()
+}
 
+func (p *Parser) validateLatency() {
+	c := p.Config
 	switch {
-	case p.given("latencyTarget") || p.failed("latencyTarget"):
-		if c.Latency.Source == "" && p.given("podServer") {
-			c.Latency.Source = SourcePods
-		}
-		c.Latency.Source = cmp.Or(c.Latency.Source, SourceQueue)
-	case p.given("latencySource"):
-		p.fail("latencyTarget", "missing: latencySource needs a p99 target, such as 2s")
+	case p.Given("latencyTarget") || p.Failed("latencyTarget"):
+		c.LatencySource = cmp.Or(c.LatencySource, p.defaultLatencySource())
+	case p.Given("latencySource"):
+		p.Fail("latencyTarget", "missing: latencySource needs a p99 target, such as 2s")
 	default:
-		p.forbid("the latency signal is off: set latencyTarget, or remove this key", "latencyKind", "scaleUpRatio", "scaleDownRatio")
+		p.Forbid("the latency signal is off: set latencyTarget, or remove this key",
+			"latencyKind", "scaleUpRatio", "scaleDownRatio")
 	}
-	if c.Latency.Source == SourceQueue && c.Latency.Kind == LatencyFirstToken && !p.failed("latencySource") {
-		p.fail("latencyKind", "a queue cannot see first tokens: set latencySource to pods or prometheus, or use request")
+	c.Latency.On = c.LatencySource != ""
+
+	if c.LatencySource == SourceQueue && c.Latency.Kind == LatencyFirstToken && !p.Failed("latencySource") {
+		p.Fail("latencyKind", "a queue cannot see first tokens: set latencySource to %s, or use request",
+			Alternatives(p.schema.sourcesThat(GivesLatency), ""))
 	}
-	if !p.failed("scaleUpRatio", "scaleDownRatio") && c.Latency.DownRatio >= c.Latency.UpRatio {
-		p.fail("scaleDownRatio", "%g is not below scaleUpRatio (%g): leave a band between them, such as 0.6 and 1.2",
+	if !p.Failed("scaleUpRatio", "scaleDownRatio") && c.Latency.DownRatio >= c.Latency.UpRatio {
+		p.Fail("scaleDownRatio", "%g is not below scaleUpRatio (%g): leave a band between them, such as 0.6 and 1.2",
 			c.Latency.DownRatio, c.Latency.UpRatio)
 	}
+}
 
-	if !p.given("gpuMemorySource") && !p.failed("gpuMemorySource") {
-		p.forbid("the GPU memory signal is off: set gpuMemorySource, or remove this key", "gpuMemoryHigh", "gpuMemoryLow")
+func (p *Parser) defaultLatencySource() Source {
+	for _, declared := range p.schema {
+		if declared.LatencyKey != "" && p.Given(declared.LatencyKey) {
+			return declared.Name
+		}
 	}
-	if !p.failed("gpuMemoryHigh", "gpuMemoryLow") && c.Memory.Low >= c.Memory.High {
-		p.fail("gpuMemoryLow", "%.4g%% is not below gpuMemoryHigh (%.4g%%): leave a band between them, such as 60%% and 85%%",
+	return SourceQueue
+}
+
+func (p *Parser) validateMemory() {
+	c := p.Config
+	c.Memory.On = c.MemorySource != ""
+	if !p.Given("gpuMemorySource") && !p.Failed("gpuMemorySource") {
+		p.Forbid("the GPU memory signal is off: set gpuMemorySource, or remove this key", "gpuMemoryHigh", "gpuMemoryLow")
+	}
+	if !p.Failed("gpuMemoryHigh", "gpuMemoryLow") && c.Memory.Low >= c.Memory.High {
+		p.Fail("gpuMemoryLow", "%.4g%% is not below gpuMemoryHigh (%.4g%%): leave a band between them, such as 60%% and 85%%",
 			100*c.Memory.Low, 100*c.Memory.High)
 	}
 }
 
-// validateSizing runs after the sources, since it asks what they can see.
-func (p *parser) validateSizing() {
-	c := p.config
-	// What the sources see is in doubt while any of their keys is wrong.
-	sightIsSure := !p.failed("queueSource") && !p.sourceFailed()
-	sight := c.Sight()
-
-	switch {
-	case p.given("queueTarget") || p.failed("queueTarget"):
-		c.Concurrency = cmp.Or(c.Concurrency, c.QueueTarget)
-		c.Cooldown = cmp.Or(c.Cooldown, new(defaultCooldown))
-	case c.Latency.Source == "":
-		p.require("queueTarget", "set it to the work per replica, such as 5, or set latencyTarget for learned sizing")
-	default:
-		if c.PodQueue || c.Upstream == SourceGateway {
-			p.require("concurrency", "learned sizing needs the number of requests that one replica runs at once, such as 32")
-		}
-		c.Concurrency = cmp.Or(c.Concurrency, 1)
-		if sightIsSure && (!sight.Running || !sight.Completions) {
-			p.require("serviceTime", "this source cannot show how long a request runs: give a typical time, such as 30s")
+// validateSources has each source that is read check its keys, and refuses the keys of the others.
+func (p *Parser) validateSources() {
+	c := p.Config
+	for _, source := range p.sources {
+		if c.Uses(source.Name) {
+			source.settings.Validate(p)
+			c.used = append(c.used, usedSource{source.Name, source.settings})
+		} else if !p.Failed("queueSource", "latencySource", "gpuMemorySource", "latencyTarget") {
+			p.rejectUnused(source)
 		}
 	}
+	c.Traits = c.joinTraits()
+}
 
-	if c.ProtectBusyPods && sightIsSure && !sight.Pods {
-		p.fail("protectBusyPods", "this source cannot tell which pod holds a job: add pods to queueSource, or remove this key")
+func (p *Parser) rejectUnused(source declaredSource) {
+	for _, key := range source.keys {
+		if p.Given(key.Name) {
+			p.Fail(key.Name, "no signal is read from %s: name it in %s, or remove this key", source.Name, source.Gives.keyNames())
+		}
 	}
 }
 
-func (p *parser) sourceFailed() bool {
-	for _, declared := range p.config.sources() {
-		for _, k := range declared.settings.keys() {
-			if p.failed(k.name) {
-				return true
-			}
+// validateSizing runs after the sources, since it asks what they can see.
+func (p *Parser) validateSizing() {
+	c := p.Config
+	// What the sources see is in doubt while any of their keys is wrong.
+	traitsAreSure := !p.Failed("queueSource") && !p.sourceFailed()
+
+	switch {
+	case p.Given("queueTarget") || p.Failed("queueTarget"):
+		c.Concurrency = cmp.Or(c.Concurrency, c.QueueTarget)
+		if !p.Given("scaleDownCooldown") {
+			c.Cooldown = defaultCooldown
+		}
+	case !c.Latency.On:
+		p.Require("queueTarget", "set it to the work per replica, such as 5, or set latencyTarget for learned sizing")
+	default:
+		if c.Traits.QueuesInPods || c.Traits.HoldsRequests {
+			p.Require("concurrency", "learned sizing needs the number of requests that one replica runs at once, such as 32")
+		}
+		c.Concurrency = cmp.Or(c.Concurrency, 1)
+		c.LearnsCooldown = !p.Given("scaleDownCooldown")
+		if traitsAreSure && (!c.Traits.SeesRunning || !c.Traits.SeesCompletions) {
+			p.Require("serviceTime", "this source cannot show how long a request runs: give a typical time, such as 30s")
 		}
 	}
-	return false
+
+	if c.ProtectBusyPods && traitsAreSure && !c.Traits.SeesPods {
+		p.Fail("protectBusyPods", "this source cannot tell which pod holds a job: add %s to queueSource, or remove this key",
+			p.schema.podSource())
+	}
+}
+
+func (p *Parser) sourceFailed() bool {
+	return slices.ContainsFunc(p.sources, func(source declaredSource) bool {
+		return slices.ContainsFunc(source.keys, func(key Key) bool { return p.Failed(key.Name) })
+	})
 }

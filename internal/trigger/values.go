@@ -28,9 +28,11 @@ var (
 	hostPattern    = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
 )
 
-func parseText[T ~string](text string) (T, error) { return T(text), nil }
+// ParseText takes any text.
+func ParseText[T ~string](text string) (T, error) { return T(text), nil }
 
-func parseNumber(text string) (float64, error) {
+// ParseNumber takes a decimal number of zero or more.
+func ParseNumber(text string) (float64, error) {
 	value, err := strconv.ParseFloat(text, 64)
 	switch {
 	case err != nil || !decimalPattern.MatchString(text):
@@ -44,7 +46,7 @@ func parseNumber(text string) (float64, error) {
 }
 
 func parsePositive(text string) (float64, error) {
-	value, err := parseNumber(text)
+	value, err := ParseNumber(text)
 	if strings.HasPrefix(text, "-") || err == nil && value < minPositive {
 		return 0, errors.New("must be above zero: write at least 0.001")
 	}
@@ -52,14 +54,15 @@ func parsePositive(text string) (float64, error) {
 }
 
 func parseCount(text string) (int, error) {
-	value, err := parseNumber(text)
+	value, err := ParseNumber(text)
 	if err != nil || value < 1 || value != math.Trunc(value) {
 		return 0, errors.New("not a whole number above zero: write one such as 20")
 	}
 	return int(value), nil
 }
 
-func parsePort(text string) (uint16, error) {
+// ParsePort takes a TCP port.
+func ParsePort(text string) (uint16, error) {
 	value, err := parseCount(text)
 	if err != nil || value > math.MaxUint16 {
 		return 0, errors.New("not a port: write a number from 1 to 65535")
@@ -96,8 +99,9 @@ func parseFraction(text string) (float64, error) {
 	return 0, errors.New("not a share above 0 and up to 100%: write one such as 85% or 0.85")
 }
 
-func parseDuration(text string) (time.Duration, error) {
-	if number, err := parseNumber(text); err == nil {
+// ParseDuration takes a duration with its unit, or 0.
+func ParseDuration(text string) (time.Duration, error) {
+	if number, err := ParseNumber(text); err == nil {
 		if number == 0 {
 			return 0, nil
 		}
@@ -119,18 +123,20 @@ func parseDurationOrOff(text string) (time.Duration, error) {
 	if strings.EqualFold(text, "off") {
 		return 0, nil
 	}
-	return parseDuration(text)
+	return ParseDuration(text)
 }
 
-func parsePositiveDuration(text string) (time.Duration, error) {
-	value, err := parseDuration(text)
+// ParsePositiveDuration takes a duration of a millisecond or more.
+func ParsePositiveDuration(text string) (time.Duration, error) {
+	value, err := ParseDuration(text)
 	if err == nil && value < time.Millisecond {
 		return 0, errors.New("must be above zero: write a duration such as 30s")
 	}
 	return value, err
 }
 
-func parseBool(text string) (bool, error) {
+// ParseBool also takes yes, on and 1, and their opposites.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		return true, nil
@@ -140,19 +146,20 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("write true or false")
 }
 
-func oneOf[T ~string](choices ...T) func(string) (T, error) {
+// OneOf returns a parser of the choices, in any letter case.
+func OneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
 		for _, choice := range choices {
 			if strings.EqualFold(text, string(choice)) {
 				return choice, nil
 			}
 		}
-		return "", fmt.Errorf("not a known choice: write %s", alternatives(choices, ""))
+		return "", fmt.Errorf("not a known choice: write %s", Alternatives(choices, ""))
 	}
 }
 
-// alternatives writes "a, b or c", with quote around each.
-func alternatives[T ~string](choices []T, quote string) string {
+// Alternatives writes "a, b or c", with quote around each.
+func Alternatives[T ~string](choices []T, quote string) string {
 	var text strings.Builder
 	for i, choice := range choices {
 		switch {
@@ -166,14 +173,16 @@ func alternatives[T ~string](choices []T, quote string) string {
 	return text.String()
 }
 
-// splitList drops blanks and repeats, since a queue or pod named twice would count twice.
-func splitList(text string, limit int) ([]string, error) {
+// SplitList drops blanks and repeats, since a queue or pod named twice would count twice.
+func SplitList(text string, limit int) ([]string, error) {
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item == "" || slices.Contains(items, item) {
+		item = strings.TrimSpace(item)
+		if item == "" || slices.Contains(items, item) {
 			continue
 		}
-		if items = append(items, item); len(items) > limit {
+		items = append(items, item)
+		if len(items) > limit {
 			return nil, fmt.Errorf("has too many entries: list at most %d", limit)
 		}
 	}
@@ -183,7 +192,8 @@ func splitList(text string, limit int) ([]string, error) {
 	return items, nil
 }
 
-func parseNames(text string) ([]string, error) { return splitList(text, maxNames) }
+// ParseNames takes a list separated by commas or lines.
+func ParseNames(text string) ([]string, error) { return SplitList(text, maxNames) }
 
 // Address is a host name or IP address with a port.
 type Address struct {
@@ -194,7 +204,8 @@ type Address struct {
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(int(a.Port))) }
 
-func parseAddress(text string) (Address, error) {
+// ParseAddress takes host or host:port.
+func ParseAddress(text string) (Address, error) {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
 		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), ""
@@ -206,18 +217,20 @@ func parseAddress(text string) (Address, error) {
 	if port == "" {
 		return address, nil
 	}
-	address.Port, err = parsePort(port)
+	address.Port, err = ParsePort(port)
 	return address, err
 }
 
-func parseAddresses(text string) ([]Address, error) {
-	items, err := splitList(text, MaxAddresses)
+// ParseAddresses takes a list of addresses.
+func ParseAddresses(text string) ([]Address, error) {
+	items, err := SplitList(text, MaxAddresses)
 	if err != nil {
 		return nil, err
 	}
 	addresses := make([]Address, len(items))
 	for i, item := range items {
-		if addresses[i], err = parseAddress(item); err != nil {
+		addresses[i], err = ParseAddress(item)
+		if err != nil {
 			return nil, fmt.Errorf("entry %d is %w", i+1, err)
 		}
 	}

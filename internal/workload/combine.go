@@ -29,10 +29,10 @@ func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.
 		case config.QueueFrom(sample.name):
 			pods = sample.Queue
 		}
-		if sample.name == config.Latency.Source {
+		if sample.name == config.LatencySource {
 			o.Latency = sample.Latency
 		}
-		if sample.name == config.Memory.Source {
+		if sample.name == config.MemorySource {
 			o.Memory = sample.Memory
 		}
 		if sample.Fleet != nil && fleet.State == signal.Empty {
@@ -40,12 +40,12 @@ func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.
 		}
 	}
 	switch {
-	case !config.PodQueue:
+	case config.PodQueue == "":
 		o.Queue = upstream
 	case config.Upstream == "":
 		o.Queue = pods
 	default:
-		o.Queue = joinQueues(upstream, pods, config.Upstream == trigger.SourceGateway)
+		o.Queue = joinQueues(upstream, pods, config.Traits.HoldsRequests)
 	}
 	return o
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload"
 )
@@ -42,9 +43,10 @@ func newRig(t *testing.T, kubernetes bool) *rig {
 	r := &rig{t: t, logs: logs, script: script{redis: queued(0, 0), pods: queued(0, 0), fleet: signal.Fleet{Status: signal.OK()}}}
 	options := workload.Options{
 		Interval: time.Second, MaxTriggers: 30, MaxPerNamespace: 20, Log: zap.New(core),
+		Schema: catalog.Schema(),
 		Providers: map[trigger.Source]source.Provider{
-			trigger.SourceRedis: fakeSource{r, &r.redis}, trigger.SourcePods: fakeSource{r, &r.pods},
-			trigger.SourceGateway: fakeSource{r, &r.redis},
+			"redis": fakeSource{r, &r.redis}, "pods": fakeSource{r, &r.pods},
+			"gateway": fakeSource{r, &r.redis},
 		},
 	}
 	if kubernetes {
@@ -73,7 +75,7 @@ func ref(namespace, name string, keys ...string) workload.Ref {
 	return workload.Ref{Namespace: namespace, Name: name, Metadata: metadata}
 }
 
-func (r *rig) get(keys ...string) *workload.Workload {
+func (r *rig) get(keys ...string) *workload.Trigger {
 	r.t.Helper()
 	w, err := r.Pin(ref("test", "worker", keys...))
 	if err != nil {
@@ -83,7 +85,7 @@ func (r *rig) get(keys ...string) *workload.Workload {
 }
 
 // after lets time pass and returns the decision that then stands.
-func after(d time.Duration, w *workload.Workload) policy.Decision {
+func after(d time.Duration, w *workload.Trigger) policy.Decision {
 	time.Sleep(d)
 	synctest.Wait()
 	return w.Latest().Decision

@@ -37,17 +37,17 @@ type history struct {
 }
 
 // Points returns the last quarter of an hour, oldest first.
-func (w *Workload) Points() []Point {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.history.points)
+func (t *Trigger) Points() []Point {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.history.points)
 }
 
 // Changes returns the latest changes of answer, oldest first.
-func (w *Workload) Changes() []Change {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.history.changes)
+func (t *Trigger) Changes() []Change {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.history.changes)
 }
 
 func (h *history) add(previous, s *Snapshot) {

@@ -9,9 +9,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/time/rate"
 
-	"github.com/inferscale/inferscale/internal/panics"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/panics"
 )
 
 const (
@@ -23,15 +23,15 @@ const (
 
 // journal logs what changes from one snapshot to the next, at a bounded rate.
 type journal struct {
-	workload         *Workload
+	trigger          *Trigger
 	answers, trouble *rate.Limiter
 	// skipped counts the lines that were left out since the last one.
 	skipped *atomic.Int64
 }
 
-func newJournal(w *Workload) journal {
+func newJournal(t *Trigger) journal {
 	return journal{
-		workload: w, skipped: new(atomic.Int64),
+		trigger: t, skipped: new(atomic.Int64),
 		answers: rate.NewLimiter(rate.Every(answerEvery), answerBurst),
 		trouble: rate.NewLimiter(rate.Every(troubleEvery), troubleBurst),
 	}
@@ -95,10 +95,10 @@ func (j *journal) write(limiter *rate.Limiter, level zapcore.Level, message stri
 		j.skipped.Add(1)
 		return
 	}
-	w := j.workload
-	fields = append([]zap.Field{zap.String("namespace", w.Namespace), zap.String("name", w.Name), zap.String("trigger", w.ID)}, fields...)
+	t := j.trigger
+	fields = append([]zap.Field{zap.String("namespace", t.Namespace), zap.String("name", t.Name), zap.String("trigger", t.ID)}, fields...)
 	if skipped := j.skipped.Swap(0); skipped > 0 {
 		fields = append(fields, zap.Int64("linesSkipped", skipped))
 	}
-	w.registry.options.Log.Log(level, message, fields...)
+	t.registry.options.Log.Log(level, message, fields...)
 }

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/latency"
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/source"
 )
 
@@ -33,7 +33,7 @@ type Target interface {
 
 // loop is the state that only sampling touches.
 type loop struct {
-	*Workload
+	*Trigger
 	// cluster is nil without Kubernetes access.
 	cluster   Target
 	readers   []namedReader
@@ -46,8 +46,8 @@ type loop struct {
 // start samples at once and then at each tick, until ctx ends or the trigger expires, and then calls
 // done. Between samples a loop is only a timer, since thousands of sleeping goroutines would each
 // keep a stack.
-func (w *Workload) start(ctx context.Context, done func()) {
-	l := &loop{Workload: w, estimator: latency.NewEstimator(w.Config.Latency), startup: w.Config.StartupTime, journal: newJournal(w)}
+func (t *Trigger) start(ctx context.Context, done func()) {
+	l := &loop{Trigger: t, estimator: latency.NewEstimator(&t.Config.Scaling), startup: t.Config.StartupTime, journal: newJournal(t)}
 	// The timer and ctx both call wake. Whichever clears asleep has the loop to itself.
 	var asleep atomic.Bool
 	var timer *time.Timer
@@ -62,7 +62,7 @@ func (w *Workload) start(ctx context.Context, done func()) {
 				return
 			}
 			asleep.Store(true)
-			if timer.Reset(w.untilNextTick()); ctx.Err() == nil {
+			if timer.Reset(t.untilNextTick()); ctx.Err() == nil {
 				return
 			}
 		}
@@ -77,7 +77,7 @@ func (l *loop) step(ctx context.Context) (again bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	if l.registry.expire(l.Workload) {
+	if l.registry.expire(l.Trigger) {
 		l.journal.expired()
 		return false
 	}
@@ -92,10 +92,10 @@ func (l *loop) step(ctx context.Context) (again bool) {
 }
 
 // untilNextTick skips the ticks that a slow sample overran.
-func (w *Workload) untilNextTick() time.Duration {
-	interval := w.registry.options.Interval
-	offset := interval * time.Duration(w.phase) / phases
-	return interval - (time.Since(w.registry.epoch)+interval-offset)%interval
+func (t *Trigger) untilNextTick() time.Duration {
+	interval := t.registry.options.Interval
+	offset := interval * time.Duration(t.phase) / phases
+	return interval - (time.Since(t.registry.epoch)+interval-offset)%interval
 }
 
 func (l *loop) close() {

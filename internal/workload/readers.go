@@ -61,7 +61,7 @@ func (l *loop) read(ctx context.Context, n *namedReader, request source.Request,
 		c := l.Config
 		options.OnRead(n.name, time.Since(started),
 			c.QueueFrom(n.name) && found.Queue.State == signal.Unknown ||
-				c.Latency.Source == n.name && found.Latency.State == signal.Unknown ||
-				c.Memory.Source == n.name && found.Memory.State == signal.Unknown)
+				c.LatencySource == n.name && found.Latency.State == signal.Unknown ||
+				c.MemorySource == n.name && found.Memory.State == signal.Unknown)
 	}
 }

@@ -38,6 +38,7 @@ type Options struct {
 	// Expiry is how long a trigger lives after its last call or stream: ten minutes if zero.
 	Expiry                       time.Duration
 	MaxTriggers, MaxPerNamespace int
+	Schema                       trigger.Schema
 	Providers                    map[trigger.Source]source.Provider
 	// Follow is nil without Kubernetes access.
 	Follow func(Ref) Target
@@ -73,10 +74,10 @@ type Registry struct {
 	loops  sync.WaitGroup
 
 	// mu guards the fields below, and is never held during I/O.
-	mu        sync.RWMutex
-	workloads map[identity]*Workload
-	// sorted holds the same workloads by namespace and name.
-	sorted       []*Workload
+	mu       sync.RWMutex
+	triggers map[identity]*Trigger
+	// sorted holds the same triggers by namespace and name.
+	sorted       []*Trigger
 	perNamespace map[string]int
 	streams      int
 	added        int
@@ -88,13 +89,13 @@ func NewRegistry(options Options) *Registry {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Registry{
 		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel,
-		workloads: make(map[identity]*Workload), perNamespace: make(map[string]int),
+		triggers: make(map[identity]*Trigger), perNamespace: make(map[string]int),
 	}
 }
 
 // Get returns a trigger's workload, starting its loop on first sight, and postpones its expiry. The
 // error is trigger.Mistakes, a *LimitError or ErrClosed.
-func (r *Registry) Get(ref Ref) (*Workload, error) {
+func (r *Registry) Get(ref Ref) (*Trigger, error) {
 	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
 		return nil, trigger.Mistakes{{Key: "name", Text: fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)}}
 	}
@@ -103,16 +104,16 @@ func (r *Registry) Get(ref Ref) (*Workload, error) {
 	}
 	id := identity{ref.Namespace, ref.Name, digest(ref.Metadata)}
 	r.mu.RLock()
-	w := r.workloads[id]
-	if w != nil {
-		w.touch()
+	t := r.triggers[id]
+	if t != nil {
+		t.touch()
 	}
 	r.mu.RUnlock()
-	if w != nil {
-		return w, nil
+	if t != nil {
+		return t, nil
 	}
 
-	config, err := trigger.Parse(ref.Metadata)
+	config, err := r.options.Schema.Parse(ref.Metadata)
 	if err != nil {
 		return nil, err
 	}
@@ -120,23 +121,23 @@ func (r *Registry) Get(ref Ref) (*Workload, error) {
 		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
 			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
 	}
-	return r.add(id, newWorkload(r, ref, config))
+	return r.add(id, newTrigger(r, ref, config))
 }
 
 // Pin is Get for a trigger that never expires.
-func (r *Registry) Pin(ref Ref) (*Workload, error) {
-	w, err := r.Get(ref)
+func (r *Registry) Pin(ref Ref) (*Trigger, error) {
+	t, err := r.Get(ref)
 	if err == nil {
-		w.pinned.Store(true)
+		t.pinned.Store(true)
 	}
-	return w, err
+	return t, err
 }
 
 // add refuses rather than evicts, so that one tenant cannot push out another.
-func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
+func (r *Registry) add(id identity, t *Trigger) (*Trigger, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch existing := r.workloads[id]; {
+	switch existing := r.triggers[id]; {
 	case r.ctx.Err() != nil:
 		return nil, ErrClosed
 	case existing != nil:
@@ -144,26 +145,26 @@ func (r *Registry) add(id identity, w *Workload) (*Workload, error) {
 	case r.perNamespace[id.namespace] >= r.options.MaxPerNamespace:
 		return nil, &LimitError{fmt.Sprintf("this namespace has reached its limit of %d triggers: "+
 			"remove some, which expire after %s, or raise --max-triggers-per-namespace", r.options.MaxPerNamespace, r.options.Expiry)}
-	case len(r.workloads) >= r.options.MaxTriggers:
+	case len(r.triggers) >= r.options.MaxTriggers:
 		return nil, &LimitError{fmt.Sprintf("inferscale has reached its limit of %d triggers: "+
 			"remove some, which expire after %s, or raise --max-triggers", r.options.MaxTriggers, r.options.Expiry)}
 	}
-	w.touch()
-	w.identity, w.phase = id, r.added%phases
+	t.touch()
+	t.identity, t.phase = id, r.added%phases
 	r.added++
-	r.workloads[id] = w
+	r.triggers[id] = t
 	i, _ := slices.BinarySearchFunc(r.sorted, id, byName)
-	r.sorted = slices.Insert(r.sorted, i, w)
+	r.sorted = slices.Insert(r.sorted, i, t)
 	r.perNamespace[id.namespace]++
 	r.loops.Add(1)
-	w.start(r.ctx, r.loops.Done)
-	return w, nil
+	t.start(r.ctx, r.loops.Done)
+	return t, nil
 }
 
 // expire removes a workload that nobody uses, and reports whether it did.
-func (r *Registry) expire(w *Workload) bool {
+func (r *Registry) expire(t *Trigger) bool {
 	unused := func() bool {
-		return !w.pinned.Load() && w.streams.Load() == 0 && time.Since(w.LastAsked()) >= r.options.Expiry
+		return !t.pinned.Load() && t.streams.Load() == 0 && time.Since(t.LastAsked()) >= r.options.Expiry
 	}
 	if !unused() {
 		return false
@@ -173,23 +174,23 @@ func (r *Registry) expire(w *Workload) bool {
 	if !unused() {
 		return false
 	}
-	delete(r.workloads, w.identity)
-	r.sorted = slices.DeleteFunc(r.sorted, func(other *Workload) bool { return other == w })
-	if r.perNamespace[w.Namespace]--; r.perNamespace[w.Namespace] == 0 {
-		delete(r.perNamespace, w.Namespace)
+	delete(r.triggers, t.identity)
+	r.sorted = slices.DeleteFunc(r.sorted, func(other *Trigger) bool { return other == t })
+	if r.perNamespace[t.Namespace]--; r.perNamespace[t.Namespace] == 0 {
+		delete(r.perNamespace, t.Namespace)
 	}
 	return true
 }
 
-// List returns the workloads by namespace and name. It does not postpone their expiry.
-func (r *Registry) List() []*Workload {
+// List returns the triggers by namespace and name. It does not postpone their expiry.
+func (r *Registry) List() []*Trigger {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Clone(r.sorted)
 }
 
 // Named is List for the triggers of one object.
-func (r *Registry) Named(namespace, name string) []*Workload {
+func (r *Registry) Named(namespace, name string) []*Trigger {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	id := identity{namespace: namespace, name: name}
@@ -201,8 +202,8 @@ func (r *Registry) Named(namespace, name string) []*Workload {
 	return slices.Clone(r.sorted[first:end])
 }
 
-func byName(w *Workload, id identity) int {
-	return cmp.Or(cmp.Compare(w.Namespace, id.namespace), cmp.Compare(w.Name, id.name))
+func byName(t *Trigger, id identity) int {
+	return cmp.Or(cmp.Compare(t.Namespace, id.namespace), cmp.Compare(t.Name, id.name))
 }
 
 // Close stops every loop and waits for their connections to close.

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 // BenchmarkReadOf500Exporters is what one more workload costs, once the pages have been fetched.
@@ -20,15 +20,12 @@ func BenchmarkReadOf500Exporters(b *testing.B) {
 	for len(addresses) < 500 {
 		addresses = append(addresses, addresses[len(addresses)-1].Next())
 	}
-	guard, err := netguard.New(netguard.Options{
+	guard := testkit.Network{
 		Lookup: func(context.Context, string) ([]netip.Addr, error) { return addresses, nil },
 		Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, server.Address)
 		},
-	})
-	if err != nil {
-		b.Fatal(err)
-	}
+	}.Guard(b)
 	d := open(b, patient(source.Env{Network: guard, Interval: time.Second}), "exporters.test")
 	d.Request.Fleet = sourcetest.Ready("worker-0")
 	d.After(0)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/inferscale/inferscale/internal/refresh"
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -36,8 +36,8 @@ func New(env source.Env) source.Provider {
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	return &reader{
-		namespace: namespace, prefix: config.DCGM.PodPrefix, hold: config.UnknownHold, interval: p.interval,
-		exporters: p.exporters.Open(config.DCGM.Addresses, ""),
+		namespace: namespace, prefix: settingsOf(config).PodPrefix, hold: config.UnknownHold, interval: p.interval,
+		exporters: p.exporters.Open(settingsOf(config).Addresses, ""),
 	}
 }
 

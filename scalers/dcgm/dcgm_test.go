@@ -13,11 +13,11 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/source/promtext"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -31,7 +31,7 @@ func patient(env source.Env) *provider {
 
 func open(t testing.TB, p source.Provider, addresses string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
-	return sourcetest.Open(t, p, append([]string{
+	return sourcetest.Open(t, schema, p, append([]string{
 		"queueSource", "redis", "redisURL", "unused.test:6379", "redisQueue", "jobs", "queueTarget", "1",
 		"gpuMemorySource", "dcgm", "dcgmAddresses", addresses, "dcgmPodPrefix", "worker-", "unknownHold", "1m",
 	}, pairs...)...)
@@ -273,7 +273,7 @@ func TestPublishedScrapes(t *testing.T) {
 		},
 	} {
 		t.Run(file, func(t *testing.T) {
-			text, err := os.ReadFile(testenv.Data(t, "scrapes", file))
+			text, err := os.ReadFile(testkit.Data(t, "scrapes", file))
 			if err != nil {
 				t.Fatal(err)
 			}

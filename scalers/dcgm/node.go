@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 )
 
 const (

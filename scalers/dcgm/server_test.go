@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inferscale/inferscale/internal/servertest"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/server"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/inferscale/inferscale/internal/refresh"
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -41,8 +41,8 @@ func New(env source.Env) source.Provider {
 }
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
-	settings := config.Gateway
-	if settings.Kind == trigger.GatewayKEDAHTTP {
+	settings := settingsOf(config)
+	if settings.Kind == kedaHTTP {
 		return &reader[routes]{
 			interval: p.interval, hold: config.UnknownHold, kind: newInterceptor(namespace, config),
 			replicas: p.interceptors.Open(settings.Addresses, ""),

@@ -12,7 +12,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -27,7 +27,7 @@ func patient(env source.Env) *provider {
 
 func open(t *testing.T, p source.Provider, kind, addresses string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
-	return sourcetest.Open(t, p, append([]string{
+	return sourcetest.Open(t, schema, p, append([]string{
 		"queueSource", "gateway", "queueTarget", "4", "unknownHold", "1m",
 		"gatewayKind", kind, "gatewayAddresses", addresses, "gatewayRoute", "llama",
 	}, pairs...)...)

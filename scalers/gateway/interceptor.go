@@ -8,11 +8,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/refresh"
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -69,7 +68,7 @@ type interceptor struct {
 }
 
 func newInterceptor(namespace string, config *trigger.Config) interceptor {
-	route := config.Gateway.Route
+	route := settingsOf(config).Route
 	if !strings.Contains(route, "/") {
 		route = namespace + "/" + route
 	}
@@ -105,10 +104,10 @@ func (i interceptor) count(reply routes, memory *replicaMemory, _ source.Request
 func (i interceptor) finish(sum *signal.Queue, request source.Request) {
 	fleet, held := request.Fleet, sum.Running
 	switch {
-	case refresh.NoneServing(fleet):
+	case fleet.NoneServing():
 		// What ended was turned away or given up. It still shows that somebody wants the workload.
 		sum.Running, sum.Completed = 0, 0
-	case fleet.State == signal.Known && !i.config.PodQueue:
+	case fleet.State == signal.Known && !i.config.Traits.QueuesInPods:
 		pods := max(fleet.Ready+fleet.Terminating, len(fleet.Pods)-fleet.Starting)
 		sum.Running = min(held, float64(pods)*i.config.Concurrency)
 	}

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/source/promtext"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 func TestInterceptorTimeline(t *testing.T) {

@@ -7,11 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/refresh"
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 )
 
 const (
@@ -142,7 +141,7 @@ func (p *picker) count(page promtext.Page, memory *replicaMemory, request source
 	first := !memory.arrived.started
 	arrived := memory.arrived.advance(t.sum[dispatched]) + queue.Waiting - memory.waiting
 	rejected := memory.rejected.advance(t.sum[errored])
-	if refresh.NoneServing(request.Fleet) || request.Fleet.State != signal.Known && t.sum[readyPods] == 0 {
+	if request.Fleet.NoneServing() || request.Fleet.State != signal.Known && t.sum[readyPods] == 0 {
 		arrived += rejected
 	}
 	if memory.waiting = queue.Waiting; !first {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 // These pages are synthetic, with the names and labels of the pickers' source code.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/inferscale/inferscale/internal/servertest"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit/servertest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/server"
 )
 

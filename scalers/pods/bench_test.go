@@ -25,9 +25,9 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 // fullScrape is a synthetic page of about 50 kB, with the families and bucket counts of a vLLM that
@@ -188,13 +188,10 @@ func BenchmarkThousandPods(b *testing.B) {
 
 func benchmarkPods(b *testing.B, podsEach, hangEvery int) {
 	var load meter
-	guard, err := netguard.New(netguard.Options{Allow: []string{"127.0.0.1"}, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+	guard := testkit.Network{Allow: []string{"127.0.0.1"}, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return &meteredConn{Conn: conn, meter: &load}, err
-	}})
-	if err != nil {
-		b.Fatal(err)
-	}
+	}}.Guard(b)
 	provider := New(source.Env{Network: guard, Interval: time.Second})
 	var readers []source.Reader
 	for addresses := range slices.Chunk(startServers(b, hangEvery), podsEach) {

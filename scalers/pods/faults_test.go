@@ -15,11 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 const planted = "planted-s3cret"
@@ -91,10 +90,7 @@ func TestFaultsAreUnknownAndPass(t *testing.T) {
 }
 
 func TestPanicInAScrapeIsAFault(t *testing.T) {
-	guard, err := netguard.New(netguard.Options{Dial: func(context.Context, string, string) (net.Conn, error) { panic(planted) }})
-	if err != nil {
-		t.Fatal(err)
-	}
+	guard := testkit.Network{Dial: func(context.Context, string, string) (net.Conn, error) { panic(planted) }}.Guard(t)
 	reader := New(source.Env{Network: guard}).Open("default", parse(t, metadata{"podAddresses": "127.0.0.1"}))
 	defer reader.Close()
 	wantStatus(t, reader.Read(t.Context(), source.Request{Now: time.Now()}).Queue.Status, "unknown", "panicked")
@@ -109,7 +105,7 @@ func TestTriggersShareNeitherTokensNorResults(t *testing.T) {
 		fmt.Fprint(w, vllm{waiting: 20})
 	}))
 	defer server.Close()
-	provider := New(source.Env{Network: testenv.Loopback(t), Interval: time.Minute})
+	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Minute})
 	address := server.Listener.Addr().String()
 	read := func(token string) source.Sample {
 		reader := provider.Open("default", parse(t, metadata{"podAddresses": address, "podTokenFromEnv": token}))

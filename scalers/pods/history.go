@@ -3,9 +3,9 @@ package pods
 import (
 	"time"
 
-	"github.com/inferscale/inferscale/internal/latency"
-	"github.com/inferscale/inferscale/internal/modelserver"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/signal/latency"
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
 // growth is what counters gained.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/modelserver"
 	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
 // frozenAfter is far longer than any engine's step.
@@ -88,7 +88,7 @@ func (r *reader) start(entry listing) *member {
 	ctx, stop := context.WithCancel(r.life)
 	t := &target{
 		scraper: r.scraper, tried: make(chan struct{}),
-		client: scrape.NewClient(r.env.Network, entry.endpoint, r.config.Pods.Token),
+		client: scrape.NewClient(r.env.Network, entry.endpoint, settingsOf(r.config).Token),
 	}
 	m := &member{listing: entry, target: t, stop: stop}
 	r.members[entry.podKey] = m

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/latency"
 	"github.com/inferscale/inferscale/internal/scrape"
+	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -35,8 +35,8 @@ func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
 		members: make(map[podKey]*member),
 		window:  latency.NewWindow(config.Latency.Window, config.Latency.MinSamples),
 	}
-	if len(config.Pods.Addresses) > 0 {
-		r.discovery = newDiscovery(scrape.NewResolver(p.env.Network, config.Pods.Addresses, config.Pods.Port))
+	if len(settingsOf(config).Addresses) > 0 {
+		r.discovery = newDiscovery(scrape.NewResolver(p.env.Network, settingsOf(config).Addresses, settingsOf(config).Port))
 	}
 	return r
 }

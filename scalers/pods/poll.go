@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 type signalKind uint8
@@ -72,7 +71,7 @@ func (r *reader) poll(kind signalKind, listed roster, members []*member, now tim
 	}
 	p.judge(absent, anchored, func(a absence) bool {
 		// A gateway counts whatever a frozen pod really holds, so there is nothing to wait for.
-		return a.frozen && r.config.Upstream == trigger.SourceGateway || now.Sub(a.since) >= r.config.UnknownHold
+		return a.frozen && r.config.Traits.HoldsRequests || now.Sub(a.since) >= r.config.UnknownHold
 	})
 
 	if listed.doubt != nil && (p.silent == 0 || len(p.heard) == 0) {

@@ -18,9 +18,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -72,10 +72,7 @@ func simulate(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, servers: make(map[netip.Addr]behaviour), names: make(map[string][]netip.Addr)}
 		r.fleet.Status = signal.Nothing("no Kubernetes access")
-		guard, err := netguard.New(netguard.Options{Allow: []string{"127.0.0.0/16"}, Dial: r.dial, Lookup: r.lookup})
-		if err != nil {
-			t.Fatal(err)
-		}
+		guard := testkit.Network{Allow: []string{"127.0.0.0/16"}, Dial: r.dial, Lookup: r.lookup}.Guard(t)
 		r.provider = New(source.Env{Network: guard, Interval: time.Second})
 		t.Cleanup(r.connections.Wait)
 		test(t, r)
@@ -184,7 +181,7 @@ func parse(t testing.TB, layers ...metadata) *trigger.Config {
 	for _, layer := range layers {
 		maps.Copy(all, layer)
 	}
-	config, err := trigger.Parse(all)
+	config, err := schema.Parse(all)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -53,7 +53,7 @@ func (r *reader) list(ctx context.Context, request source.Request) roster {
 	}
 	for _, pod := range request.Fleet.Pods {
 		if pod.IP.IsValid() {
-			endpoint := scrape.Endpoint{Address: netip.AddrPortFrom(pod.IP, r.config.Pods.Port)}
+			endpoint := scrape.Endpoint{Address: netip.AddrPortFrom(pod.IP, settingsOf(r.config).Port)}
 			listed.pods = append(listed.pods, listing{podKey{pod.Name, endpoint}, pod.Name, pod.Phase})
 		} else if serves(pod.Phase) && listed.doubt == nil {
 			listed.doubt = fmt.Errorf("pod %s has no IP address: check its status", pod.Name)

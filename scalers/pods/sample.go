@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/modelserver"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
 // rejectionMemory keeps the warning about refused requests up between bursts.
@@ -27,7 +26,7 @@ func (r *reader) sample(listed roster, members []*member, request source.Request
 		warnings = append(warnings, p.warning)
 		return p
 	}
-	if r.config.PodQueue {
+	if r.config.QueueFrom(name) {
 		p := ask(queueSignal)
 		sample.Queue = r.queue(p)
 		if r.config.ProtectBusyPods {
@@ -36,10 +35,10 @@ func (r *reader) sample(listed roster, members []*member, request source.Request
 			}
 		}
 	}
-	if r.config.Latency.Source == trigger.SourcePods {
+	if r.config.LatencySource == name {
 		sample.Latency = r.latency(ask(latencySignal), now)
 	}
-	if r.config.Memory.Source == trigger.SourcePods {
+	if r.config.MemorySource == name {
 		sample.Memory = memory(ask(memorySignal))
 	}
 	if r.discovery != nil && request.Fleet.State == signal.Empty {

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/modelserver"
 	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/scrape"
-	"github.com/inferscale/inferscale/internal/scrape/promtext"
+	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
 // scrapeTimeout is longer than a read's, since an overloaded server is slow just when its answer
@@ -35,21 +35,21 @@ type scraper struct {
 }
 
 func newScraper(schedule *schedule, config *trigger.Config) *scraper {
-	s := &scraper{schedule: schedule, preset: config.Pods.Preset(), path: config.Pods.Path}
+	s := &scraper{schedule: schedule, preset: settingsOf(config).Preset(), path: settingsOf(config).Path}
 	s.longestGap = schedule.interval + max(config.Latency.Window, time.Minute)
-	if config.Latency.Source == trigger.SourcePods {
+	if config.LatencySource == name {
 		s.latency = s.preset.Request
 		if config.Latency.Kind == trigger.LatencyFirstToken {
 			s.latency = s.preset.FirstToken
 		}
 	}
-	s.reader = modelserver.NewReader(s.preset, config.Pods.Model, s.latency)
-	if s.preset.ModelParameter != "" && config.Pods.Model != "" {
+	s.reader = modelserver.NewReader(s.preset, settingsOf(config).Model, s.latency)
+	if s.preset.ModelParameter != "" && settingsOf(config).Model != "" {
 		separator := "?"
 		if strings.Contains(s.path, "?") {
 			separator = "&"
 		}
-		s.path += separator + url.Values{s.preset.ModelParameter: {config.Pods.Model}}.Encode()
+		s.path += separator + url.Values{s.preset.ModelParameter: {settingsOf(config).Model}}.Encode()
 	}
 	return s
 }

@@ -26,7 +26,7 @@ func New(env source.Env) source.Provider {
 }
 
 func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
-	settings := config.Prometheus
+	settings := settingsOf(config)
 	key := serverKey{settings.URL, settings.Token, settings.CA}
 	shared, release := p.servers.Acquire(key, func() *server { return newServer(p.env.Network, key, p.timing) })
 	r := &reader{server: shared, release: release, interval: settings.Interval, sampleInterval: p.env.Interval}
@@ -81,7 +81,7 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 	}
 
 	var sample source.Sample
-	noPods := refresh.NoneServing(request.Fleet)
+	noPods := request.Fleet.NoneServing()
 	if r.waiting != nil {
 		sample.Queue = r.readQueue(noPods)
 		sample.Queue.Age = age(request.Now, r.waiting, r.running, r.completed)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -31,7 +31,7 @@ func patient(env source.Env) *provider {
 
 func open(t *testing.T, p source.Provider, url string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
-	return sourcetest.Open(t, p, append([]string{
+	return sourcetest.Open(t, schema, p, append([]string{
 		"queueSource", "prometheus", "queueTarget", "1", "prometheusURL", url, "prometheusInterval", "1s", "queueQuery", "waiting",
 	}, pairs...)...)
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/sourcetest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 // exported is synthetic, with the names and labels of the exporters that the manual covers.
@@ -40,7 +40,7 @@ func startPrometheus(t *testing.T, address, target string) (kill func()) {
 	if err := os.WriteFile(filepath.Join(folder, "config.yml"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	command := exec.CommandContext(t.Context(), testenv.Program(t, "prometheus"),
+	command := exec.CommandContext(t.Context(), testkit.Program(t, "prometheus"),
 		"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
 	command.Dir = folder
 	if err := command.Start(); err != nil {
@@ -55,7 +55,7 @@ func startPrometheus(t *testing.T, address, target string) (kill func()) {
 }
 
 func TestRealPrometheus(t *testing.T) {
-	exporter, address := sourcetest.Serve(t, exported+"done 10\n"), testenv.FreeAddress(t)
+	exporter, address := sourcetest.Serve(t, exported+"done 10\n"), testkit.FreeAddress(t)
 	kill := startPrometheus(t, address, exporter.Address)
 	p := patient(sourcetest.Env(t))
 	d := open(t, p, address, "prometheusInterval", "", "queueQuery", "sum(waiting)", "runningQuery", `waiting{queue="b"}`, "completedQuery", "done")

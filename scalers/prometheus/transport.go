@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 
-	"github.com/inferscale/inferscale/internal/netguard"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 

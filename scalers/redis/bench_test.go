@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 const benchTriggers = 5000

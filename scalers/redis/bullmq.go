@@ -50,9 +50,9 @@ type bullCommands struct {
 }
 
 func newBullMQ(s *server, config *trigger.Config) *bullMQ {
-	prefix := strings.TrimSuffix(cmp.Or(config.Redis.KeyPrefix, "bull"), ":") + ":"
+	prefix := strings.TrimSuffix(cmp.Or(settingsOf(config).KeyPrefix, "bull"), ":") + ":"
 	l := &bullMQ{server: s, prefix: prefix, wantsLoad: config.ProtectBusyPods}
-	for _, name := range config.Redis.Queues {
+	for _, name := range settingsOf(config).Queues {
 		l.queues = append(l.queues, bullQueue{name: name, prefix: prefix + name + ":"})
 	}
 	return l

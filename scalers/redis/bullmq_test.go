@@ -8,8 +8,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 var bullKeys = metadata{"redisLayout": "bullmq", "protectBusyPods": "true"}

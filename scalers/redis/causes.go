@@ -12,7 +12,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/netguard"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 )
 
 var (

@@ -37,7 +37,7 @@ type celery struct {
 }
 
 func newCelery(s *server, config *trigger.Config) *celery {
-	settings := &config.Redis
+	settings := settingsOf(config)
 	naming := celeryNaming{settings.KeyPrefix, settings.PrioritySeparator}
 	l := &celery{
 		server: s, names: settings.Queues, concurrency: config.Concurrency, sightings: make([]sighting, len(settings.Queues)),

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 var celeryKeys = metadata{"redisLayout": "celery", "protectBusyPods": "true"}

@@ -14,11 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/netguard"
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 func everyLayout() []metadata {
@@ -47,7 +46,7 @@ func TestKilledThenRestartedEmpty(t *testing.T) {
 
 func TestRestartBetweenTwoReadsReachesEveryTrigger(t *testing.T) {
 	server := redistest.StartReal(t)
-	provider := New(source.Env{Network: testenv.Loopback(t), Interval: time.Hour})
+	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
 	var probes []*probe
 	for _, keys := range everyLayout() {
 		probes = append(probes, openWith(t, provider, server.Addr, keys))
@@ -178,7 +177,7 @@ func testWrongType(t *testing.T, server *redistest.Server) {
 // answering returns a provider whose connections all get the reply, over and over, without a network.
 func answering(t testing.TB, reply string) source.Provider {
 	t.Helper()
-	guard, err := netguard.New(netguard.Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+	guard := testkit.Network{Dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, server) }()
 		go func() {
@@ -189,10 +188,7 @@ func answering(t testing.TB, reply string) source.Provider {
 			}
 		}()
 		return client, nil
-	}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	}}.Guard(t)
 	return New(source.Env{Network: guard, Interval: time.Second})
 }
 
@@ -226,7 +222,7 @@ func TestClusterOfTooManyNodesIsRefused(t *testing.T) {
 }
 
 func TestGuardDecidesWhatIsDialled(t *testing.T) {
-	guard, err := netguard.New(netguard.Options{
+	guard := testkit.Network{
 		Allow: []string{"127.0.0.1"},
 		Lookup: func(context.Context, string) ([]netip.Addr, error) {
 			return nil, &net.DNSError{Err: "no such host", IsNotFound: true}
@@ -235,10 +231,7 @@ func TestGuardDecidesWhatIsDialled(t *testing.T) {
 			t.Errorf("dialled %s", address)
 			return nil, errors.New("not dialled")
 		},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	}.Guard(t)
 	provider := New(source.Env{Network: guard, Interval: time.Second})
 	for _, keys := range []metadata{nil, {"redisCluster": "true"}, {"redisSentinelMaster": "main"}} {
 		openWith(t, provider, "127.0.0.2:6379", keys).expectFailure("--allow-hosts")
@@ -248,7 +241,7 @@ func TestGuardDecidesWhatIsDialled(t *testing.T) {
 
 func TestManyTriggersShareFewConnections(t *testing.T) {
 	server := redistest.StartReal(t)
-	provider := New(source.Env{Network: testenv.Loopback(t), Interval: time.Hour})
+	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
 	before := statistic(t, server, "connected_clients:")
 	var (
 		readers sync.WaitGroup

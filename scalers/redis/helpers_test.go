@@ -14,10 +14,10 @@ import (
 	miniserver "github.com/alicebob/miniredis/v2/server"
 	"go.uber.org/goleak"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -40,14 +40,14 @@ type probe struct {
 }
 
 func newProvider(t testing.TB) source.Provider {
-	return New(source.Env{Network: testenv.Loopback(t), Interval: time.Second})
+	return New(source.Env{Network: testkit.Loopback(t), Interval: time.Second})
 }
 
 func parse(t testing.TB, address string, keys metadata) *trigger.Config {
 	t.Helper()
 	all := metadata{"queueSource": "redis", "queueTarget": "1", "redisURL": address, "redisQueue": "gpu"}
 	maps.Copy(all, keys)
-	config, err := trigger.Parse(all)
+	config, err := schema.Parse(all)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -222,7 +222,7 @@ func (p *probe) awaitWarning(text string) {
 func needRedis7(t *testing.T) {
 	t.Helper()
 	if statistic(t, redistest.StartReal(t), "redis_version:") < 7 {
-		testenv.Missing(t, "redis-server is older than 7")
+		testkit.Missing(t, "redis-server is older than 7")
 	}
 }
 

@@ -43,7 +43,7 @@ type lists struct {
 }
 
 func newLists(s *server, config *trigger.Config) *lists {
-	settings := &config.Redis
+	settings := settingsOf(config)
 	l := &lists{server: s, names: settings.Queues, prefix: settings.KeyPrefix, sightings: make([]sighting, len(settings.Queues))}
 	if settings.ProcessingList != "" {
 		l.processing = l.prefix + settings.ProcessingList

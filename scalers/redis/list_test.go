@@ -7,7 +7,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 func TestListsAreSummed(t *testing.T) {

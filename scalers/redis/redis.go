@@ -34,17 +34,17 @@ func New(env source.Env) source.Provider {
 }
 
 func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
-	key := endpointOf(&config.Redis)
+	key := endpointOf(settingsOf(config))
 	shared, release := p.servers.Acquire(key, func() *server { return newServer(key, p.env) })
 	r := &reader{server: shared, release: release}
-	switch config.Redis.Layout {
-	case trigger.LayoutStream:
+	switch settingsOf(config).Layout {
+	case layoutStream:
 		r.layout = newStreams(shared, config)
-	case trigger.LayoutCelery:
+	case layoutCelery:
 		r.layout = newCelery(shared, config)
-	case trigger.LayoutBullMQ:
+	case layoutBullMQ:
 		r.layout = newBullMQ(shared, config)
-	case trigger.LayoutRQ:
+	case layoutRQ:
 		r.layout = newRQ(shared, config)
 	default:
 		r.layout = newLists(shared, config)

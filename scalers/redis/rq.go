@@ -40,7 +40,7 @@ type rqCommands struct {
 }
 
 func newRQ(s *server, config *trigger.Config) *rq {
-	settings := &config.Redis
+	settings := settingsOf(config)
 	return &rq{
 		server: s, prefix: strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "rq"), ":") + ":", names: settings.Queues,
 		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),

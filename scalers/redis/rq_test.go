@@ -6,7 +6,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 var rqKeys = metadata{"redisLayout": "rq", "protectBusyPods": "true"}

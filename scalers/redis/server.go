@@ -13,8 +13,8 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/inferscale/inferscale/internal/netguard"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -39,7 +39,7 @@ type endpoint struct {
 	database                             int
 }
 
-func endpointOf(settings *trigger.Redis) endpoint {
+func endpointOf(settings *settings) endpoint {
 	addresses := make([]string, len(settings.Addresses))
 	for i, address := range settings.Addresses {
 		addresses[i] = address.String()

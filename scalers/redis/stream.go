@@ -51,7 +51,7 @@ type groupInfo struct {
 }
 
 func newStreams(s *server, config *trigger.Config) *streams {
-	settings := &config.Redis
+	settings := settingsOf(config)
 	l := &streams{server: s, prefix: settings.KeyPrefix, group: settings.Group, wantsLoad: config.ProtectBusyPods}
 	for _, name := range settings.Queues {
 		l.streams = append(l.streams, stream{name: name, key: l.prefix + name})

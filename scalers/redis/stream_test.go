@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 var streamKeys = metadata{"redisLayout": "stream", "redisGroup": "workers", "protectBusyPods": "true"}

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 func portOf(address string) string {
@@ -52,7 +52,7 @@ func selfSigned(t *testing.T) (certificate, path string) {
 
 func TestTLS(t *testing.T) {
 	certificate, path := selfSigned(t)
-	address, provider := testenv.FreeAddress(t), newProvider(t)
+	address, provider := testkit.FreeAddress(t), newProvider(t)
 	server := redistest.StartReal(t, "--tls-port", portOf(address), "--tls-cert-file", path, "--tls-key-file", path, "--tls-auth-clients", "no")
 	do(t, server, "RPUSH", "gpu", 1)
 	openWith(t, provider, "rediss://"+address, metadata{"redisCAFromEnv": certificate}).expect(1, 0)
@@ -96,7 +96,7 @@ func TestSentinelFailover(t *testing.T) {
 	do(t, sentinel, "ACL", "SETUSER", "default", ">"+plantedSecret)
 	open(t, sentinel.Addr, metadata{"redisSentinelMaster": "main"}).expectFailure("redisSentinelPasswordFromEnv")
 
-	p := open(t, "sentinel://"+testenv.FreeAddress(t)+";sentinel://"+sentinel.Addr,
+	p := open(t, "sentinel://"+testkit.FreeAddress(t)+";sentinel://"+sentinel.Addr,
 		metadata{"redisLayout": "celery", "redisSentinelMaster": "main", "redisSentinelPasswordFromEnv": plantedSecret})
 	p.expect(2, 0)
 	master.Stop()
@@ -114,7 +114,7 @@ func startCluster(t *testing.T) []*redistest.Server {
 	t.Helper()
 	nodes := make([]*redistest.Server, 4)
 	for i := range nodes {
-		bus := portOf(testenv.FreeAddress(t))
+		bus := portOf(testkit.FreeAddress(t))
 		nodes[i] = redistest.StartReal(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--repl-diskless-sync-delay", "0")
 		if i < 3 {
 			do(t, nodes[i], "CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
-	"github.com/inferscale/inferscale/internal/testenv"
+	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
 const workersDir = "../../test/workers"
@@ -33,16 +33,16 @@ func pythonApplication(t *testing.T, library string) *application {
 			return &application{t: t, server: redistest.StartReal(t), command: []string{python, "-B", library + "_app.py"}}
 		}
 	}
-	testenv.Missing(t, "Python with %s and redis is not installed", library)
+	testkit.Missing(t, "Python with %s and redis is not installed", library)
 	return nil
 }
 
 func bullApplication(t *testing.T, name string) *application {
 	t.Helper()
 	t.Parallel()
-	node := testenv.Program(t, "node")
+	node := testkit.Program(t, "node")
 	if _, err := os.Stat(filepath.Join(workersDir, "node_modules", name)); err != nil {
-		testenv.Missing(t, "BullMQ is not installed: run npm ci --prefix test/workers")
+		testkit.Missing(t, "BullMQ is not installed: run npm ci --prefix test/workers")
 	}
 	return &application{t: t, server: redistest.StartReal(t), command: []string{node, "bullmq_app.js", name}}
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 

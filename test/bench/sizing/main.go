@@ -14,8 +14,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/inferscale/inferscale/internal/plot"
 	"github.com/inferscale/inferscale/internal/simulate"
+	"github.com/inferscale/inferscale/internal/view/plot"
 )
 
 func main() {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/simulate"
-	"github.com/inferscale/inferscale/internal/trace"
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
 
 // scenario is an entry of scenarios.json.

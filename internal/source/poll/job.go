@@ -1,0 +1,220 @@
+package poll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/fair"
+	"github.com/inferscale/inferscale/internal/source/panics"
+)
+
+const (
+	// retryAfter is the longest that a quick failure stands before another try.
+	retryAfter = 5 * time.Second
+	// earlyMargin keeps a reader that comes a little early from skipping a whole turn.
+	earlyMargin = 100 * time.Millisecond
+
+	// After timeoutsBeforeRest timeouts in a row, a server rests between fetches: 2, 4, 8, then 16 s.
+	timeoutsBeforeRest = 3
+	firstRest          = 2 * time.Second
+	longestRest        = 16 * time.Second
+)
+
+// job is one thing that is fetched again and again, for all the triggers that want it.
+type job[T any] struct {
+	poller  *Poller
+	fetcher Fetcher[T]
+
+	// mu guards the fields below.
+	mu     sync.Mutex
+	latest Result[T]
+	// pending is the fetch that is waiting for a turn or running, if any.
+	pending *attempt
+	// slow means that the last fetch took longer than MaxWait, so readers do not wait for the next.
+	slow bool
+	// timeouts counts those in a row.
+	timeouts int
+	closed   bool
+}
+
+type attempt struct {
+	// at is on the reader's clock, and asked on the real one.
+	at, asked time.Time
+	// namespaces lists those in whose line the fetch waits. The first turn to come takes it.
+	namespaces []string
+	// cancel is nil until the fetch has its turn.
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func newJob[T any](poller *Poller, fetcher Fetcher[T]) *job[T] {
+	return &job[T]{poller: poller, fetcher: fetcher, latest: Result[T]{Err: connect.ErrTimeout}}
+}
+
+func (j *job[T]) isDue(now time.Time, every time.Duration) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dropOldResult(now, every)
+	if j.latest.Err != nil {
+		every = min(every, retryAfter)
+	}
+	return now.Sub(j.latest.At) >= every-min(earlyMargin, every/10)
+}
+
+// hasRecentResult is false for a server that rests, which is then spared a timer.
+func (j *job[T]) hasRecentResult(now time.Time, every time.Duration) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dropOldResult(now, every)
+	return !j.latest.At.IsZero() && j.timeouts < timeoutsBeforeRest
+}
+
+// dropOldResult keeps a result that nobody has asked about for long from passing for the present.
+func (j *job[T]) dropOldResult(now time.Time, every time.Duration) {
+	if j.latest.Err == nil && j.pending == nil && now.Sub(j.latest.At) > 2*every+j.poller.options.Timeout {
+		j.latest.Err, j.latest.At = connect.ErrTimeout, time.Time{}
+	}
+}
+
+func (j *job[T]) request(namespace string, at time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed || j.isResting(at) {
+		return
+	}
+	if j.pending == nil {
+		j.pending = &attempt{at: at, asked: time.Now(), done: make(chan struct{})}
+	}
+	// A namespace whose line is long must not hold up what others want too.
+	fetch := j.pending
+	if fetch.cancel == nil && !slices.Contains(fetch.namespaces, namespace) {
+		fetch.namespaces = append(fetch.namespaces, namespace)
+		j.poller.turns.Go(namespace, j.priority(), func() { j.run(fetch, namespace) })
+	}
+}
+
+func (j *job[T]) isResting(now time.Time) bool {
+	if j.timeouts < timeoutsBeforeRest {
+		return false
+	}
+	rest := firstRest
+	for i := timeoutsBeforeRest; i < j.timeouts && rest < longestRest; i++ {
+		rest *= 2
+	}
+	return now.Sub(j.latest.At) < j.poller.options.Timeout+rest
+}
+
+func (j *job[T]) priority() fair.Priority {
+	switch {
+	case j.timeouts > 0:
+		return fair.Failing
+	case j.latest.At.IsZero():
+		return fair.Untried
+	}
+	return fair.Proven
+}
+
+func (j *job[T]) forgetTimeouts() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.timeouts = 0
+}
+
+func (j *job[T]) run(fetch *attempt, namespace string) {
+	ctx, cancel := context.WithTimeout(context.Background(), j.poller.options.Timeout)
+	defer cancel()
+	if !j.begin(fetch, cancel) {
+		return
+	}
+	value, err := j.fetch(ctx, namespace)
+	timedOut := err != nil && (ctx.Err() != nil || errors.Is(err, connect.ErrTimeout))
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.latest.At, j.latest.Err = fetch.at, err
+	if err == nil {
+		j.latest.Value, j.latest.Answered = value, true
+	}
+	if timedOut {
+		j.timeouts++
+	} else {
+		j.timeouts = 0
+	}
+	j.slow = time.Since(fetch.asked) >= j.poller.options.MaxWait
+	j.pending = nil
+	close(fetch.done)
+}
+
+// begin reports false if the fetch has had a turn in another namespace's line, or is no longer wanted.
+func (j *job[T]) begin(fetch *attempt, cancel context.CancelFunc) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed || fetch.cancel != nil {
+		return false
+	}
+	fetch.cancel = cancel
+	// The time spent waiting for the turn makes the reply no older.
+	fetch.at = fetch.at.Add(time.Since(fetch.asked).Truncate(earlyMargin))
+	return true
+}
+
+func (j *job[T]) fetch(ctx context.Context, namespace string) (value T, err error) {
+	defer panics.Recover(j.poller.log, "the "+string(j.poller.options.Source)+" source", &err)
+	memory := j.poller.replyMemory.Open(namespace, freeReplyBytes)
+	defer memory.Close()
+	return j.fetcher.Fetch(ctx, memory)
+}
+
+func (j *job[T]) wait(ctx context.Context) {
+	j.mu.Lock()
+	fetch, slow := j.pending, j.slow
+	j.mu.Unlock()
+	if fetch == nil || slow {
+		return
+	}
+	select {
+	case <-fetch.done:
+	case <-ctx.Done():
+	case <-time.After(j.poller.options.MaxWait - time.Since(fetch.asked)):
+	}
+}
+
+// result withdraws the last value once the next is overdue. A server that was quick and now keeps a
+// fetch waiting may be down. One that is always slow gets the whole timeout.
+func (j *job[T]) result(namespace string) Result[T] {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	result, fetch := j.latest, j.pending
+	allowed := j.poller.options.MaxWait
+	if j.slow {
+		allowed = j.poller.options.Timeout
+	}
+	if fetch == nil || time.Since(fetch.asked) < allowed {
+		return result
+	}
+	if fetch.cancel == nil {
+		result.Err = cmp.Or(j.poller.turns.Limit(namespace), result.Err)
+	}
+	result.Err = cmp.Or(result.Err, connect.ErrTimeout)
+	return result
+}
+
+func (j *job[T]) Close() {
+	j.mu.Lock()
+	j.closed = true
+	fetch := j.pending
+	running := fetch != nil && fetch.cancel != nil
+	j.mu.Unlock()
+	if running {
+		fetch.cancel()
+		<-fetch.done
+	}
+	if j.fetcher.Close != nil {
+		j.fetcher.Close()
+	}
+}

@@ -1,0 +1,52 @@
+// Package testkit holds what tests share: programs and data from the machine, a wait loop,
+// certificates and guarded networks.
+package testkit
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Missing skips a test that lacks something on a developer's machine, and fails it in CI.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Program returns the path of a program on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "%s is not installed", name)
+	}
+	return path
+}
+
+// Data returns the path of a third-party scrape or trace under INFERSCALE_TESTDATA. That data is not
+// part of the project, so without the variable the test is skipped, in CI too.
+func Data(t testing.TB, parts ...string) string {
+	t.Helper()
+	root := os.Getenv("INFERSCALE_TESTDATA")
+	if root == "" {
+		t.Skip("INFERSCALE_TESTDATA is not set")
+	}
+	return filepath.Join(root, filepath.Join(parts...))
+}
+
+// FreeAddress returns a loopback host:port that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}

@@ -1,0 +1,75 @@
+package trigger
+
+import "strings"
+
+// FromEnv ends the name of a key whose value KEDA looks up among the workload's variables.
+const FromEnv = "FromEnv"
+
+// Key declares one metadata key.
+type Key struct {
+	Name string
+	// Default is parsed when the key is left out.
+	Default string
+	// DefaultDoc describes a default that validation works out.
+	DefaultDoc string
+	Doc        string
+	// Secret keeps the value out of anything that users can see.
+	Secret bool
+	// Verbatim keeps spaces around the value, which a password may have.
+	Verbatim bool
+	// InKEDA lists the keys of KEDA's own triggers that mean the same, to correct one that was copied.
+	InKEDA []string
+	// Set's error gives the problem and the fix. It never quotes the value, which may be a secret
+	// under the wrong key.
+	Set func(text string) error
+}
+
+// Into builds a key's Set function.
+func Into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		value, err := parse(text)
+		if err == nil {
+			*field = value
+		}
+		return err
+	}
+}
+
+// FromEnv returns the key's twin, which takes the same value from a variable of the workload. A
+// trigger may have either, but not both.
+func (k Key) FromEnv(inKEDA ...string) Key {
+	return Key{
+		Name: k.Name + FromEnv, Doc: "The workload's variable that holds `" + k.Name + "`.",
+		Secret: true, Verbatim: k.Verbatim, InKEDA: inKEDA, Set: k.Set,
+	}
+}
+
+func (k Key) namesVariable() bool { return strings.HasSuffix(k.Name, FromEnv) }
+
+// Section is a group of keys on the reference page.
+type Section struct {
+	Title string
+	Keys  []Key
+}
+
+// Sections returns the declarations of all keys, the core ones first.
+func (s Schema) Sections() []Section {
+	p := s.newParser(nil)
+	sections := p.coreSections()
+	for _, source := range p.sources {
+		sections = append(sections, Section{source.Title, source.keys})
+	}
+	return sections
+}
+
+// Public returns the metadata that may be shown: declared keys that hold no secret.
+func (s Schema) Public(metadata map[string]string) map[string]string {
+	public := make(map[string]string, len(metadata))
+	for _, key := range s.newParser(nil).keys {
+		value, given := metadata[key.Name]
+		if given && !key.Secret {
+			public[key.Name] = value
+		}
+	}
+	return public
+}

@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
+)
+
+// maxNameInErrors also bounds the work of looking for a similar name.
+const maxNameInErrors = 320
+
+type service struct {
+	inferscalev1.UnimplementedInspectServer
+	registry Lister
+}
+
+// NewService returns the Inspect service.
+func NewService(registry Lister) inferscalev1.InspectServer { return &service{registry: registry} }
+
+func (s *service) ListWorkloads(_ context.Context, request *inferscalev1.ListWorkloadsRequest) (*inferscalev1.ListWorkloadsResponse, error) {
+	if request.GetPageSize() < 0 {
+		return nil, status.Error(codes.InvalidArgument, "page_size is negative: leave it out, or give a count")
+	}
+	start, err := parseToken(request.GetPageToken())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, "page_token is not valid: leave it out, or give the last reply's next_page_token")
+	}
+	workloads, now := Workloads(s.registry), time.Now()
+	first, _ := Find(workloads, start.Namespace, start.Name)
+	reply, size := new(inferscalev1.ListWorkloadsResponse), 0
+	for _, w := range workloads[first:] {
+		if request.GetNamespace() != "" && w.Namespace != request.GetNamespace() {
+			continue
+		}
+		if limit := int(request.GetPageSize()); size >= maxViewBytes || limit > 0 && len(reply.Workloads) == limit {
+			reply.NextPageToken = position{w.Namespace, w.Name}.token()
+			break
+		}
+		view := w.Summary(now)
+		size += proto.Size(view)
+		reply.Workloads = append(reply.Workloads, view)
+	}
+	return reply, nil
+}
+
+func (s *service) GetWorkload(_ context.Context, request *inferscalev1.GetWorkloadRequest) (*inferscalev1.GetWorkloadResponse, error) {
+	found := group(s.registry.Named(request.GetNamespace(), request.GetName()))
+	if len(found) == 0 {
+		return nil, status.Error(codes.NotFound, Missing(Workloads(s.registry), request.GetNamespace(), request.GetName()))
+	}
+	return &inferscalev1.GetWorkloadResponse{Workload: found[0].Detail(time.Now())}, nil
+}
+
+// Missing says that no workload has this name, and what was probably meant or went wrong.
+func Missing(workloads []Workload, namespace, name string) string {
+	asked := fmt.Sprintf("%.*s", maxNameInErrors, namespace+"/"+name)
+	nearest, best := "", min(3, len(name)/2)+1
+	for _, w := range workloads {
+		candidate := w.Namespace + "/" + w.Name
+		distance := 1
+		if !strings.EqualFold(w.Name, name) {
+			if len(candidate)-len(asked) >= best || len(asked)-len(candidate) >= best {
+				continue
+			}
+			distance = levenshtein.ComputeDistance(asked, candidate)
+		}
+		if distance < best {
+			nearest, best = candidate, distance
+		}
+	}
+	if nearest != "" {
+		return fmt.Sprintf("there is no workload %q: did you mean %q?", asked, nearest)
+	}
+	return fmt.Sprintf("there is no workload %q. %s", asked, WhyAbsent)
+}
+
+// WhyAbsent lists what keeps a workload out of the views.
+const WhyAbsent = "A workload appears once KEDA calls this replica of inferscale with valid trigger metadata: " +
+	"see the ScaledObject's events, and try the other replica if there are two."
+
+// position is where a page starts. It is a name, not an offset, so that triggers which come and go
+// between pages neither repeat nor hide others.
+type position struct{ Namespace, Name string }
+
+func (p position) token() string {
+	encoded, _ := json.Marshal(p) // Two strings always marshal.
+	return base64.RawURLEncoding.EncodeToString(encoded)
+}
+
+func parseToken(token string) (p position, err error) {
+	if token == "" {
+		return p, nil
+	}
+	decoded, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil {
+		return p, err
+	}
+	err = json.Unmarshal(decoded, &p)
+	return p, err
+}

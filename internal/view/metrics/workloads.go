@@ -1,0 +1,152 @@
+package metrics
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/view/inspect"
+)
+
+// scrape is the workloads' series at one moment.
+type scrape struct {
+	now time.Time
+	all []*gauge
+
+	triggers                                *gauge
+	desired, current, ready, most, active   *gauge
+	callAge, warnings, unreachable, holds   *gauge
+	state, age, votes                       *gauge
+	waiting, running, p99, target, gpuRatio *gauge
+}
+
+func newScrape(now time.Time, workloads int) *scrape {
+	s := &scrape{now: now}
+	declare := func(name, help string) *gauge {
+		g := &gauge{name: name, help: help, series: make([]series, 0, workloads)}
+		s.all = append(s.all, g)
+		return g
+	}
+	s.triggers = declare("inferscale_triggers", "Triggers being sampled, superseded ones included.")
+
+	s.desired = declare("inferscale_desired_replicas", "Replicas that the workload wants. Zero while it sleeps; absent while the answer is unknown.")
+	s.current = declare("inferscale_current_replicas", "Replicas that the scale target is set to, or is assumed to have where nothing can count them.")
+	s.ready = declare("inferscale_ready_replicas", "Pods that are ready.")
+	s.most = declare("inferscale_max_replicas", "The KEDA object's maxReplicaCount.")
+	s.active = declare("inferscale_active", "1 if the workload should be awake.")
+	s.callAge = declare("inferscale_last_call_age_seconds", "Time since KEDA last asked about the workload.")
+
+	s.warnings = declare("inferscale_warnings", "Problems with the trigger's set-up that inferscale explain names.")
+	s.holds = declare("inferscale_hold_replicas", "Replicas that a hold keeps above the winning vote.")
+	s.state = declare("inferscale_signal_state", "1 for the signal's present state: known, empty or unknown.")
+	s.age = declare("inferscale_signal_age_seconds", "Age of the signal's reading.")
+	s.votes = declare("inferscale_vote_replicas", "Replicas that the signal asks for. Absent while it abstains.")
+	s.waiting = declare("inferscale_queue_waiting", "Work that waits.")
+	s.running = declare("inferscale_queue_running", "Work that runs, where the source can see it.")
+	s.p99 = declare("inferscale_latency_p99_seconds", "Estimated 99th percentile over the latency window.")
+	s.target = declare("inferscale_latency_target_seconds", "The trigger's latencyTarget.")
+	s.unreachable = declare("inferscale_latency_target_unreachable", "1 while more replicas cannot meet the latency target.")
+	s.gpuRatio = declare("inferscale_gpu_memory_used_ratio", "Mean GPU memory or KV-cache use of the ready pods, from 0 to 1.")
+	return s
+}
+
+func gatherWorkloads(objects []inspect.Workload, now time.Time) []*gauge {
+	s, triggers := newScrape(now, len(objects)), 0
+	for _, o := range objects {
+		triggers += len(o.Triggers)
+		s.addObject(o)
+	}
+	s.triggers.set("", float64(triggers))
+	return s.all
+}
+
+func (s *scrape) addObject(o inspect.Workload) {
+	object := label("name", o.Name) + label("namespace", o.Namespace)
+	deciding := o.Deciding()
+	if replicas, known := o.Desired(); known {
+		s.desired.set(object, float64(replicas))
+		s.active.set(object, oneIf(slices.ContainsFunc(deciding, func(t inspect.Trigger) bool {
+			return t.Snapshot != nil && t.Snapshot.Decision.Active
+		})))
+	}
+	if !deciding[0].Pinned() {
+		s.callAge.set(object, seconds(s.now.Sub(deciding[0].Called)))
+	}
+	// Triggers that differ only in a secret share an ID. The most recently called comes first.
+	seen := make(map[string]bool)
+	for _, t := range deciding {
+		if t.Snapshot == nil || seen[t.ID] {
+			continue
+		}
+		if len(seen) == 0 {
+			s.addFleet(object, t)
+		}
+		seen[t.ID] = true
+		s.addTrigger(object+label("trigger", t.ID), t)
+	}
+}
+
+func (s *scrape) addFleet(object string, t inspect.Trigger) {
+	fleet := &t.Snapshot.Observation.Fleet
+	if fleet.State != signal.Unknown {
+		s.current.set(object, float64(t.Snapshot.Decision.Current))
+	}
+	if fleet.State == signal.Known {
+		s.ready.set(object, float64(fleet.Ready))
+	}
+	if fleet.Max > 0 {
+		s.most.set(object, float64(fleet.Max))
+	}
+}
+
+func (s *scrape) addTrigger(trigger string, t inspect.Trigger) {
+	d, o := &t.Snapshot.Decision, &t.Snapshot.Observation
+	s.warnings.set(trigger, float64(len(d.Warnings)))
+	holds := make(map[policy.HoldKind]int)
+	for _, hold := range d.Holds {
+		holds[hold.Kind] = max(holds[hold.Kind], hold.Replicas)
+	}
+	for kind, replicas := range holds {
+		s.holds.setWith(trigger, label("kind", kind), float64(replicas))
+	}
+	if t.Config.LatencySource != "" {
+		s.target.set(trigger, t.Config.Latency.Target.Seconds())
+		s.unreachable.set(trigger, oneIf(d.TargetUnreachable))
+	}
+	// A fleet that cannot be counted stops every scale-in, so it alerts like a signal.
+	s.state.setWith(trigger, label("signal", "fleet")+label("state", o.Fleet.State.String()), 1)
+
+	for reading := range t.Readings(s.now) {
+		named := label("signal", reading.Signal)
+		s.state.setWith(trigger, named+label("state", reading.State.String()), 1)
+		s.age.setWith(trigger, named, seconds(reading.Age))
+		if !reading.Vote.Abstains {
+			s.votes.setWith(trigger, named, float64(reading.Vote.Replicas))
+		}
+		if !reading.HasValue() {
+			continue
+		}
+		switch reading.Signal {
+		case policy.Queue:
+			s.waiting.set(trigger, o.Queue.Waiting)
+			if o.Queue.SeesRunning {
+				s.running.set(trigger, o.Queue.Running)
+			}
+		case policy.Latency:
+			s.p99.set(trigger, reading.Value)
+		case policy.Memory:
+			s.gpuRatio.set(trigger, reading.Value)
+		}
+	}
+}
+
+// seconds keeps to milliseconds, which makes a scrape shorter.
+func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,151 @@
+// Package page renders the read-only status page. It has no script and loads nothing.
+package page
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"html/template"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/view/inspect"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
+)
+
+const (
+	perPage = 20
+	// maxTriggers of one workload are drawn, since a caller can make thousands.
+	maxTriggers = 8
+)
+
+var (
+	//go:embed page.html
+	source string
+	//go:embed page.css
+	style string
+)
+
+type handler struct {
+	registry inspect.Lister
+	template *template.Template
+	policy   string
+}
+
+// New returns the handler of the page. All its links are queries on its own address, so it works
+// under any path prefix.
+func New(registry inspect.Lister) http.Handler {
+	sum := sha256.Sum256([]byte(style))
+	return &handler{
+		registry: registry,
+		template: template.Must(template.New("page").Funcs(template.FuncMap{
+			"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // Our own file.
+			"facts": inspect.Facts, "vote": inspect.Vote, "why": inspect.Why, "events": inspect.Events,
+			"duration": inspect.Duration, "plural": inspect.Plural, "join": strings.Join,
+		}).Parse(source)),
+		policy: "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
+			"'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+	}
+}
+
+// content is what the template shows.
+type content struct {
+	Query query
+	Clock string
+	// Total and Troubled count all workloads, and Matching those that pass the query's filters.
+	Total, Troubled, Matching int
+	Pages                     int
+	Cards                     []card
+	// Notice says why there are no cards.
+	Notice string
+}
+
+type card struct {
+	*inferscalev1.Workload
+	Wants, Summary, State string
+	Troubled              bool
+	Link                  string
+	Panels                []panel
+	// Others counts the triggers that have no panel.
+	Others int
+}
+
+type panel struct {
+	*inferscalev1.Trigger
+	Origin string
+	Charts []template.HTML
+	Detail bool
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	objects, now := inspect.Workloads(h.registry), time.Now()
+	c := content{Query: parseQuery(r.URL.Query()), Clock: inspect.Clock(now), Total: len(objects)}
+	code := http.StatusOK
+	if q := c.Query; !q.Detail {
+		c.list(objects, now)
+	} else if i, found := inspect.Find(objects, q.Namespace, q.Name); found {
+		c.Cards = []card{newCard(objects[i], q, now)}
+	} else {
+		code, c.Notice = http.StatusNotFound, "Not found: "+inspect.Missing(objects, q.Namespace, q.Name)
+	}
+
+	var body bytes.Buffer
+	if err := h.template.Execute(&body, c); err != nil {
+		http.Error(w, "a bug in the page of inferscale: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	header := w.Header()
+	header.Set("Content-Type", "text/html; charset=utf-8")
+	header.Set("Content-Security-Policy", h.policy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	w.WriteHeader(code)
+	_, _ = body.WriteTo(w) // A reader that left needs no error.
+}
+
+func (c *content) list(objects []inspect.Workload, now time.Time) {
+	search := strings.ToLower(c.Query.Search)
+	objects = slices.DeleteFunc(objects, func(o inspect.Workload) bool {
+		troubled := o.Troubled()
+		if troubled {
+			c.Troubled++
+		}
+		return c.Query.Problems && !troubled || !strings.Contains(strings.ToLower(o.Namespace+"/"+o.Name), search)
+	})
+	c.Matching, c.Pages = len(objects), (len(objects)+perPage-1)/perPage
+	c.Query.Page = max(min(c.Query.Page, c.Pages), 1)
+	for _, o := range objects[(c.Query.Page-1)*perPage : min(c.Query.Page*perPage, len(objects))] {
+		c.Cards = append(c.Cards, newCard(o, c.Query, now))
+	}
+	switch {
+	case c.Total == 0:
+		c.Notice = "No workloads. " + inspect.WhyAbsent
+	case c.Matching == 0:
+		c.Notice = "No workload matches."
+	}
+}
+
+// newCard shows every trigger in a detailed view, and otherwise the one that explains the count.
+func newCard(o inspect.Workload, q query, now time.Time) card {
+	convert := o.Summary
+	if q.Detail {
+		convert = o.Detail
+	}
+	view := convert(now)
+	lead := inspect.Lead(view)
+	d := view.GetTriggers()[lead].GetDecision()
+	c := card{
+		Workload: view, Wants: inspect.Wants(view), Summary: d.GetSummary(), State: inspect.State(d.GetActive(), d.GetFault()),
+		Troubled: o.Troubled(), Link: q.Workload(o.Namespace, o.Name),
+	}
+	for i, t := range view.GetTriggers() {
+		if i == lead || q.Detail && i < maxTriggers {
+			c.Panels = append(c.Panels, panel{t, inspect.Origin(t, now), charts(o.Triggers[i], now), q.Detail})
+		}
+	}
+	c.Others = len(o.Triggers) - len(c.Panels)
+	return c
+}

@@ -1,0 +1,100 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+var routePattern = regexp.MustCompile(`^([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}$`)
+
+const name trigger.Source = "gateway"
+
+// Kind is the source's registration.
+func Kind() source.Kind {
+	return source.Kind{New: New, Declaration: trigger.Declaration{
+		Name: name, Title: "Gateways", Gives: trigger.GivesQueue,
+		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
+	}}
+}
+
+func placeholders(map[string]string) map[string]string {
+	return map[string]string{
+		"gatewayKind": string(kedaHTTP), "gatewayAddresses": source.Nowhere, "gatewayRoute": "simulated/simulated",
+	}
+}
+
+// settings holds the values of the source's keys.
+type settings struct {
+	Kind      software
+	Addresses []trigger.Address
+	// Route is a name, or for the interceptor also namespace/name. A picker may leave it empty.
+	Route string
+	Token trigger.Secret
+}
+
+// software names a gateway's software.
+type software string
+
+// The values of gatewayKind.
+const (
+	kedaHTTP       software = "keda-http"
+	endpointPicker software = "endpoint-picker"
+)
+
+func (g *settings) Keys() []trigger.Key {
+	return []trigger.Key{
+		{
+			Name: "gatewayKind", DefaultDoc: "required", Set: trigger.Into(&g.Kind, trigger.OneOf(kedaHTTP, endpointPicker)),
+			Doc: "`keda-http` for the KEDA HTTP add-on's interceptor, or `endpoint-picker` for the Gateway API inference extension's.",
+		},
+		{
+			Name: "gatewayAddresses", DefaultDoc: "required", Set: trigger.Into(&g.Addresses, trigger.ParseAddresses),
+			Doc: "Every replica of the gateway, as a `host:port` list. A name stands for all its addresses, " +
+				"so use a headless Service. The port defaults to 9090.",
+		},
+		{
+			Name: "gatewayRoute", Set: trigger.Into(&g.Route, parseRoute),
+			Doc: "`keda-http` requires it: the InterceptorRoute or HTTPScaledObject, as `name` or `namespace/name`. " +
+				"`endpoint-picker`: the InferencePool's name, if the picker's own is to be checked.",
+		},
+		{
+			Name: "gatewayTokenFromEnv", Secret: true, Set: trigger.Into(&g.Token, trigger.ParseBearerToken),
+			Doc: "The workload's variable that holds a bearer token for the endpoint picker's `/metrics`.",
+		},
+	}
+}
+
+func (g *settings) Validate(p *trigger.Parser) {
+	p.Require("gatewayKind", "set it to keda-http or endpoint-picker")
+	p.Require("gatewayAddresses", "set it to a headless Service of the gateway's pods, as host:port")
+	switch g.Kind {
+	case kedaHTTP:
+		p.Require("gatewayRoute", "set it to the name of the InterceptorRoute or HTTPScaledObject")
+		p.Forbid("the interceptor takes no token: remove this key", "gatewayTokenFromEnv")
+	case endpointPicker:
+		if strings.Contains(g.Route, "/") {
+			p.Fail("gatewayRoute", "the endpoint picker knows its pool by name alone: leave out the namespace")
+		}
+	}
+}
+
+func (g *settings) Traits() trigger.Traits {
+	return trigger.Traits{SeesRunning: true, SeesCompletions: true, HoldsRequests: true}
+}
+
+func (g *settings) Work() string { return fmt.Sprint(g.Kind, g.Addresses, g.Route) }
+
+func parseRoute(text string) (string, error) {
+	route := strings.ToLower(text)
+	if !routePattern.MatchString(route) {
+		return "", errors.New("not the name of a Kubernetes object: write one such as llama, not a URL or a path")
+	}
+	return route, nil
+}
+
+func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }

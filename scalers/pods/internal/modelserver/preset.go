@@ -1,0 +1,145 @@
+// Package modelserver describes each model server's metrics as data, and reads one page by that
+// description.
+package modelserver
+
+import (
+	"strings"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/source/promtext"
+)
+
+// Preset says where a server keeps each quantity. It is shared and must not be changed.
+type Preset struct {
+	// Name is the value of podServer, and Title the name in messages.
+	Name, Title string
+	// Port is zero for a server with no default.
+	Port uint16
+	Path string
+	// Fix says what to check when the metrics are not there.
+	Fix string
+
+	// ModelLabel or ModelParameter is how podModel picks a model: by label, or in the query.
+	ModelLabel, ModelParameter string
+	// ModelsOverlap means that one request may be counted under several models.
+	ModelsOverlap bool
+	// RankLabels tell apart gauges that repeat the same requests.
+	RankLabels []string
+	// TotalLabel breaks a gauge down, and is empty on the series that holds the total.
+	TotalLabel string
+	Lazy       Lazy
+
+	Waiting, Running, Memory Quantity
+	Completed                Quantity
+	// Progress moves all the while a request runs, so gauges that stand still with it are frozen.
+	Progress Quantity
+	// NeverFrozen is a gauge that is kept outside the engine, and is believed whenever it is set.
+	NeverFrozen Quantity
+	// Occupied is above zero while work runs, on a server that does not count running work.
+	Occupied Quantity
+	// Spent less Queued is the time, in TimeUnit, that finished requests ran. Running work is
+	// derived from it where there is no Running gauge.
+	Spent, Queued Quantity
+	TimeUnit      time.Duration
+	// Rejected counts requests refused for lack of room, and RejectedFix says what to do about it.
+	Rejected    Quantity
+	RejectedFix string
+
+	Request, FirstToken Latency
+
+	// strict makes a missing counter a fault, since the user named it. So is a gauge that is only
+	// declared, which is what an exporter serves when it has lost its backend.
+	strict bool
+}
+
+// Lazy describes a server that creates its series on first use.
+type Lazy struct {
+	// Prefix starts all the server's own series. It is empty for a server that is not lazy.
+	Prefix string
+	// Constant names a series that exists from the start.
+	Constant string
+	// A reply from one of IdentityPaths that holds IdentityMark shows that a blank page came from
+	// the right server.
+	IdentityPaths []string
+	IdentityMark  string
+}
+
+// Quantity lists the ways to read one value. The first that a page has is taken, since versions
+// of a server that export both an old and a new name would otherwise count twice.
+type Quantity []Measure
+
+// Measure is the sum of its terms, of which a page must have one.
+type Measure struct {
+	Terms []promtext.Selector
+	// Extras are added to the terms, and do not stand in for them.
+	Extras []promtext.Selector
+	// Capacity divides the sum, for a share that is exported in two parts.
+	Capacity []promtext.Selector
+	// WholeServer marks series that carry no model.
+	WholeServer bool
+}
+
+// Latency names a histogram's buckets or a summary's quantiles. Unit is zero if there is neither.
+type Latency struct {
+	Series promtext.Selector
+	// Count is set for a summary.
+	Count Quantity
+	Unit  time.Duration
+	// Fix replaces the preset's, where this metric needs enabling.
+	Fix string
+}
+
+// Given reports whether the server can export this latency.
+func (l Latency) Given() bool { return l.Unit != 0 }
+
+// SeesRunning reports whether running work is counted or derived.
+func (p *Preset) SeesRunning() bool { return len(p.Running)+len(p.Spent) > 0 }
+
+// CustomName is the value of podServer for a server whose metrics the trigger names.
+const CustomName = "custom"
+
+// Metrics are a custom server's. A selector with no name is left out.
+type Metrics struct {
+	Waiting, Running, Completed, Memory, Latency promtext.Selector
+}
+
+// Custom returns the preset that reads these metrics.
+func Custom(metrics Metrics) *Preset {
+	named := func(selector promtext.Selector) Quantity {
+		if selector.Name == "" {
+			return nil
+		}
+		return Quantity{{Terms: []promtext.Selector{selector}}}
+	}
+	preset := &Preset{
+		Name: CustomName, Title: "the server", Path: "/metrics", strict: true,
+		Fix:     "check the metric's name and labels in the trigger, and podPort and podPath",
+		Waiting: named(metrics.Waiting), Running: named(metrics.Running),
+		Completed: named(metrics.Completed), Memory: named(metrics.Memory),
+	}
+	if buckets := metrics.Latency; buckets.Name != "" {
+		buckets.Name = strings.TrimSuffix(buckets.Name, "_bucket") + "_bucket"
+		preset.Request = Latency{Series: buckets, Unit: time.Second, Fix: "check that podLatencyMetric names a histogram, and its labels"}
+		preset.FirstToken = preset.Request
+	}
+	return preset
+}
+
+// Names lists the values of podServer.
+func Names() []string {
+	var names []string
+	for _, preset := range presets {
+		names = append(names, preset.Name)
+	}
+	return append(names, CustomName)
+}
+
+// Find returns a built-in preset, or nil.
+func Find(name string) *Preset {
+	for _, preset := range presets {
+		if preset.Name == name {
+			return preset
+		}
+	}
+	return nil
+}
