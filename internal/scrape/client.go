@@ -75,7 +75,11 @@ func (c *Client) Close() {
 // Metrics fetches Prometheus text and returns the series that the parser wants.
 func (c *Client) Metrics(ctx context.Context, path string, parser *promtext.Parser) (page promtext.Page, err error) {
 	err = c.fetch(ctx, path, acceptMetrics, func(body io.Reader, framed bool) (err error) {
-		if page, err = parser.Parse(body); page.Unterminated && !framed {
+		text, err := io.ReadAll(body)
+		if err != nil {
+			return err
+		}
+		if page, err = parser.Parse(text); page.Unterminated && !framed {
 			page, err = promtext.Page{}, errUnterminated
 		}
 		return err

@@ -277,7 +277,7 @@ func TestPublishedScrapes(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			page, err := promtext.NewParser(metrics()...).Parse(strings.NewReader(string(text)))
+			page, err := promtext.NewParser(metrics()...).Parse(text)
 			devices := devicesOf(page)
 			if err != nil || len(devices) != len(test.devices) {
 				t.Fatalf("%d devices, %v", len(devices), err)
@@ -304,7 +304,7 @@ func FuzzNode(f *testing.F) {
 	f.Add(gpu(held("a", "worker-0"), 30) + gpu(held("a", "worker-1")+`,GPU_I_ID="1"`, 100) + gpu(`uuid="b"`, 0))
 	parser := promtext.NewParser(metrics()...)
 	f.Fuzz(func(t *testing.T, text string) {
-		page, _ := parser.Parse(strings.NewReader(text))
+		page, _ := parser.Parse([]byte(text))
 		for _, pods := range nodeOf(devicesOf(page)).pods {
 			for _, use := range pods {
 				if share := use.used / use.total; !use.blind && !(share >= 0 && share <= 1) {

@@ -74,7 +74,7 @@ func BenchmarkVLLMScrape(b *testing.B) {
 		b.SetBytes(int64(len(text)))
 		b.ReportAllocs()
 		for b.Loop() {
-			page, err := scraper.reader.Parser().Parse(strings.NewReader(text))
+			page, err := scraper.reader.Parser().Parse([]byte(text))
 			if latest, _ := past.advance(scraper.reader.Read(page), 0, time.Now()); err != nil || latest.waiting != 1 || len(past.histograms) != 1 {
 				b.Fatalf("got %+v, %v", latest, err)
 			}

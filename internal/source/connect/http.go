@@ -1,7 +1,6 @@
 package connect
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -121,7 +120,7 @@ func (c Client) Metrics(ctx context.Context, path string, parser *promtext.Parse
 	if err != nil {
 		return promtext.Page{}, err
 	}
-	page, err := parser.Parse(bytes.NewReader(reply.Body))
+	page, err := parser.Parse(reply.Body)
 	if page.Unterminated && !reply.Framed {
 		return promtext.Page{}, errUnterminated
 	}

@@ -4,23 +4,27 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/iotest"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 	"pgregory.net/rapid"
 )
 
 func render(all []Series) []string {
 	var lines []string
 	for _, series := range all {
-		lines = append(lines, fmt.Sprintf("%q %v", series.Labels, series.Value))
+		var pairs []labels.Label
+		series.Labels.Range(func(label labels.Label) {
+			if label.Name != model.MetricNameLabel {
+				pairs = append(pairs, label)
+			}
+		})
+		lines = append(lines, fmt.Sprintf("%q %v", pairs, series.Value))
 	}
 	return lines
 }
@@ -34,6 +38,11 @@ func TestParse(t *testing.T) {
 		"no last line feed":     {"a:b 1\r\na:b 2", `[] 1|[] 2`},
 		"timestamp":             {"a:b 1 1700000000000\n", `[] 1`},
 		"exemplar and EOF":      {"a:b 1 # {id=\"x\"} 0.5\n# EOF", `[] 1`},
+		"OpenMetrics trailer":   {`a:b{x="} 2 # "} 1 1700000000.5 # {id="x"} 0.5 17.1` + "\n# EOF\n", `[{"x" "} 2 # "}] 1`},
+		"negative timestamp":    {"a:b 1 -5\n", `[] 1`},
+		"odd metadata":          {"# HELP a:b \xff\\q\x00\n# HELP\n# TYPE i info\n# TYPE a:b Gauge \r\n# UNIT a:b s\na:b 1\n", `[] 1`},
+		"label in Latin-1":      {"a:b{x=\"\xe9\"} 1\n", "[{\"x\" \"\uFFFD\"}] 1"},
+		"no comma":              {`a:b{x="1" y="2"} 1`, `[{"x" "1"} {"y" "2"}] 1`},
 		"special values":        {"a:b Nan\na:b -Inf\nother +Inf\nother{} NaN\n", `[] NaN|[] -Inf`},
 		"look-alikes":           {"a:b_created 5\na:b 1\nxa:b 7\n", `[] 1`},
 		"underscores":           {"# TYPE a:b gauge\na_b 3\n", `[] 3`},
@@ -43,7 +52,7 @@ func TestParse(t *testing.T) {
 		"none that is wanted":   {"other 1\n", ``},
 		"declared after series": {"a:b 1\n# TYPE a:b gauge\n", `[] 1`},
 	} {
-		page, err := NewParser("a:b").Parse(iotest.HalfReader(strings.NewReader(test.text)))
+		page, err := NewParser("a:b").Parse([]byte(test.text))
 		if got := strings.Join(render(page.Series("a:b")), "|"); err != nil || got != test.want {
 			t.Errorf("%s: got %s, %v; want %s", name, got, err, test.want)
 		}
@@ -64,49 +73,46 @@ func TestParseRefuses(t *testing.T) {
 		"prose":            {"a 1\nNot secret\n", "line 2 of the reply is not"},
 		"no value":         {"a{x=\"secret\"}\n", "not Prometheus text"},
 		"open quote":       {"a{x=\"secret} 1\n", "not Prometheus text"},
-		"no comma":         {"a{x=\"1\" y=\"2\"} 1\n", "not Prometheus text"},
 		"surplus field":    {"a 1 2 3\n", "not Prometheus text"},
 		"hexadecimal":      {"a 0x1p2\n", "not Prometheus text"},
 		"long wanted line": {"a{x=\"" + long + "\"} 1\n", "shorter labels"},
 		"many series":      {strings.Repeat("a 1\n", MaxSeries+1), "export fewer"},
-		"many labels":      {strings.Repeat("a{"+strings.Repeat(`x="",`, 100)+"} 1\n", sharedBytes/entryBytes/100), "export fewer"},
 	} {
-		_, err := NewParser("a").Parse(strings.NewReader(test.text))
+		_, err := NewParser("a").Parse([]byte(test.text))
 		if _, ok := errors.AsType[FormatError](err); !ok || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want a format error that holds %q", name, err, test.want)
 		}
 	}
-	broken := io.MultiReader(strings.NewReader("a 1\n"), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if _, err := NewParser("a").Parse(broken); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("got %v, want the reader's error", err)
+}
+
+func TestPageSharesNothingWithTheReply(t *testing.T) {
+	const text = "# TYPE b gauge\na{x=\"1\"} 2 17\r\na 3"
+	body := []byte(text + "!")
+	page, err := NewParser("a", "b").Parse(body[:len(text)])
+	if err != nil || string(body) != text+"!" {
+		t.Fatalf("got %v, and the reply is now %q", err, body)
+	}
+	clear(body)
+	if got := strings.Join(render(page.Series("a")), "|"); got != `[{"x" "1"}] 2|[] 3` || !page.Declares("b") {
+		t.Errorf("got %s", got)
 	}
 }
 
-func TestStalledRepliesShareOneBudget(t *testing.T) {
-	line := `a{x="` + strings.Repeat("x", MaxLineBytes/2) + "\"} 1\n"
-	large := strings.Repeat(line, sharedBytes/len(line)*2/3)
-	parser := NewParser("a")
-	parse := func(text string) error {
-		_, err := parser.Parse(strings.NewReader(text))
-		return err
+func TestEmptyLabelIsNotMissing(t *testing.T) {
+	page, err := NewParser("a").Parse([]byte(`a{pod=""} 1`))
+	if err != nil {
+		t.Fatal(err)
 	}
-	reply, server := io.Pipe()
-	var stalled sync.WaitGroup
-	stalled.Go(func() { _, _ = parser.Parse(reply) })
-	_, _ = io.WriteString(server, large)
-	if crowded, small := parse(large), parse(line); !errors.Is(crowded, errCrowded) || small != nil {
-		t.Errorf("beside a stalled reply, a large one got %v and a small one %v", crowded, small)
-	}
-	server.CloseWithError(io.ErrUnexpectedEOF)
-	stalled.Wait()
-	if err := parse(large); err != nil || parser.borrowed.Load() != 0 {
-		t.Errorf("afterwards got %v, with %d bytes still borrowed", err, parser.borrowed.Load())
+	_, hasPod := page.Series("a")[0].Lookup("pod")
+	_, hasNode := page.Series("a")[0].Lookup("node")
+	if !hasPod || hasNode {
+		t.Errorf("has pod: %t, has node: %t", hasPod, hasNode)
 	}
 }
 
 func TestDeclaredAndSkipped(t *testing.T) {
 	const text = "# TYPE s:a gauge\n# TYPE s:h histogram\n# HELP s:b text\ns:x 1\ns_y 1\nother 1\n"
-	page, err := NewParser("s:a", "s:b", "s:h_bucket").Counting("s:").Parse(strings.NewReader(text))
+	page, err := NewParser("s:a", "s:b", "s:h_bucket").Counting("s:").Parse([]byte(text))
 	if err != nil || !page.Declares("s:a") || !page.Declares("s:h_bucket") || page.Declares("s:b") || page.Skipped != 2 {
 		t.Errorf("got %+v, %v", page, err)
 	}
@@ -115,9 +121,13 @@ func TestDeclaredAndSkipped(t *testing.T) {
 func TestReadsWhatTheOfficialClientWrites(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		label := rapid.SampledFrom([]string{"x", "dotted.name"}).Draw(t, "label")
-		want := Series{Labels: []Label{{label, rapid.StringOf(rapid.RuneFrom([]rune("an\\\"\n\r {},=#é"))).Draw(t, "text")}}, Value: rapid.Float64().Draw(t, "value")}
-		gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "a", Help: want.Labels[0].Value}, []string{label})
-		gauge.WithLabelValues(want.Labels[0].Value).Set(want.Value)
+		value := rapid.StringOf(rapid.RuneFrom([]rune("an\\\"\n\r {},=#é"))).Draw(t, "text")
+		want := Series{
+			Labels: labels.FromStrings(model.MetricNameLabel, "a", label, value),
+			Value:  rapid.Float64().Draw(t, "value"),
+		}
+		gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "a", Help: value}, []string{label})
+		gauge.WithLabelValues(value).Set(want.Value)
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(gauge)
 		families, err := registry.Gather()
@@ -128,8 +138,8 @@ func TestReadsWhatTheOfficialClientWrites(t *testing.T) {
 		if _, err := expfmt.MetricFamilyToText(&text, families[0]); err != nil {
 			t.Fatal(err)
 		}
-		page, err := NewParser("a").Parse(&text)
-		if got := page.Series("a"); err != nil || len(got) != 1 || got[0].Value != want.Value || !slices.Equal(got[0].Labels, want.Labels) {
+		page, err := NewParser("a").Parse(text.Bytes())
+		if got := page.Series("a"); err != nil || len(got) != 1 || got[0].Value != want.Value || !labels.Equal(got[0].Labels, want.Labels) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
 		}
 	})
@@ -141,7 +151,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("# TYPE a gauge\na{x=\"1\",y=\"\\\"\\n\"} 1.5e3 17\nab 2\na NaN\n")
 	f.Add("# TYPE b histogram\nb_bucket{le=\"+Inf\"} 1\n a {x=\"\",} -Inf\n{\"a\",\"y.z\"=\"2\"} 3\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		page, err := NewParser("a").Parse(strings.NewReader(text))
+		page, err := NewParser("a").Parse([]byte(text))
 		want, accepted := parseFully(text)
 		if got := render(page.Series("a")); err == nil && accepted && !slices.Equal(got, render(want)) {
 			t.Errorf("got %s, expfmt has %s", got, render(want))
@@ -164,9 +174,11 @@ func parseFully(text string) (all []Series, ok bool) {
 		case metric.GetUntyped() == nil:
 			return nil, false
 		}
+		var pairs []string
 		for _, label := range metric.GetLabel() {
-			series.Labels = append(series.Labels, Label{label.GetName(), label.GetValue()})
+			pairs = append(pairs, label.GetName(), label.GetValue())
 		}
+		series.Labels = labels.FromStrings(pairs...)
 		all = append(all, series)
 	}
 	return all, err == nil

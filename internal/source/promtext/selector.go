@@ -2,85 +2,69 @@ package promtext
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/prometheus/prometheus/model/labels"
 )
 
-var errSelector = errors.New(`not a metric name with optional labels: write one such as queue_size or queue_size{state="waiting"}`)
+var (
+	errSelector = errors.New("not a metric name with optional labels: " +
+		`write one such as queue_size or queue_size{state="waiting"}`)
+	errPattern = errors.New(`has a malformed regular expression: write one such as state=~"waiting|paused"`)
+)
+
+// PromQL's own parser is not used. It refuses state=~"\d+" for its single backslash, which triggers may
+// hold, and it links in Prometheus's storage packages.
+var (
+	selectorSyntax = regexp.MustCompile(`(?s)^\s*([a-zA-Z_:][\w:]*)\s*(?:\{\s*(.*)\})?\s*$`)
+	matcherSyntax  = regexp.MustCompile(`(?s)^([\w:]+)\s*(=|!=|=~|!~)\s*"((?:\\.|[^\\"])*)"\s*(?:,\s*|$)`)
+
+	unescaper  = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n")
+	matchTypes = map[string]labels.MatchType{
+		"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp,
+	}
+)
 
 // Selector picks series as PromQL does, by a name and label matchers.
 type Selector struct {
 	Name     string
-	matchers []matcher
-}
-
-type matcher struct {
-	label, value string
-	pattern      *regexp.Regexp
-	negated      bool
+	matchers []*labels.Matcher
 }
 
 // ParseSelector reads name{a="x",b!="y",c=~"z.*",d!~"z.*"}. Its error does not quote the text.
 func ParseSelector(text string) (Selector, error) {
-	name, rest := cutName(trim(text))
-	if name == "" || name[0] >= '0' && name[0] <= '9' {
+	parts := selectorSyntax.FindStringSubmatch(text)
+	if parts == nil {
 		return Selector{}, errSelector
 	}
-	selector := Selector{Name: name}
-	if rest == "" {
-		return selector, nil
-	}
-	rest, opened := strings.CutPrefix(trim(rest), "{")
-	rest, closed := strings.CutSuffix(rest, "}")
-	if !opened || !closed {
-		return Selector{}, errSelector
-	}
-	for rest = trim(rest); rest != ""; {
-		m, after, err := cutMatcher(rest)
-		if err != nil {
-			return Selector{}, err
-		}
-		after, comma := strings.CutPrefix(trim(after), ",")
-		if !comma && after != "" {
+	selector, rest := Selector{Name: parts[1]}, parts[2]
+	for rest != "" {
+		parts = matcherSyntax.FindStringSubmatch(rest)
+		if parts == nil {
 			return Selector{}, errSelector
 		}
-		selector.matchers, rest = append(selector.matchers, m), trim(after)
+		whole, label, operator, value := parts[0], parts[1], parts[2], parts[3]
+		matcher, err := labels.NewMatcher(matchTypes[operator], label, unescaper.Replace(value))
+		if err != nil {
+			return Selector{}, errPattern
+		}
+		selector.matchers = append(selector.matchers, matcher)
+		rest = rest[len(whole):]
 	}
 	return selector, nil
 }
 
-func cutMatcher(text string) (m matcher, rest string, err error) {
-	m.label, rest = cutName(text)
-	operator, value, _ := strings.Cut(rest, `"`)
-	operator = trim(operator)
-	var ok bool
-	if m.value, rest, ok = cutQuoted(`"` + value); !ok || m.label == "" {
-		return m, "", errSelector
-	}
-	m.negated = strings.HasPrefix(operator, "!")
-	switch operator {
-	case "=", "!=":
-	case "=~", "!~":
-		if m.pattern, err = regexp.Compile("^(?s:" + m.value + ")$"); err != nil {
-			return m, "", errors.New(`has a malformed regular expression: write one such as state=~"waiting|paused"`)
-		}
-	default:
-		return m, "", errSelector
-	}
-	return m, rest, nil
-}
-
 // Matches reports whether a series of the selector's name passes its matchers.
 func (s Selector) Matches(series Series) bool {
-	for _, m := range s.matchers {
-		value := series.Label(m.label)
-		matched := value == m.value
-		if m.pattern != nil {
-			matched = m.pattern.MatchString(value)
-		}
-		if matched == m.negated {
+	for _, matcher := range s.matchers {
+		if !matcher.Matches(series.Label(matcher.Name)) {
 			return false
 		}
 	}
 	return true
 }
+
+// String is the same for every parse of the same text.
+func (s Selector) String() string { return fmt.Sprintf("%s%v", s.Name, s.matchers) }

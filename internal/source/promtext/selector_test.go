@@ -3,10 +3,12 @@ package promtext
 import (
 	"strings"
 	"testing"
+
+	"github.com/prometheus/prometheus/model/labels"
 )
 
 func TestSelector(t *testing.T) {
-	series := Series{Labels: []Label{{"state", "waiting"}, {"lane", `a,"b"}`}}}
+	series := Series{Labels: labels.FromStrings("state", "waiting", "lane", `a,"b"}`)}
 	for text, want := range map[string]bool{
 		`jobs`:                  true,
 		`jobs{}`:                true,
@@ -17,6 +19,7 @@ func TestSelector(t *testing.T) {
 		`jobs{absent=""}`:                              true,
 		`jobs{state=~"wait.*|paused"}`:                 true,
 		`jobs{state=~"wait"}`:                          false,
+		`jobs{state=~"\w+"}`:                           true,
 		`jobs{state!~"run.*"}`:                         true,
 	} {
 		selector, err := ParseSelector(text)
@@ -45,7 +48,7 @@ func FuzzSelector(f *testing.F) {
 			return
 		}
 		selector.Matches(Series{})
-		if page, err := NewParser(selector.Name).Parse(strings.NewReader(selector.Name + " 1\n")); len(selector.Name) < MaxLineBytes/2 && len(page.Series(selector.Name)) != 1 {
+		if page, err := NewParser(selector.Name).Parse([]byte(selector.Name + " 1\n")); len(selector.Name) < MaxLineBytes/2 && len(page.Series(selector.Name)) != 1 {
 			t.Errorf("no page can have the name %q: %v", selector.Name, err)
 		}
 	})

@@ -1,142 +1,107 @@
 package promtext
 
 import (
+	"bytes"
 	"strconv"
-	"strings"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/textparse"
 )
 
-// Series is one line of a page. Its value may be NaN, infinite or negative.
+// Series is one line of a page.
 type Series struct {
-	Labels []Label
-	Value  float64
+	// Labels holds the name too. It is text from the reply, so it must not reach an error or a log.
+	Labels labels.Labels
+	// Value may be NaN, infinite or negative.
+	Value float64
 }
-
-// Label is text from the reply, so it must not reach an error or a log.
-type Label struct{ Name, Value string }
 
 // Label returns a label's value, or "" if the series has none, which Prometheus treats alike.
-func (s Series) Label(name string) string {
-	value, _ := s.Lookup(name)
-	return value
-}
+func (s Series) Label(name string) string { return s.Labels.Get(name) }
 
 // Lookup tells an empty label from a missing one.
 func (s Series) Lookup(name string) (value string, ok bool) {
-	for _, label := range s.Labels {
-		if label.Name == name {
-			return label.Value, true
-		}
-	}
-	return "", false
+	return s.Labels.Get(name), s.Labels.Has(name)
 }
 
-const (
-	blanks    = " \t"
-	maxLabels = 128
-)
+func (s Series) name() string { return s.Labels.Get(model.MetricNameLabel) }
 
-var nameBytes = func() (table [256]bool) {
+// parseSeries reads one line. It drops textparse's errors, which quote their input.
+func parseSeries(line []byte) (series Series, ok bool) {
+	// ToValidUTF8 also makes a copy, which textparse needs because it appends to its input.
+	sample := bytes.ToValidUTF8(withoutTrailer(line), []byte("\uFFFD"))
+	parser := textparse.NewPromParser(sample, labels.NewSymbolTable(), false)
+	entry, err := parser.Next()
+	if err != nil || entry != textparse.EntrySeries {
+		return Series{}, false
+	}
+	_, _, series.Value = parser.Series()
+	parser.Labels(&series.Labels)
+	return series, true
+}
+
+func isSeries(line []byte) bool {
+	_, ok := parseSeries(line)
+	return ok
+}
+
+// withoutTrailer cuts off the timestamp and the exemplar. OpenMetrics writes both in ways that the
+// classic format refuses, as in: a{b="c"} 1 1700000000.5 # {trace="d"} 0.3.
+func withoutTrailer(line []byte) []byte {
+	_, rest := cutName(line)
+	rest = bytes.TrimSpace(rest)
+	if bytes.HasPrefix(rest, []byte("{")) {
+		rest = bytes.TrimSpace(afterUnquoted(rest, '}'))
+	}
+	valueLength := bytes.IndexAny(rest, " \t")
+	if valueLength < 0 {
+		return line
+	}
+	trailer := rest[valueLength:]
+	timestamp, _, _ := bytes.Cut(trailer, []byte(" # "))
+	timestamp = bytes.TrimSpace(timestamp)
+	if len(timestamp) > 0 && !isNumber(timestamp) {
+		return line
+	}
+	return line[:len(line)-len(trailer)]
+}
+
+// afterUnquoted returns what follows the first mark outside double quotes, or nil if there is none.
+func afterUnquoted(text []byte, mark byte) []byte {
+	quoted := false
+	for i := 0; i < len(text); i++ {
+		switch {
+		case text[i] == '\\':
+			i++
+		case text[i] == '"':
+			quoted = !quoted
+		case text[i] == mark && !quoted:
+			return text[i+1:]
+		}
+	}
+	return nil
+}
+
+// inNames is a table because it is asked about most bytes of a page.
+var inNames = func() (table [256]bool) {
 	for _, b := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:") {
 		table[b] = true
 	}
 	return table
 }()
 
-func cutName[T string | []byte](text T) (name, rest T) {
+func cutName(text []byte) (name, rest []byte) {
 	end := 0
-	for end < len(text) && nameBytes[text[end]] {
+	for end < len(text) && inNames[text[end]] {
 		end++
 	}
 	return text[:end], text[end:]
 }
 
-func isSpace(b byte) bool { return b == ' ' || b == '\t' || b == '\r' || b == '\n' }
+func isDigit(b byte) bool { return b >= '0' && b <= '9' }
 
-func trim[T string | []byte](text T) T {
-	for len(text) > 0 && isSpace(text[0]) {
-		text = text[1:]
-	}
-	for len(text) > 0 && isSpace(text[len(text)-1]) {
-		text = text[:len(text)-1]
-	}
-	return text
-}
-
-// parseSeries reads optional labels, a value and an optional timestamp.
-func parseSeries(text string) (quotedName string, series Series, ok bool) {
-	if inner, braced := strings.CutPrefix(trim(text), "{"); braced {
-		if quotedName, series.Labels, text, ok = parseLabels(inner); !ok {
-			return "", Series{}, false
-		}
-	}
-	// OpenMetrics puts an exemplar after a hash.
-	text, _, _ = strings.Cut(text, " # ")
-	text = trim(text)
-	if end := strings.IndexAny(text, blanks); end >= 0 {
-		if _, ok := parseValue(trim(text[end:])); !ok {
-			return "", Series{}, false
-		}
-		text = text[:end]
-	}
-	series.Value, ok = parseValue(text)
-	return quotedName, series, ok
-}
-
-func parseValue(text string) (float64, bool) {
-	value, err := strconv.ParseFloat(text, 64)
-	return value, err == nil && !strings.ContainsAny(text, "xX_")
-}
-
-// parseLabels reads from after the opening brace to after the closing one.
-func parseLabels(text string) (quotedName string, labels []Label, rest string, ok bool) {
-	labels = make([]Label, 0, min(strings.Count(text, `="`), maxLabels))
-	for len(labels) <= maxLabels {
-		if text = trim(text); strings.HasPrefix(text, "}") {
-			return quotedName, labels, text[1:], true
-		}
-		var label Label
-		quoted := strings.HasPrefix(text, `"`)
-		if quoted {
-			label.Name, text, _ = cutQuoted(text)
-		} else {
-			label.Name, text = cutName(text)
-		}
-		text, ok = strings.CutPrefix(trim(text), "=")
-		switch {
-		case label.Name == "":
-			ok = false
-		case ok:
-			label.Value, text, ok = cutQuoted(trim(text))
-			labels = append(labels, label)
-		case quoted && quotedName == "":
-			quotedName, ok = label.Name, true
-		}
-		var more bool
-		if text, more = strings.CutPrefix(trim(text), ","); !ok || !more && !strings.HasPrefix(text, "}") {
-			break
-		}
-	}
-	return "", nil, "", false
-}
-
-var unescaper = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n")
-
-func cutQuoted(text string) (value, rest string, ok bool) {
-	if !strings.HasPrefix(text, `"`) {
-		return "", "", false
-	}
-	escaped := false
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			escaped = true
-			i++
-		case '"':
-			if escaped {
-				return unescaper.Replace(text[1:i]), text[i+1:], true
-			}
-			return text[1:i], text[i+1:], true
-		}
-	}
-	return "", "", false
+func isNumber(text []byte) bool {
+	_, err := strconv.ParseFloat(string(text), 64)
+	return err == nil
 }

@@ -3,7 +3,6 @@ package modelserver
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/inferscale/inferscale/internal/source/promtext"
 )
@@ -132,18 +131,7 @@ func (v view) counters(quantity Quantity) (Counters, error) {
 
 // identity tells a series from the others of its page, and finds it again in the next.
 func identity(name string, series promtext.Series, without ...string) string {
-	var key strings.Builder
-	key.Grow(len(name) + 32*len(series.Labels))
-	key.WriteString(name)
-	for _, label := range series.Labels {
-		if !slices.Contains(without, label.Name) {
-			key.WriteByte(0xff)
-			key.WriteString(label.Name)
-			key.WriteByte(0xff)
-			key.WriteString(label.Value)
-		}
-	}
-	return key.String()
+	return name + string(series.Labels.BytesWithoutLabels(nil, slices.Sorted(slices.Values(without))...))
 }
 
 func add(values []float64) (total float64) {

@@ -27,7 +27,7 @@ func builtIn() (presets []*modelserver.Preset) {
 func read(t testing.TB, preset *modelserver.Preset, model string, kind modelserver.Latency, text string) modelserver.Reading {
 	t.Helper()
 	reader := modelserver.NewReader(preset, model, kind)
-	page, err := reader.Parser().Parse(strings.NewReader(text))
+	page, err := reader.Parser().Parse([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -226,7 +226,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, reader := range readers {
-			page, err := reader.Parser().Parse(strings.NewReader(text))
+			page, err := reader.Parser().Parse([]byte(text))
 			if err != nil {
 				continue
 			}
