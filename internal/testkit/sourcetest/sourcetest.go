@@ -18,6 +18,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -49,6 +50,11 @@ func ClosedEnv(t testing.TB) source.Env {
 		},
 	}
 	return source.Env{Network: network.Guard(t), Interval: time.Second}
+}
+
+// Patient returns options that outwait a loaded machine, so that each read sees its own fetch.
+func Patient(name trigger.Source) poll.Options {
+	return poll.Options{Source: name, Timeout: time.Minute, MaxWait: time.Minute, AtOnce: 256, AtOncePerNamespace: 64}
 }
 
 // Driver reads one trigger on a clock of its own.
@@ -157,6 +163,17 @@ func Status(code int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(code)
 		_, _ = io.WriteString(w, body)
+	}
+}
+
+// Bearer passes on the requests that carry the token, and refuses the others.
+func Bearer(token string, handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer "+token {
+			http.Error(w, Planted, http.StatusUnauthorized)
+			return
+		}
+		handler(w, r)
 	}
 }
 
