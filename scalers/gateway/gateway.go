@@ -3,178 +3,198 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/refresh"
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
 	defaultPort = 9090
-	maxCount    = 1e14
+	// maxCount is far above any real count, and low enough for sums to stay exact.
+	maxCount = 1e14
 
-	warnLeftOut = "gateway: a replica has given no reading for unknownHold and is left out: check the pods behind gatewayAddresses"
+	// A gateway has a few replicas, so these fetches are reached only while many gateways hang.
+	maxFetches, maxFetchesPerNamespace = 1024, 256
 )
 
 type provider struct {
-	interval     time.Duration
-	interceptors refresh.Pool[routes]
-	pickers      refresh.Pool[promtext.Page]
+	env          source.Env
+	poller       *poll.Poller
+	interceptors *poll.Servers[routes]
+	pickers      *poll.Servers[promtext.Page]
 }
 
 // New returns the provider of the gateway source.
 func New(env source.Env) source.Provider {
-	timing := refresh.Timing{Timeout: source.ReadTimeout, Patience: refresh.Patience}
+	return newProvider(env, poll.Options{
+		Source: name, Timeout: source.ReadTimeout, AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
+	})
+}
+
+func newProvider(env source.Env, options poll.Options) *provider {
+	poller, fetchPage := poll.NewPoller(env, options), newPickerFetch()
 	return &provider{
-		interval:     env.Interval,
-		interceptors: refresh.Pool[routes]{Network: env.Network, Timing: timing, DefaultPort: defaultPort, Fetch: fetchRoutes},
-		pickers:      refresh.Pool[promtext.Page]{Network: env.Network, Timing: timing, DefaultPort: defaultPort, Fetch: pickerFetch()},
+		env: env, poller: poller,
+		interceptors: poll.NewServers(poller, func() poll.HTTPFetch[routes] { return fetchRoutes }),
+		pickers:      poll.NewServers(poller, func() poll.HTTPFetch[promtext.Page] { return fetchPage }),
 	}
 }
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	settings := settingsOf(config)
 	if settings.Kind == kedaHTTP {
-		return &reader[routes]{
-			interval: p.interval, hold: config.UnknownHold, kind: newInterceptor(namespace, config),
-			replicas: p.interceptors.Open(settings.Addresses, ""),
-		}
+		return newReader(p, namespace, config, p.interceptors, newInterceptor(namespace, config))
 	}
-	return &reader[promtext.Page]{
-		interval: p.interval, hold: config.UnknownHold, kind: &picker{pool: settings.Route},
-		replicas: p.pickers.Open(settings.Addresses, settings.Token),
-	}
+	return newReader(p, namespace, config, p.pickers, &picker{pool: settings.Route})
 }
 
-// kind is what differs between gateways whose replicas reply with a T.
-type kind[T any] interface {
-	// count reads one replica's reply, and brings what is remembered of that replica up to date.
-	count(reply T, memory *replicaMemory, request source.Request) tally
-	// finish adjusts the sum of all replicas.
-	finish(sum *signal.Queue, request source.Request)
+// interpreter is what differs between gateways whose replicas reply with a T.
+type interpreter[T any] interface {
+	// count reads one replica's reply, and brings its history up to date.
+	count(reply T, history *replicaHistory, fleet signal.Fleet) replicaCount
+	// split decides how much of all replicas' work waits, and how much runs.
+	split(sum signal.Queue, fleet signal.Fleet) signal.Queue
 }
 
-// tally is one replica's share.
-type tally struct {
+// replicaCount is one replica's part of a reading.
+type replicaCount struct {
 	signal.Queue
 	warning string
 }
 
-// replicaMemory is kept for each replica, since each has its own counters and restarts.
-type replicaMemory struct {
-	arrived, finished, rejected counter
-	waiting                     float64
-	// queued means that this process of an endpoint picker has shown its queue.
-	queued bool
+func failedCount(err error) replicaCount {
+	return replicaCount{Queue: signal.Queue{Status: signal.Failed("%v", err)}}
 }
 
-// counter turns a total into increases. A first total and a reset are not work.
-type counter struct {
-	total   float64
-	started bool
+// replicaHistory is kept for each replica, since each has its own counters and restarts.
+type replicaHistory struct {
+	arrived, finished, rejected source.Counter
+	// waiting is an endpoint picker's queue at the previous read.
+	waiting float64
+	// hasQueued means that this process of an endpoint picker has shown its queue.
+	hasQueued bool
 }
 
-func (c *counter) advance(total float64) (increase float64) {
-	if c.started {
-		increase = max(total-c.total, 0)
-	}
-	c.total, c.started = total, true
-	return increase
+// hasFallen reports a restart. The replica's counters then start afresh, so that a request counts even
+// if it brings a total back to where it was.
+func hasFallen(counter *source.Counter, total float64) bool {
+	last, _ := counter.Last()
+	return total < last
 }
 
 type reader[T any] struct {
-	kind           kind[T]
-	interval, hold time.Duration
-	replicas       *refresh.Servers[T]
-	memories       map[scrape.Endpoint]*replicaMemory
-	silent         refresh.Absences[scrape.Endpoint]
+	interpreter interpreter[T]
+	interval    time.Duration
+	resolver    *poll.Resolver
+	replicas    *poll.Members[T, replicaHistory]
+	rollCall    source.RollCall[poll.ID]
 }
 
-func (r *reader[T]) Close() { r.replicas.Close() }
+func newReader[T any](
+	p *provider, namespace string, config *trigger.Config, servers *poll.Servers[T], interpreter interpreter[T],
+) *reader[T] {
+	settings := settingsOf(config)
+	access := connect.Access{TLS: settings.TLS, Token: settings.Token}
+	connector := connect.NewConnector(p.env.Network, settings.keyNames(), access)
+	return &reader[T]{
+		interpreter: interpreter,
+		interval:    p.env.Interval,
+		resolver:    p.poller.NewResolver(namespace, settings.Addresses, defaultPort),
+		replicas:    poll.NewMembers[T, replicaHistory](servers, namespace, connector),
+		rollCall:    source.RollCall[poll.ID]{Hold: config.UnknownHold, Members: "gateway replicas"},
+	}
+}
 
 func (r *reader[T]) Read(ctx context.Context, request source.Request) source.Sample {
-	replicas, err := r.replicas.Read(ctx, request.Now, func(*refresh.Server[T]) time.Duration { return r.interval })
-	r.silent.Begin(request.Now)
-	var all sum
-	if err != nil {
-		all.add(tally{Queue: failed("gatewayAddresses: %v", err)}, r.silent.Missing(scrape.Endpoint{}) >= r.hold)
-	}
-	memories := make(map[scrape.Endpoint]*replicaMemory, len(replicas))
+	resolution := r.resolver.Resolve(ctx, request.Now)
+	replicas := r.replicas.Follow(resolution.Servers)
 	for _, replica := range replicas {
-		memory := cmp.Or(r.memories[replica.Endpoint], new(replicaMemory))
-		memories[replica.Endpoint] = memory
-		one := tally{Queue: failed("%v", replica.Err)}
-		if replica.Err == nil {
-			one = r.kind.count(replica.Value, memory, request)
-			one.Age = replica.Age(request.Now)
-		}
-		if one.State != signal.Known {
-			one.Cause = fmt.Sprintf("gateway %s: %s", replica.Endpoint, one.Cause)
-		}
-		all.add(one, one.State != signal.Known && r.silent.Missing(replica.Endpoint) >= r.hold)
+		replica.Refresh(request.Now, r.interval)
 	}
-	r.memories = memories
-	sample := all.sample()
-	r.kind.finish(&sample.Queue, request)
+
+	r.rollCall.Begin(request.Now)
+	if err := resolution.Doubt(); err != nil {
+		// Any replicas that were not found count as one that is absent.
+		r.rollCall.Absent(poll.ID{}, fmt.Errorf("gatewayAddresses: %w", err))
+	}
+	var all sum
+	for _, replica := range replicas {
+		count := r.count(ctx, replica, request)
+		all.add(count)
+		if count.State == signal.Known {
+			r.rollCall.Present()
+		} else {
+			r.rollCall.Absent(replica.ID, errors.New("gateway "+replica.Endpoint.String()+": "+count.Cause))
+		}
+	}
+	sample := all.sample(r.rollCall.End())
+	sample.Queue = r.interpreter.split(sample.Queue, request.Fleet)
 	return sample
 }
 
-func failed(format string, args ...any) signal.Queue {
-	return signal.Queue{Status: signal.Failed(format, args...)}
+func (r *reader[T]) count(
+	ctx context.Context, replica *poll.Member[T, replicaHistory], request source.Request,
+) replicaCount {
+	result := replica.Wait(ctx)
+	if result.Err != nil {
+		return failedCount(result.Err)
+	}
+	count := r.interpreter.count(result.Value, &replica.State, request.Fleet)
+	count.Age = result.Age(request.Now)
+	return count
+}
+
+func (r *reader[T]) Close() {
+	r.replicas.Close()
+	r.resolver.Close()
 }
 
 // sum adds up the replicas of one read.
 type sum struct {
 	queue    signal.Queue
 	warnings []string
-	// complete counts the replicas with a Known reading, and valued those with any figures.
-	complete, valued int
-	// awaited and leftOut are the first causes of replicas within and past the hold.
-	awaited, leftOut string
+	// counted is how many replicas gave figures, if only as a lower bound.
+	counted int
 }
 
-func (s *sum) add(one tally, overdue bool) {
-	switch {
-	case one.State == signal.Known:
-		s.complete++
-	case overdue:
-		s.leftOut = cmp.Or(s.leftOut, one.Cause)
-	default:
-		s.awaited = cmp.Or(s.awaited, one.Cause)
-	}
-	if one.warning != "" && !slices.Contains(s.warnings, one.warning) {
-		s.warnings = append(s.warnings, one.warning)
-	}
-	if !one.HasValue() {
+func (s *sum) add(count replicaCount) {
+	s.warn(count.warning)
+	if !count.HasValue() {
 		return
 	}
-	q := &s.queue
-	q.SeesCompleted = one.SeesCompleted && (q.SeesCompleted || s.valued == 0)
-	q.SeesRunning, q.Progressed, q.Age = true, q.Progressed || one.Progressed, max(q.Age, one.Age)
-	q.Waiting += one.Waiting
-	q.Running += one.Running
-	q.Arrived += one.Arrived
-	q.Completed += one.Completed
-	s.valued++
+	queue := &s.queue
+	queue.Waiting += count.Waiting
+	queue.Running += count.Running
+	queue.Arrived += count.Arrived
+	queue.Completed += count.Completed
+	queue.SeesRunning = true
+	queue.SeesCompleted = count.SeesCompleted && (queue.SeesCompleted || s.counted == 0)
+	queue.Progressed = queue.Progressed || count.Progressed
+	queue.Age = max(queue.Age, count.Age)
+	s.counted++
 }
 
-func (s *sum) sample() source.Sample {
-	q := s.queue
-	if s.complete > 0 && s.awaited == "" {
-		q.State = signal.Known
-		if s.leftOut != "" {
-			s.warnings = append(s.warnings, warnLeftOut)
-		}
-	} else {
-		q.Partial, q.Cause = s.valued > 0, cmp.Or(s.awaited, s.leftOut)
+func (s *sum) warn(warning string) {
+	if warning != "" && !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
 	}
-	return source.Sample{Queue: q, Warnings: s.warnings}
 }
+
+func (s *sum) sample(attendance source.Attendance) source.Sample {
+	s.warn(attendance.Warning)
+	queue := s.queue
+	queue.State, queue.Cause = attendance.Status.State, attendance.Status.Cause
+	queue.Partial = queue.State != signal.Known && s.counted > 0
+	return source.Sample{Queue: queue, Warnings: s.warnings}
+}
+
+func isCount(value float64) bool { return value >= 0 && value <= maxCount }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,12 +18,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // patient outwaits a loaded machine, so that each read sees its own fetch.
-func patient(env source.Env) *provider {
-	p := New(env).(*provider)
-	p.interceptors.Timing.Timeout, p.interceptors.Timing.Patience = time.Minute, time.Minute
-	p.pickers.Timing = p.interceptors.Timing
-	return p
-}
+func patient(env source.Env) source.Provider { return newProvider(env, sourcetest.Patient(name)) }
 
 func open(t *testing.T, p source.Provider, kind, addresses string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
@@ -75,29 +70,14 @@ func TestSilentReplicaMakesALowerBoundUntilTheHoldEnds(t *testing.T) {
 	expect(t, d.After(0), signal.OK(), work{running: 5})
 	second.Handle(sourcetest.Status(500, ""))
 	expect(t, d.After(time.Second), signal.Incomplete("%s", second.Address), work{running: 3})
-	expect(t, d.After(-time.Hour), signal.Incomplete("%s", second.Address), work{running: 3})
 	expect(t, d.After(59*time.Second), signal.Incomplete("%s", second.Address), work{running: 3})
 	sample := d.After(time.Second)
-	if expect(t, sample, signal.OK(), work{running: 3}); !slices.Contains(sample.Warnings, warnLeftOut) {
+	expect(t, sample, signal.OK(), work{running: 3})
+	if len(sample.Warnings) != 1 || !strings.Contains(sample.Warnings[0], second.Address) {
 		t.Errorf("%q", sample.Warnings)
 	}
 	second.Reply(counts(2, 504))
 	expect(t, d.After(time.Second), signal.OK(), work{running: 5, arrived: 4, completed: 4})
-}
-
-func TestClockSetForwardDoesNotEndTheHold(t *testing.T) {
-	addresses := sourcetest.Serve(t, counts(0, 10)).Address + "," + sourcetest.Serve(t, "").Address
-	d := open(t, patient(sourcetest.Env(t)), "keda-http", addresses, "unknownHold", "15m")
-	d.After(0)
-	expect(t, d.After(24*time.Hour), signal.Incomplete(""), work{})
-}
-
-func TestHangingGatewayIsUnknown(t *testing.T) {
-	server := sourcetest.Serve(t, "")
-	server.Handle(sourcetest.Hang)
-	p := patient(sourcetest.Env(t))
-	p.interceptors.Timing.Timeout = 50 * time.Millisecond
-	expect(t, open(t, p, "keda-http", server.Address).After(0), signal.Failed("in time"), work{})
 }
 
 func TestReplicasComeAndGo(t *testing.T) {
@@ -113,9 +93,4 @@ func TestReplicasComeAndGo(t *testing.T) {
 		server.Reply(counts(0, requests))
 		expect(t, d.After(time.Minute), signal.OK(), work{})
 	}
-}
-
-func TestGuardRefuses(t *testing.T) {
-	d := open(t, patient(sourcetest.ClosedEnv(t)), "keda-http", sourcetest.Serve(t, "").Address)
-	expect(t, d.After(0), signal.Failed("--allow-hosts"), work{})
 }

@@ -8,9 +8,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -18,7 +17,8 @@ import (
 const warnNoCounter = "gateway: the interceptor does not count requests, so completions cannot be derived: " +
 	"upgrade the KEDA HTTP add-on to 0.14 or later, or add pods to queueSource"
 
-var errNotInterceptor = errors.New("the reply is not the interceptor's counts: check that gatewayAddresses names its admin port, 9090")
+var errNotInterceptor = errors.New("the reply is not the interceptor's counts: " +
+	"check that gatewayAddresses names its admin port, 9090")
 
 // routes is an interceptor's reply, by namespace/name.
 type routes map[string]routeCounts
@@ -31,18 +31,23 @@ type routeCounts struct {
 	RPS          float64
 }
 
-func fetchRoutes(ctx context.Context, client *scrape.Client) (routes, error) {
-	body, err := client.JSON(ctx, "/queue")
+func (c routeCounts) valid() bool {
+	return c.Concurrency != nil && isCount(*c.Concurrency) && (c.RequestCount == nil || isCount(*c.RequestCount))
+}
+
+func fetchRoutes(ctx context.Context, client connect.Client) (routes, error) {
+	reply, err := client.Get(ctx, "/queue", "application/json")
 	if err != nil {
 		return nil, err
 	}
-	return parseRoutes(body)
+	return parseRoutes(reply.Body)
 }
 
 // parseRoutes decodes one route at a time, to stop at the limit before memory is spent.
 func parseRoutes(body []byte) (routes, error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
-	if open, _ := decoder.Token(); open != json.Delim('{') || !json.Valid(body) {
+	first, _ := decoder.Token()
+	if first != json.Delim('{') || !json.Valid(body) {
 		return nil, errNotInterceptor
 	}
 	all := make(routes)
@@ -75,34 +80,38 @@ func newInterceptor(namespace string, config *trigger.Config) interceptor {
 	return interceptor{route, config}
 }
 
-func (i interceptor) count(reply routes, memory *replicaMemory, _ source.Request) tally {
+func (i interceptor) count(reply routes, history *replicaHistory, _ signal.Fleet) replicaCount {
 	// An interceptor lists each route that it knows, idle or not.
 	counts, known := reply[i.route]
-	switch {
-	case !known:
-		return tally{Queue: failed("there is no route %q: set gatewayRoute to the name of the InterceptorRoute or HTTPScaledObject", i.route)}
-	case counts.Concurrency == nil || !isCount(*counts.Concurrency) || counts.RequestCount != nil && !isCount(*counts.RequestCount):
-		return tally{Queue: failed("%v", errNotInterceptor)}
+	if !known {
+		return failedCount(fmt.Errorf("there is no route %q: "+
+			"set gatewayRoute to the name of the InterceptorRoute or HTTPScaledObject", i.route))
+	}
+	if !counts.valid() {
+		return failedCount(errNotInterceptor)
 	}
 	queue := signal.Queue{Status: signal.OK(), Running: *counts.Concurrency}
 	if counts.RequestCount == nil {
 		queue.Progressed = counts.RPS > 0
-		return tally{queue, warnNoCounter}
+		return replicaCount{Queue: queue, warning: warnNoCounter}
 	}
 
-	total := *counts.RequestCount
-	if total < memory.arrived.total {
-		*memory = replicaMemory{}
+	arrived := *counts.RequestCount
+	if hasFallen(&history.arrived, arrived) {
+		*history = replicaHistory{}
 	}
-	queue.SeesCompleted, queue.Arrived = true, memory.arrived.advance(total)
 	// The interceptor reads its two figures one after the other, so their difference can dip.
-	queue.Completed = memory.finished.advance(max(total-queue.Running, memory.finished.total))
-	return tally{Queue: queue}
+	finishedBefore, _ := history.finished.Last()
+	finished := max(arrived-queue.Running, finishedBefore)
+	queue.Arrived = history.arrived.Advance(arrived)
+	queue.Completed = history.finished.Advance(finished)
+	queue.SeesCompleted = true
+	return replicaCount{Queue: queue}
 }
 
-// finish splits the requests, which the interceptor cannot, into waiting and running.
-func (i interceptor) finish(sum *signal.Queue, request source.Request) {
-	fleet, held := request.Fleet, sum.Running
+// split goes by the fleet, since the interceptor cannot tell waiting requests from running ones.
+func (i interceptor) split(sum signal.Queue, fleet signal.Fleet) signal.Queue {
+	held := sum.Running
 	switch {
 	case fleet.NoneServing():
 		// What ended was turned away or given up. It still shows that somebody wants the workload.
@@ -114,6 +123,5 @@ func (i interceptor) finish(sum *signal.Queue, request source.Request) {
 	// Otherwise all count as running: demand takes the larger of that and the pods' own counts,
 	// whereas it would add them to what waits here.
 	sum.Waiting = held - sum.Running
+	return sum
 }
-
-func isCount(value float64) bool { return value >= 0 && value <= maxCount }

@@ -7,18 +7,20 @@ import (
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-var routePattern = regexp.MustCompile(`^([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}$`)
-
 const name trigger.Source = "gateway"
+
+var routePattern = regexp.MustCompile(`^([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}$`)
 
 // Kind is the source's registration.
 func Kind() source.Kind {
 	return source.Kind{New: New, Declaration: trigger.Declaration{
 		Name: name, Title: "Gateways", Gives: trigger.GivesQueue,
-		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
+		NewSettings:  func() trigger.Settings { return new(settings) },
+		Placeholders: placeholders,
 	}}
 }
 
@@ -35,7 +37,10 @@ type settings struct {
 	// Route is a name, or for the interceptor also namespace/name. A picker may leave it empty.
 	Route string
 	Token trigger.Secret
+	TLS   connect.TLS
 }
+
+func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }
 
 // software names a gateway's software.
 type software string
@@ -46,48 +51,64 @@ const (
 	endpointPicker software = "endpoint-picker"
 )
 
-func (g *settings) Keys() []trigger.Key {
-	return []trigger.Key{
+func (s *settings) keyNames() connect.KeyNames {
+	whenRefused := "set gatewayTokenFromEnv to a token that may get the non-resource URL /metrics"
+	if s.Kind == kedaHTTP {
+		whenRefused = "check that gatewayAddresses names the interceptor's admin port, which needs no credentials"
+	}
+	return connect.SwitchedTLS("gateway", "gatewayAddresses", whenRefused)
+}
+
+func (s *settings) Keys() []trigger.Key {
+	keys := []trigger.Key{
 		{
-			Name: "gatewayKind", DefaultDoc: "required", Set: trigger.Into(&g.Kind, trigger.OneOf(kedaHTTP, endpointPicker)),
-			Doc: "`keda-http` for the KEDA HTTP add-on's interceptor, or `endpoint-picker` for the Gateway API inference extension's.",
+			Name: "gatewayKind", DefaultDoc: "required",
+			Set: trigger.Into(&s.Kind, trigger.OneOf(kedaHTTP, endpointPicker)),
+			Doc: "`keda-http` for the KEDA HTTP add-on's interceptor, " +
+				"or `endpoint-picker` for the Gateway API inference extension's.",
 		},
 		{
-			Name: "gatewayAddresses", DefaultDoc: "required", Set: trigger.Into(&g.Addresses, trigger.ParseAddresses),
+			Name: "gatewayAddresses", DefaultDoc: "required",
+			Set: trigger.Into(&s.Addresses, trigger.ParseAddresses),
 			Doc: "Every replica of the gateway, as a `host:port` list. A name stands for all its addresses, " +
 				"so use a headless Service. The port defaults to 9090.",
 		},
 		{
-			Name: "gatewayRoute", Set: trigger.Into(&g.Route, parseRoute),
+			Name: "gatewayRoute",
+			Set:  trigger.Into(&s.Route, parseRoute),
 			Doc: "`keda-http` requires it: the InterceptorRoute or HTTPScaledObject, as `name` or `namespace/name`. " +
 				"`endpoint-picker`: the InferencePool's name, if the picker's own is to be checked.",
 		},
 		{
-			Name: "gatewayTokenFromEnv", Secret: true, Set: trigger.Into(&g.Token, trigger.ParseBearerToken),
+			Name: "gatewayTokenFromEnv", Secret: true,
+			Set: trigger.Into(&s.Token, trigger.ParseBearerToken),
 			Doc: "The workload's variable that holds a bearer token for the endpoint picker's `/metrics`.",
 		},
+		s.TLS.SwitchKey(s.keyNames()),
 	}
+	return append(keys, s.TLS.Keys(s.keyNames())...)
 }
 
-func (g *settings) Validate(p *trigger.Parser) {
+func (s *settings) Validate(p *trigger.Parser) {
 	p.Require("gatewayKind", "set it to keda-http or endpoint-picker")
 	p.Require("gatewayAddresses", "set it to a headless Service of the gateway's pods, as host:port")
-	switch g.Kind {
+	switch s.Kind {
 	case kedaHTTP:
 		p.Require("gatewayRoute", "set it to the name of the InterceptorRoute or HTTPScaledObject")
 		p.Forbid("the interceptor takes no token: remove this key", "gatewayTokenFromEnv")
 	case endpointPicker:
-		if strings.Contains(g.Route, "/") {
+		if strings.Contains(s.Route, "/") {
 			p.Fail("gatewayRoute", "the endpoint picker knows its pool by name alone: leave out the namespace")
 		}
 	}
+	s.TLS.Validate(p, s.keyNames())
 }
 
-func (g *settings) Traits() trigger.Traits {
+func (s *settings) Traits() trigger.Traits {
 	return trigger.Traits{SeesRunning: true, SeesCompletions: true, HoldsRequests: true}
 }
 
-func (g *settings) Work() string { return fmt.Sprint(g.Kind, g.Addresses, g.Route) }
+func (s *settings) Work() string { return fmt.Sprint(s.Kind, s.Addresses, s.Route) }
 
 func parseRoute(text string) (string, error) {
 	route := strings.ToLower(text)
@@ -96,5 +117,3 @@ func parseRoute(text string) (string, error) {
 	}
 	return route, nil
 }
-
-func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }

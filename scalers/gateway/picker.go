@@ -3,13 +3,13 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/source/promtext"
 )
 
@@ -17,7 +17,8 @@ const (
 	noFlowControl = "the endpoint picker shows no queue, which is not an empty one: " +
 		"enable its flowControl feature gate, so that requests wait there and wake the workload"
 	neverQueued = "the endpoint picker has never shown its queue, which is not an empty one: " +
-		"send one request through the gateway; if that does not wake the workload, keep minReplicaCount at 1 or use gatewayKind keda-http"
+		"send one request through the gateway; if that does not wake the workload, " +
+		"keep minReplicaCount at 1 or use gatewayKind keda-http"
 )
 
 // family is one of the endpoint picker's metrics.
@@ -39,17 +40,27 @@ const (
 
 // names gives llm-d-router's name, then the inference extension's. Some versions export both.
 func (f family) names() []string {
+	const llmd, extension, objective = "llm_d_epp_", "inference_extension_", "inference_objective_"
+	const cycles = "flow_control_dispatch_cycle_duration_seconds_count"
 	return [families][]string{
-		queueSize:      {"llm_d_epp_flow_control_queue_size", "inference_extension_flow_control_queue_size"},
-		running:        {"llm_d_epp_request_running", "inference_objective_running_requests"},
-		dispatched:     {"llm_d_epp_request_total", "inference_objective_request_total"},
-		finished:       {"llm_d_epp_request_duration_seconds_count", "inference_objective_request_duration_seconds_count"},
-		errored:        {"llm_d_epp_request_error_total", "inference_objective_request_error_total"},
-		readyPods:      {"llm_d_epp_ready_endpoints", "inference_pool_ready_pods"},
-		dispatchCycles: {"llm_d_epp_flow_control_dispatch_cycle_duration_seconds_count", "inference_extension_flow_control_dispatch_cycle_duration_seconds_count"},
-		saturation:     {"llm_d_epp_flow_control_pool_saturation", "inference_extension_flow_control_pool_saturation"},
-		admissions:     {"llm_d_epp_flow_control_requests_total"},
+		queueSize:      {llmd + "flow_control_queue_size", extension + "flow_control_queue_size"},
+		running:        {llmd + "request_running", objective + "running_requests"},
+		dispatched:     {llmd + "request_total", objective + "request_total"},
+		finished:       {llmd + "request_duration_seconds_count", objective + "request_duration_seconds_count"},
+		errored:        {llmd + "request_error_total", objective + "request_error_total"},
+		readyPods:      {llmd + "ready_endpoints", "inference_pool_ready_pods"},
+		dispatchCycles: {llmd + cycles, extension + cycles},
+		saturation:     {llmd + "flow_control_pool_saturation", extension + "flow_control_pool_saturation"},
+		admissions:     {llmd + "flow_control_requests_total"},
 	}[f]
+}
+
+// poolLabel is the label that names the InferencePool.
+func (f family) poolLabel() string {
+	if f == readyPods {
+		return "name"
+	}
+	return "inference_pool"
 }
 
 // in returns the series under one name only, so that nothing counts twice.
@@ -62,18 +73,16 @@ func (f family) in(page promtext.Page) []promtext.Series {
 	return nil
 }
 
-func pickerFetch() func(context.Context, *scrape.Client) (promtext.Page, error) {
+func newPickerFetch() poll.HTTPFetch[promtext.Page] {
 	var names []string
 	for f := range families {
 		names = append(names, f.names()...)
 	}
 	parser := promtext.NewParser(names...)
-	return func(ctx context.Context, client *scrape.Client) (promtext.Page, error) {
+	return func(ctx context.Context, client connect.Client) (promtext.Page, error) {
 		page, err := client.Metrics(ctx, "/metrics", parser)
-		if status, ok := errors.AsType[scrape.StatusError](err); ok && status.Denied() {
-			err = fmt.Errorf("HTTP status %d: set gatewayTokenFromEnv to a token that may get the non-resource URL /metrics", int(status))
-		} else if errors.Is(err, promtext.ErrEmpty) {
-			err = nil // The advice for a page without a queue fits better.
+		if errors.Is(err, promtext.ErrEmpty) {
+			return page, nil // The advice for a page without a queue fits better.
 		}
 		return page, err
 	}
@@ -94,72 +103,102 @@ type totals struct {
 	has [families]bool
 }
 
-func (p *picker) total(page promtext.Page) (t totals, err error) {
-	ours, others := false, false
+func (t *totals) add(f family, series promtext.Series) error {
+	t.has[f] = true
+	switch {
+	case f == saturation:
+		// Only its presence matters.
+	case f == errored && series.Label("error_code") == "BadRequest":
+		// A malformed request needs no pod.
+	case !isCount(math.Abs(series.Value)):
+		return errors.New("a count is NaN or infinite: check the endpoint picker's log")
+	default:
+		// The picker can leave a gauge below zero when it drops a flow that is in use.
+		t.sum[f] += max(series.Value, 0)
+	}
+	return nil
+}
+
+func (p *picker) total(page promtext.Page) (totals, error) {
+	var t totals
+	var namesOurPool, namesOtherPool bool
 	for f := range families {
 		for _, series := range f.in(page) {
-			pool := series.Label("inference_pool")
-			if f == readyPods {
-				pool = series.Label("name")
-			}
+			pool := series.Label(f.poolLabel())
 			if p.pool != "" && pool != "" && pool != p.pool {
-				others = true
+				namesOtherPool = true
 				continue
 			}
-			ours, t.has[f] = ours || pool != "", true
-			switch {
-			case f == saturation, f == errored && series.Label("error_code") == "BadRequest":
-			case !isCount(math.Abs(series.Value)):
-				return t, errors.New("a count is NaN or infinite: check the endpoint picker's log")
-			default:
-				// The picker can leave a gauge below zero when it drops a flow that is in use.
-				t.sum[f] += max(series.Value, 0)
+			namesOurPool = namesOurPool || pool != ""
+			if err := t.add(f, series); err != nil {
+				return t, err
 			}
 		}
 	}
-	if !others && !slices.Contains(t.has[:], true) {
+	switch {
+	case namesOtherPool && !namesOurPool:
+		return t, errors.New("the endpoint picker serves another pool: " +
+			"set gatewayRoute to its InferencePool's name, or remove that key")
+	case !slices.Contains(t.has[:], true):
 		return t, errors.New(noFlowControl + "; also check that gatewayAddresses names its metrics port, 9090")
-	}
-	if others && !ours {
-		return t, errors.New("the endpoint picker serves another pool: set gatewayRoute to its InferencePool's name, or remove that key")
 	}
 	return t, nil
 }
 
-func (p *picker) count(page promtext.Page, memory *replicaMemory, request source.Request) tally {
+func (p *picker) count(page promtext.Page, history *replicaHistory, fleet signal.Fleet) replicaCount {
 	t, err := p.total(page)
 	if err != nil {
-		return tally{Queue: failed("%v", err)}
+		return failedCount(err)
 	}
+	p.noteFlowControl(t, history, fleet)
 	queue := signal.Queue{
-		Status: p.status(t, memory, request.Fleet), Waiting: t.sum[queueSize], Running: t.sum[running],
-		Completed: memory.finished.advance(t.sum[finished]), SeesCompleted: true,
+		Status: p.status(t, history), Waiting: t.sum[queueSize], Running: t.sum[running], SeesCompleted: true,
 	}
+	queue.Completed = advance(&history.finished, t.sum[finished])
+	queue.Arrived = arrivals(t, history, fleet)
+	return replicaCount{Queue: queue}
+}
 
-	// A request that arrives is dispatched, waits, or, with no pod to take it, may be turned away.
-	// With pods, most errors belong to requests that were dispatched, and are counted already.
-	first := !memory.arrived.started
-	arrived := memory.arrived.advance(t.sum[dispatched]) + queue.Waiting - memory.waiting
-	rejected := memory.rejected.advance(t.sum[errored])
-	if request.Fleet.NoneServing() || request.Fleet.State != signal.Known && t.sum[readyPods] == 0 {
+// arrivals counts the requests that were dispatched, began to wait, or, with no pod to take them, were
+// turned away. With pods, most errors belong to requests that were dispatched, and count already.
+func arrivals(t totals, history *replicaHistory, fleet signal.Fleet) float64 {
+	_, hasBaseline := history.arrived.Last()
+	arrived := advance(&history.arrived, t.sum[dispatched])
+	arrived += t.sum[queueSize] - history.waiting
+	history.waiting = t.sum[queueSize]
+
+	rejected := advance(&history.rejected, t.sum[errored])
+	if fleet.NoneServing() || fleet.State != signal.Known && t.sum[readyPods] == 0 {
 		arrived += rejected
 	}
-	if memory.waiting = queue.Waiting; !first {
-		queue.Arrived = max(arrived, 0)
+	if !hasBaseline {
+		return 0
 	}
-	return tally{Queue: queue}
+	return max(arrived, 0)
+}
+
+func advance(counter *source.Counter, total float64) (increase float64) {
+	if hasFallen(counter, total) {
+		*counter = source.Counter{}
+	}
+	return counter.Advance(total)
+}
+
+// noteFlowControl records the evidence that requests pass through the picker's queue.
+func (p *picker) noteFlowControl(t totals, history *replicaHistory, fleet signal.Fleet) {
+	// The running gauge is never deleted, so a page without it comes from a new process.
+	sameProcess := t.has[running]
+	history.hasQueued = t.has[queueSize] || t.has[admissions] || history.hasQueued && sameProcess
+	p.proven = p.proven || history.hasQueued || t.sum[dispatched] > 0 || t.sum[readyPods] > 0 || fleet.Ready > 0
 }
 
 // status decides what a missing queue series means. The picker creates it for a flow's first
 // request and deletes it once the flow is idle, so its absence means zero only where flow control is
 // known to run and to be reached by requests.
-func (p *picker) status(t totals, memory *replicaMemory, fleet signal.Fleet) signal.Status {
-	// The running gauge is never deleted, so a page without it comes from a new process.
-	memory.queued = t.has[queueSize] || t.has[admissions] || memory.queued && t.has[running]
+func (p *picker) status(t totals, history *replicaHistory) signal.Status {
 	flowControl := t.has[dispatchCycles] || t.has[saturation]
-	p.proven = p.proven || memory.queued || t.sum[dispatched] > 0 || t.sum[readyPods] > 0 || fleet.Ready > 0
 	switch {
-	case memory.queued, flowControl && p.proven:
+	case history.hasQueued, flowControl && p.proven:
 		return signal.OK()
 	case flowControl:
 		return signal.Incomplete(neverQueued)
@@ -167,4 +206,5 @@ func (p *picker) status(t totals, memory *replicaMemory, fleet signal.Fleet) sig
 	return signal.Incomplete(noFlowControl)
 }
 
-func (*picker) finish(*signal.Queue, source.Request) {}
+// split changes nothing, since the picker counts waiting and running requests apart.
+func (*picker) split(sum signal.Queue, _ signal.Fleet) signal.Queue { return sum }

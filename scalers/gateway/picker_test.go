@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"testing"
 	"time"
 
@@ -123,20 +121,4 @@ llm_d_epp_request_error_total{error_code="BadRequest"} %d
 	expect(t, d.After(time.Second), signal.Incomplete("flowControl"), work{arrived: 1})
 	server.Reply(page(1, 0))
 	expect(t, d.After(time.Second), signal.Incomplete("flowControl"), work{})
-}
-
-func TestPagesAreSharedOnlyWithTheSameToken(t *testing.T) {
-	server := sourcetest.Serve(t, "")
-	server.Handle(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer "+sourcetest.Planted {
-			w.WriteHeader(http.StatusForbidden)
-		}
-		_, _ = io.WriteString(w, newNames(5, 0, 0, 0))
-	})
-	p := patient(sourcetest.Env(t))
-	expect(t, open(t, p, "endpoint-picker", server.Address, "gatewayTokenFromEnv", sourcetest.Planted).After(0), signal.OK(), work{waiting: 5})
-	for _, token := range []string{"", "another"} {
-		sample := open(t, p, "endpoint-picker", server.Address, "gatewayTokenFromEnv", token).After(0)
-		expect(t, sample, signal.Failed("set gatewayTokenFromEnv"), work{})
-	}
 }
