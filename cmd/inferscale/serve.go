@@ -4,58 +4,101 @@ import (
 	"errors"
 	"io"
 	"log"
+	"math"
 	"os"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/inferscale/inferscale/server"
 )
 
+// goMemoryShare is the part of the container's memory limit that Go may use. The rest is for what Go
+// does not count: the program's code, and the kernel's buffers for thousands of sockets.
+const goMemoryShare = 0.8
+
+// One dead Redis fails thousands of triggers in the same second, all with the same message. So each
+// second, a message is logged logBurst times, and after that once in logThereafter.
+const (
+	logBurst      = 200
+	logThereafter = 100
+)
+
+type serveOptions struct {
+	server.Options
+	logLevel string
+}
+
 func newServeCommand() *cobra.Command {
-	options := server.Defaults()
-	var level string
+	options := serveOptions{Options: server.Defaults()}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Answer KEDA over gRPC",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.SampleInterval == 0 || options.MaxTriggers == 0 || options.MaxTriggersPerNamespace == 0 {
-				return errors.New("--sample-interval, --max-triggers and --max-triggers-per-namespace must be above zero")
-			}
-			if !cmd.Flags().Changed("kubernetes") {
-				options.Kubernetes = options.Kubeconfig != "" || os.Getenv("KUBERNETES_SERVICE_HOST") != ""
-			}
-			if options.Log, err = newLogger(cmd.ErrOrStderr(), level); err != nil {
-				return err
-			}
-			// net/http's client writes surplus reply bytes there, and no reply's text may be logged.
-			log.SetOutput(io.Discard)
-			scaler, err := server.New(options)
-			if err != nil {
-				return err
-			}
-			return scaler.Serve(cmd.Context())
-		},
+		RunE:  func(cmd *cobra.Command, _ []string) error { return options.serve(cmd) },
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&options.GRPCAddress, "grpc-address", options.GRPCAddress, "host:port for KEDA and inferscale explain")
-	flags.StringVar(&options.HTTPAddress, "http-address", options.HTTPAddress, "host:port for probes, /metrics and the status page")
-	flags.DurationVar(&options.SampleInterval, "sample-interval", options.SampleInterval, "how often each trigger's sources are read")
-	flags.BoolVar(&options.Kubernetes, "kubernetes", false, "read replicas and pods from Kubernetes (default: on in a pod or with --kubeconfig)")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "kubeconfig file, for running outside the cluster")
-	flags.StringVar(&options.TLSCert, "tls-cert", "", "PEM certificate file for gRPC; reloaded when it changes")
-	flags.StringVar(&options.TLSKey, "tls-key", "", "PEM key file for --tls-cert")
-	flags.StringVar(&options.TLSClientCA, "tls-client-ca", "", "PEM CA file; clients must show a certificate that it signed")
-	flags.StringSliceVar(&options.AllowHosts, "allow-hosts", nil,
-		"addresses, CIDR ranges, names and *.suffix patterns that triggers may reach (default: all but link-local)")
-	flags.IntVar(&options.MaxTriggers, "max-triggers", options.MaxTriggers, "most triggers in all")
-	flags.IntVar(&options.MaxTriggersPerNamespace, "max-triggers-per-namespace", options.MaxTriggersPerNamespace, "most triggers in one namespace")
-	flags.StringVar(&options.Workloads, "workloads", "", "YAML file of workloads to sample without a KEDA trigger; read once, at start")
-	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	options.register(cmd.Flags())
 	return cmd
+}
+
+func (o *serveOptions) register(flags *pflag.FlagSet) {
+	flags.StringVar(&o.GRPCAddress, "grpc-address", o.GRPCAddress, "host:port for KEDA and inferscale explain")
+	flags.StringVar(&o.HTTPAddress, "http-address", o.HTTPAddress, "host:port for probes, /metrics and the status page")
+	flags.DurationVar(&o.SampleInterval, "sample-interval", o.SampleInterval,
+		"how often each trigger's sources are read")
+	flags.BoolVar(&o.Kubernetes, "kubernetes", false,
+		"read replicas and pods from Kubernetes (default: on in a pod or with --kubeconfig)")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, for running outside the cluster")
+	flags.StringVar(&o.TLSCert, "tls-cert", "", "PEM certificate file for gRPC; reloaded when it changes")
+	flags.StringVar(&o.TLSKey, "tls-key", "", "PEM key file for --tls-cert")
+	flags.StringVar(&o.TLSClientCA, "tls-client-ca", "", "PEM CA file; clients must show a certificate that it signed")
+	flags.StringSliceVar(&o.AllowHosts, "allow-hosts", nil,
+		"addresses, CIDR ranges, names and *.suffix patterns that triggers may reach (default: all but link-local)")
+	flags.IntVar(&o.MaxTriggers, "max-triggers", o.MaxTriggers, "most triggers in all")
+	flags.IntVar(&o.MaxTriggersPerNamespace, "max-triggers-per-namespace", o.MaxTriggersPerNamespace,
+		"most triggers in one namespace")
+	flags.StringVar(&o.Workloads, "workloads", "",
+		"YAML file of workloads to sample without a KEDA trigger; read once, at start")
+	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
+}
+
+func (o *serveOptions) serve(cmd *cobra.Command) error {
+	// The server would take a zero for its default, which is not what someone who typed it meant.
+	if o.SampleInterval == 0 || o.MaxTriggers == 0 || o.MaxTriggersPerNamespace == 0 {
+		return errors.New("--sample-interval, --max-triggers and --max-triggers-per-namespace must be above zero")
+	}
+	if !cmd.Flags().Changed("kubernetes") {
+		o.Kubernetes = o.Kubeconfig != "" || os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	}
+	logger, err := newLogger(cmd.ErrOrStderr(), o.logLevel)
+	if err != nil {
+		return err
+	}
+	o.Log = logger
+	// net/http's client writes surplus reply bytes to the standard log, and no reply's text may be logged.
+	log.SetOutput(io.Discard)
+	limitMemory(logger, memlimit.FromCgroup)
+
+	scaler, err := server.New(o.Options)
+	if err != nil {
+		return err
+	}
+	return scaler.Serve(cmd.Context())
+}
+
+// limitMemory makes Go collect garbage before the container runs out of memory. GOMEMLIMIT wins if it is set.
+func limitMemory(logger *zap.Logger, containerLimit memlimit.Provider) {
+	limit, err := memlimit.Set(memlimit.WithProvider(containerLimit), memlimit.WithRatio(goMemoryShare))
+	switch {
+	case err != nil:
+		logger.Info("found no memory limit: set GOMEMLIMIT to give one", zap.Error(err))
+	case limit < math.MaxInt64:
+		logger.Info("limiting Go's memory", zap.Int64("MiB", limit>>20))
+	}
 }
 
 func newLogger(out io.Writer, levelName string) (*zap.Logger, error) {
@@ -66,6 +109,5 @@ func newLogger(out io.Writer, levelName string) (*zap.Logger, error) {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(out)), level)
-	// One dead Redis fails thousands of triggers in the same second, all with the same message.
-	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 200, 100)), nil
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, logBurst, logThereafter)), nil
 }

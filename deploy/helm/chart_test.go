@@ -12,11 +12,13 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
 
 	"github.com/inferscale/inferscale/internal/check"
 	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/server"
 )
 
 const everything = `
@@ -134,6 +136,21 @@ func TestDefaults(t *testing.T) {
 		`"podSelector":{"matchLabels":{"app":"keda-operator"}}}]`)
 	if len(r.objects) != 7 {
 		t.Errorf("got %d objects, want 7", len(r.objects))
+	}
+}
+
+func TestDefaultMemoryLimitFitsDefaultMaxTriggers(t *testing.T) {
+	// The rule of thumb in docs/install.md.
+	const bytesPerThousandTriggers = 100 << 20
+	r := render(t, "")
+	if args := r.query("Deployment", container+".args[*]"); strings.Contains(args, "--max-triggers") {
+		t.Fatalf("the chart no longer leaves the limit to the server: %s", args)
+	}
+	triggers := server.Defaults().MaxTriggers
+	needed := int64(triggers) * bytesPerThousandTriggers / 1000
+	limit := resource.MustParse(r.query("Deployment", container+".resources.limits.memory"))
+	if limit.Value() < needed {
+		t.Errorf("%d triggers need %d MiB, but the limit is %s", triggers, needed>>20, &limit)
 	}
 }
 

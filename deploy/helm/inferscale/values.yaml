@@ -79,7 +79,8 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    memory: 512Mi
+    # Fits the default of 10,000 triggers. To size it for another maxTriggers, see docs/install.md.
+    memory: 1Gi
 
 podSecurityContext:
   runAsNonRoot: true
