@@ -8,43 +8,60 @@ import (
 )
 
 // gauge is one family of a scrape. The workloads' series are written as text from this compact form,
-// because client_golang holds a whole scrape as protobuf messages: tens of megabytes at 5,000 triggers.
+// and not through a prometheus.Collector, because promhttp holds a whole scrape as protobuf messages.
+// Measured for one compressed scrape of 5,000 workloads:
+//
+//	          live heap   CPU      with all three signals
+//	promhttp  31 MiB      260 ms   58 MiB, 530 ms
+//	gauge      5 MiB       32 ms    7 MiB,  46 ms
+//
+// The process grows by twice its live heap, and promhttp holds that much for each reader. It has about
+// 70 MiB to spare under its target of 350 MiB.
 type gauge struct {
 	name, help string
 	series     []series
 }
 
 type series struct {
-	// owner is the labels that the series of a workload or trigger share, and own is the rest.
-	owner, own string
-	value      float64
+	// shared is the labels of a workload or trigger, held once for all its series. extra is the rest.
+	shared, extra labels
+	value         float64
 }
 
-func (g *gauge) set(owner string, value float64) { g.setWith(owner, "", value) }
+func (g *gauge) set(shared labels, value float64) { g.setWith(shared, "", value) }
 
-func (g *gauge) setWith(owner, own string, value float64) {
-	g.series = append(g.series, series{owner, own, value})
+func (g *gauge) setWith(shared, extra labels, value float64) {
+	g.series = append(g.series, series{shared, extra, value})
 }
 
 // write leaves a failure for the writer's Flush to report.
 func (g *gauge) write(out *bufio.Writer) {
-	if len(g.series) > 0 {
-		fmt.Fprintf(out, "# HELP %[1]s %[2]s\n# TYPE %[1]s gauge\n", g.name, g.help)
+	if len(g.series) == 0 {
+		return
 	}
+	fmt.Fprintf(out, "# HELP %s %s\n", g.name, g.help)
+	fmt.Fprintf(out, "# TYPE %s gauge\n", g.name)
 	var line []byte
 	for _, s := range g.series {
 		line = append(line[:0], g.name...)
-		if s.owner != "" {
-			line = append(append(append(append(line, '{'), s.owner[1:]...), s.own...), '}')
+		if s.shared != "" {
+			line = append(line, '{')
+			line = append(line, s.shared[len(","):]...)
+			line = append(line, s.extra...)
+			line = append(line, '}')
 		}
-		line = strconv.AppendFloat(append(line, ' '), s.value, 'g', -1, 64)
-		_, _ = out.Write(append(line, '\n'))
+		line = append(line, ' ')
+		line = strconv.AppendFloat(line, s.value, 'g', -1, 64)
+		line = append(line, '\n')
+		_, _ = out.Write(line)
 	}
 }
 
+// labels is text such as `,name="llm",namespace="ml"`. Each label has a comma before it, so + joins them.
+type labels string
+
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// label returns a label with a comma before it, so that labels join by concatenation.
-func label[T ~string](name string, value T) string {
-	return "," + name + `="` + labelEscapes.Replace(string(value)) + `"`
+func label[T ~string](name string, value T) labels {
+	return labels("," + name + `="` + labelEscapes.Replace(string(value)) + `"`)
 }

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
@@ -131,6 +132,24 @@ func TestNamesStayInsideTheirLabel(t *testing.T) {
 	}
 }
 
+func TestCompressedScrapeHasTheSameSeries(t *testing.T) {
+	r := workloadtest.New(t, time.Minute)
+	addFullWorkload(r)
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil)
+	request.Header.Set("Accept-Encoding", "zstd, gzip")
+	reply := httptest.NewRecorder()
+	metrics.New().Handler(r).ServeHTTP(reply, request)
+	page, err := gzip.NewReader(reply.Body)
+	if err != nil || reply.Header().Get("Content-Encoding") != "gzip" {
+		t.Fatalf("error %v with headers %v", err, reply.Header())
+	}
+	text, err := io.ReadAll(page)
+	want := `inferscale_desired_replicas{name="llm",namespace="ml"} 6`
+	if err != nil || !strings.Contains(string(text), want) {
+		t.Errorf("error %v, or no %s in:\n%s", err, want, text)
+	}
+}
+
 type discard struct{ http.ResponseWriter }
 
 func (discard) Write(p []byte) (int, error) { return io.Discard.Write(p) }
@@ -148,6 +167,7 @@ func BenchmarkScrape5000(b *testing.B) {
 			handler, request := metrics.New().Handler(r), httptest.NewRequestWithContext(b.Context(), http.MethodGet, "/metrics", nil)
 			first := httptest.NewRecorder()
 			handler.ServeHTTP(first, request)
+			request.Header.Set("Accept-Encoding", "gzip")
 			b.ReportAllocs()
 			for b.Loop() {
 				handler.ServeHTTP(discard{httptest.NewRecorder()}, request)

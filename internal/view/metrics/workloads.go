@@ -14,11 +14,13 @@ type scrape struct {
 	now time.Time
 	all []*gauge
 
-	triggers                                *gauge
-	desired, current, ready, most, active   *gauge
-	callAge, warnings, unreachable, holds   *gauge
-	state, age, votes                       *gauge
-	waiting, running, p99, target, gpuRatio *gauge
+	triggers *gauge
+	// For each workload.
+	desired, current, ready, maximum, active, callAge *gauge
+	// For each trigger.
+	warnings, holds, state, age, votes *gauge
+	waiting, running, gpuRatio         *gauge
+	p99, target, unreachable           *gauge
 }
 
 func newScrape(now time.Time, workloads int) *scrape {
@@ -30,10 +32,12 @@ func newScrape(now time.Time, workloads int) *scrape {
 	}
 	s.triggers = declare("inferscale_triggers", "Triggers being sampled, superseded ones included.")
 
-	s.desired = declare("inferscale_desired_replicas", "Replicas that the workload wants. Zero while it sleeps; absent while the answer is unknown.")
-	s.current = declare("inferscale_current_replicas", "Replicas that the scale target is set to, or is assumed to have where nothing can count them.")
+	s.desired = declare("inferscale_desired_replicas",
+		"Replicas that the workload wants. Zero while it sleeps; absent while the answer is unknown.")
+	s.current = declare("inferscale_current_replicas",
+		"Replicas that the scale target is set to, or is assumed to have where nothing can count them.")
 	s.ready = declare("inferscale_ready_replicas", "Pods that are ready.")
-	s.most = declare("inferscale_max_replicas", "The KEDA object's maxReplicaCount.")
+	s.maximum = declare("inferscale_max_replicas", "The KEDA object's maxReplicaCount.")
 	s.active = declare("inferscale_active", "1 if the workload should be awake.")
 	s.callAge = declare("inferscale_last_call_age_seconds", "Time since KEDA last asked about the workload.")
 
@@ -46,32 +50,33 @@ func newScrape(now time.Time, workloads int) *scrape {
 	s.running = declare("inferscale_queue_running", "Work that runs, where the source can see it.")
 	s.p99 = declare("inferscale_latency_p99_seconds", "Estimated 99th percentile over the latency window.")
 	s.target = declare("inferscale_latency_target_seconds", "The trigger's latencyTarget.")
-	s.unreachable = declare("inferscale_latency_target_unreachable", "1 while more replicas cannot meet the latency target.")
-	s.gpuRatio = declare("inferscale_gpu_memory_used_ratio", "Mean GPU memory or KV-cache use of the ready pods, from 0 to 1.")
+	s.unreachable = declare("inferscale_latency_target_unreachable",
+		"1 while more replicas cannot meet the latency target.")
+	s.gpuRatio = declare("inferscale_gpu_memory_used_ratio",
+		"Mean GPU memory or KV-cache use of the ready pods, from 0 to 1.")
 	return s
 }
 
-func gatherWorkloads(objects []inspect.Workload, now time.Time) []*gauge {
-	s, triggers := newScrape(now, len(objects)), 0
-	for _, o := range objects {
-		triggers += len(o.Triggers)
-		s.addObject(o)
+func gatherWorkloads(workloads []inspect.Workload, now time.Time) []*gauge {
+	s := newScrape(now, len(workloads))
+	triggers := 0
+	for _, workload := range workloads {
+		triggers += len(workload.Triggers)
+		s.addWorkload(workload)
 	}
 	s.triggers.set("", float64(triggers))
 	return s.all
 }
 
-func (s *scrape) addObject(o inspect.Workload) {
-	object := label("name", o.Name) + label("namespace", o.Namespace)
-	deciding := o.Deciding()
-	if replicas, known := o.Desired(); known {
-		s.desired.set(object, float64(replicas))
-		s.active.set(object, oneIf(slices.ContainsFunc(deciding, func(t inspect.Trigger) bool {
-			return t.Snapshot != nil && t.Snapshot.Decision.Active
-		})))
+func (s *scrape) addWorkload(w inspect.Workload) {
+	workload := label("name", w.Name) + label("namespace", w.Namespace)
+	deciding := w.Deciding()
+	if replicas, known := w.Desired(); known {
+		s.desired.set(workload, float64(replicas))
+		s.active.set(workload, oneIf(slices.ContainsFunc(deciding, isActive)))
 	}
 	if !deciding[0].Pinned() {
-		s.callAge.set(object, seconds(s.now.Sub(deciding[0].Called)))
+		s.callAge.set(workload, seconds(s.now.Sub(deciding[0].Called)))
 	}
 	// Triggers that differ only in a secret share an ID. The most recently called comes first.
 	seen := make(map[string]bool)
@@ -80,58 +85,66 @@ func (s *scrape) addObject(o inspect.Workload) {
 			continue
 		}
 		if len(seen) == 0 {
-			s.addFleet(object, t)
+			s.addFleet(workload, t)
 		}
 		seen[t.ID] = true
-		s.addTrigger(object+label("trigger", t.ID), t)
+		trigger := workload + label("trigger", t.ID)
+		s.addDecision(trigger, t)
+		s.addSignals(trigger, t)
 	}
 }
 
-func (s *scrape) addFleet(object string, t inspect.Trigger) {
+func isActive(t inspect.Trigger) bool { return t.Snapshot != nil && t.Snapshot.Decision.Active }
+
+func (s *scrape) addFleet(workload labels, t inspect.Trigger) {
 	fleet := &t.Snapshot.Observation.Fleet
 	if fleet.State != signal.Unknown {
-		s.current.set(object, float64(t.Snapshot.Decision.Current))
+		s.current.set(workload, float64(t.Snapshot.Decision.Current))
 	}
 	if fleet.State == signal.Known {
-		s.ready.set(object, float64(fleet.Ready))
+		s.ready.set(workload, float64(fleet.Ready))
 	}
 	if fleet.Max > 0 {
-		s.most.set(object, float64(fleet.Max))
+		s.maximum.set(workload, float64(fleet.Max))
 	}
 }
 
-func (s *scrape) addTrigger(trigger string, t inspect.Trigger) {
-	d, o := &t.Snapshot.Decision, &t.Snapshot.Observation
-	s.warnings.set(trigger, float64(len(d.Warnings)))
-	holds := make(map[policy.HoldKind]int)
-	for _, hold := range d.Holds {
-		holds[hold.Kind] = max(holds[hold.Kind], hold.Replicas)
+func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
+	decision := &t.Snapshot.Decision
+	s.warnings.set(trigger, float64(len(decision.Warnings)))
+	highest := make(map[policy.HoldKind]int)
+	for _, hold := range decision.Holds {
+		highest[hold.Kind] = max(highest[hold.Kind], hold.Replicas)
 	}
-	for kind, replicas := range holds {
+	for kind, replicas := range highest {
 		s.holds.setWith(trigger, label("kind", kind), float64(replicas))
 	}
 	if t.Config.LatencySource != "" {
 		s.target.set(trigger, t.Config.Latency.Target.Seconds())
-		s.unreachable.set(trigger, oneIf(d.TargetUnreachable))
+		s.unreachable.set(trigger, oneIf(decision.TargetUnreachable))
 	}
+}
+
+func (s *scrape) addSignals(trigger labels, t inspect.Trigger) {
+	observed := &t.Snapshot.Observation
 	// A fleet that cannot be counted stops every scale-in, so it alerts like a signal.
-	s.state.setWith(trigger, label("signal", "fleet")+label("state", o.Fleet.State.String()), 1)
+	s.state.setWith(trigger, label("signal", "fleet")+label("state", observed.Fleet.State.String()), 1)
 
 	for reading := range t.Readings(s.now) {
-		named := label("signal", reading.Signal)
-		s.state.setWith(trigger, named+label("state", reading.State.String()), 1)
-		s.age.setWith(trigger, named, seconds(reading.Age))
+		name := label("signal", reading.Signal)
+		s.state.setWith(trigger, name+label("state", reading.State.String()), 1)
+		s.age.setWith(trigger, name, seconds(reading.Age))
 		if !reading.Vote.Abstains {
-			s.votes.setWith(trigger, named, float64(reading.Vote.Replicas))
+			s.votes.setWith(trigger, name, float64(reading.Vote.Replicas))
 		}
 		if !reading.HasValue() {
 			continue
 		}
 		switch reading.Signal {
 		case policy.Queue:
-			s.waiting.set(trigger, o.Queue.Waiting)
-			if o.Queue.SeesRunning {
-				s.running.set(trigger, o.Queue.Running)
+			s.waiting.set(trigger, observed.Queue.Waiting)
+			if observed.Queue.SeesRunning {
+				s.running.set(trigger, observed.Queue.Running)
 			}
 		case policy.Latency:
 			s.p99.set(trigger, reading.Value)
@@ -142,7 +155,7 @@ func (s *scrape) addTrigger(trigger string, t inspect.Trigger) {
 }
 
 // seconds keeps to milliseconds, which makes a scrape shorter.
-func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 
 func oneIf(condition bool) float64 {
 	if condition {
