@@ -77,14 +77,11 @@ func TestExpiredTriggersOfEverySourceLeaveNothingBehind(t *testing.T) {
 		t.Fatal("the triggers opened nothing that could leak")
 	}
 
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(interval) {
+	testkit.Eventually(t, func() error {
 		connections := opened.Load() - closed.Load() + int64(redisClients()-clientsBefore)
-		goroutines := goleak.Find(goroutinesBefore)
-		if connections == 0 && series() == 0 && goroutines == nil {
-			return
+		if connections != 0 || series() != 0 {
+			return fmt.Errorf("left %d connections and %d series", connections, series())
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("left %d connections, %d series and %v", connections, series(), goroutines)
-		}
-	}
+		return goleak.Find(goroutinesBefore)
+	})
 }

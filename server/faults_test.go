@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
@@ -120,7 +121,7 @@ func TestARedisThatRestartsEmptyIsHeldForACooldown(t *testing.T) {
 	s.Await(ref, 4, true)
 	redis.Stop()
 	redis.Restart()
-	servertest.Eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if text := explained(t, s, ref); !strings.Contains(text, "the broker restarted") {
 			return errors.New(text)
 		}

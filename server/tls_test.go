@@ -1,13 +1,8 @@
 package server_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,29 +13,24 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
 )
 
-// rotate writes a new self-signed certificate, which serves as server, client and CA, and returns a
-// client configuration that shows and trusts it.
+// rotate writes a certificate from a new authority, followed by the authority's own so that the file
+// also serves as the client CA. It returns a client configuration that shows and trusts them.
 func rotate(t *testing.T, options server.Options) *tls.Config {
 	t.Helper()
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
+	authority := testkit.NewAuthority()
+	issued := authority.Issue("127.0.0.1")
+	if err := errors.Join(
+		os.WriteFile(options.TLSCert, []byte(issued.CertPEM+authority.CertPEM), 0o600),
+		os.WriteFile(options.TLSKey, []byte(issued.KeyPEM), 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
-	if err := errors.Join(certErr, keyErr, os.WriteFile(options.TLSCert, certPEM, 0o600),
-		os.WriteFile(options.TLSKey, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certPEM)
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
+	return &tls.Config{RootCAs: authority.Pool(), Certificates: []tls.Certificate{issued.Pair()}}
 }
 
 func connects(t *testing.T, s *servertest.Server, config *tls.Config) bool {

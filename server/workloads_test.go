@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/server"
@@ -31,7 +32,7 @@ func TestWorkloadsFilePublishesDesiredReplicas(t *testing.T) {
 	s := servertest.Start(t, server.Options{Workloads: writeWorkloadsFile(t, fmt.Sprintf("redisURL: %q, activationQueueDepth: 4", redis.Addr))})
 	await := func(waiting, desired string) {
 		t.Helper()
-		servertest.Eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			_, body := s.Get("/metrics")
 			for name, want := range map[string]string{"queue_waiting": waiting, "desired_replicas": desired} {
 				got := "absent"

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
@@ -118,18 +118,20 @@ func (n *node) stop() string {
 func (n *node) await(text string) string {
 	n.t.Helper()
 	var body []byte
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	testkit.Eventually(n.t, func() error {
 		request, _ := http.NewRequestWithContext(n.t.Context(), http.MethodGet, "http://"+n.address+"/metrics", nil)
-		if response, err := http.DefaultClient.Do(request); err == nil {
-			body, _ = io.ReadAll(response.Body)
-			response.Body.Close()
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
 		}
-		if bytes.Contains(body, []byte(text)) {
-			return string(body)
+		defer response.Body.Close()
+		body, _ = io.ReadAll(response.Body)
+		if !bytes.Contains(body, []byte(text)) {
+			return fmt.Errorf("no %q in:\n%s", text, body)
 		}
-	}
-	n.t.Fatalf("no %q in:\n%s", text, body)
-	return ""
+		return nil
+	})
+	return string(body)
 }
 
 type kubelet struct {

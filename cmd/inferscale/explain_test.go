@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/url"
@@ -15,7 +11,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 	"unicode"
 
 	"github.com/inferscale/inferscale/internal/testkit"
@@ -61,7 +56,7 @@ func runExplain(t *testing.T, address string, args ...string) (string, error) {
 // expectExplain waits for output, or an error, that matches every pattern.
 func expectExplain(t *testing.T, address, args string, fails bool, patterns ...string) {
 	t.Helper()
-	servertest.Eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		out, err := runExplain(t, address, strings.Fields(args)...)
 		if (err != nil) != fails {
 			return fmt.Errorf("explain %s: want failure %t, got %q", args, fails, fmt.Sprint(out, err))
@@ -163,18 +158,18 @@ func TestExplainWatchWaitsForTheWorkloadAndOutlivesTheServer(t *testing.T) {
 	root.SetOut(out)
 	root.SetErr(errOut)
 	go func() { done <- root.ExecuteContext(ctx) }()
-	await := func(feed lineFeed, want string) string {
+	await := func(feed lineFeed, want string) (line string) {
 		t.Helper()
-		for timeout := time.After(time.Minute); ; {
-			select {
-			case line := <-feed:
+		testkit.Eventually(t, func() error {
+			for len(feed) > 0 {
+				line = <-feed
 				if strings.Contains(line, want) {
-					return line
+					return nil
 				}
-			case <-timeout:
-				t.Fatalf("never saw %q", want)
 			}
-		}
+			return fmt.Errorf("never saw %q", want)
+		})
+		return line
 	}
 	await(errOut, "there is no workload")
 	e.add("ml", "worker")
@@ -190,14 +185,11 @@ func TestExplainWatchWaitsForTheWorkloadAndOutlivesTheServer(t *testing.T) {
 }
 
 func TestExplainOverMutualTLS(t *testing.T) {
-	public, private, keyErr := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"inferscale.test"}}
-	certificate, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	key, marshalErr := x509.MarshalPKCS8PrivateKey(private)
-	// One file is the certificate, its key and its own CA.
+	authority := testkit.NewAuthority()
+	issued := authority.Issue("inferscale.test")
+	// One file is the certificate, its key and its CA.
 	file := filepath.Join(t.TempDir(), "all.pem")
-	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := errors.Join(keyErr, certErr, marshalErr, os.WriteFile(file, content, 0o600)); err != nil {
+	if err := os.WriteFile(file, []byte(issued.CertPEM+issued.KeyPEM+authority.CertPEM), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	address := servertest.Start(t, server.Options{TLSCert: file, TLSKey: file, TLSClientCA: file}).GRPCAddress()

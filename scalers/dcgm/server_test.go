@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
 	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/server"
@@ -22,7 +23,7 @@ DCGM_FI_DEV_FB_FREE{UUID="a",namespace="test",pod="llama-0"} 10
 		"latencyWindow", "100ms",
 		"gatewayKind", "keda-http", "gatewayAddresses", interceptor.Address, "gatewayRoute", "llama",
 		"gpuMemorySource", "dcgm", "dcgmAddresses", exporter.Address, "dcgmPodPrefix", "llama-")
-	servertest.Eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if replicas, _, err := s.Ask(ref); replicas != 1 || !strings.Contains(s.LogText(), "gpuMemory is muted") {
 			return errors.Join(errors.New("the step for memory has not been taken back"), err)
 		}

@@ -19,14 +19,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/server"
 )
 
 // Interval is the sample interval of a test server, unless its options say otherwise.
 const Interval = 50 * time.Millisecond
-
-// patience is generous because it is only ever used up by a test that fails.
-const patience = time.Minute
 
 // Server is a running server and a plaintext client of it.
 type Server struct {
@@ -43,7 +41,9 @@ type Server struct {
 func Start(t testing.TB, options server.Options) *Server {
 	t.Helper()
 	core, logs := observer.New(zap.DebugLevel)
-	options.GRPCAddress, options.HTTPAddress, options.Log = "127.0.0.1:0", "127.0.0.1:0", zap.New(core)
+	options.Log = zap.New(core)
+	options.GRPCAddress = "127.0.0.1:0"
+	options.HTTPAddress = "127.0.0.1:0"
 	if options.SampleInterval == 0 {
 		options.SampleInterval = Interval
 	}
@@ -64,7 +64,8 @@ func Start(t testing.TB, options server.Options) *Server {
 		}
 	})}
 	t.Cleanup(s.Stop)
-	if s.Conn, err = grpc.NewClient(running.GRPCAddress(), grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
+	s.Conn, err = grpc.NewClient(running.GRPCAddress(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Conn.Close() })
@@ -83,7 +84,8 @@ func Ref(name string, metadata ...string) *externalscaler.ScaledObjectRef {
 
 // Ask calls GetMetrics, then IsActive.
 func (s *Server) Ask(ref *externalscaler.ScaledObjectRef) (replicas int64, active bool, err error) {
-	metrics, err := s.Scaler.GetMetrics(s.t.Context(), &externalscaler.GetMetricsRequest{ScaledObjectRef: ref, MetricName: "replicas"})
+	request := &externalscaler.GetMetricsRequest{ScaledObjectRef: ref, MetricName: "replicas"}
+	metrics, err := s.Scaler.GetMetrics(s.t.Context(), request)
 	if err != nil {
 		return 0, false, err
 	}
@@ -94,7 +96,7 @@ func (s *Server) Ask(ref *externalscaler.ScaledObjectRef) (replicas int64, activ
 // Await asks until the answer is the given one.
 func (s *Server) Await(ref *externalscaler.ScaledObjectRef, replicas int64, active bool) {
 	s.t.Helper()
-	Eventually(s.t, func() error {
+	testkit.Eventually(s.t, func() error {
 		gotReplicas, gotActive, err := s.Ask(ref)
 		if err == nil && (gotReplicas != replicas || gotActive != active) {
 			err = fmt.Errorf("got %d replicas and active %t, want %d and %t", gotReplicas, gotActive, replicas, active)
@@ -106,9 +108,10 @@ func (s *Server) Await(ref *externalscaler.ScaledObjectRef, replicas int64, acti
 // AwaitError asks until a call fails with a message that holds the text.
 func (s *Server) AwaitError(ref *externalscaler.ScaledObjectRef, text string) (failure *status.Status) {
 	s.t.Helper()
-	Eventually(s.t, func() error {
+	testkit.Eventually(s.t, func() error {
 		replicas, _, err := s.Ask(ref)
-		if failure = status.Convert(err); err == nil || !strings.Contains(failure.Message(), text) {
+		failure = status.Convert(err)
+		if err == nil || !strings.Contains(failure.Message(), text) {
 			return fmt.Errorf("got %d replicas and error %q, want an error with %q", replicas, failure.Message(), text)
 		}
 		return nil
@@ -149,18 +152,4 @@ func (s *Server) LogText() string {
 		text.Write(line.Bytes())
 	}
 	return text.String()
-}
-
-// Eventually retries until check returns nil, and otherwise fails with its last error.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(Interval / 2) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
 }
