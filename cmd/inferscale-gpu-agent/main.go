@@ -56,7 +56,8 @@ func newCommand() *cobra.Command {
 	hostName, _ := os.Hostname() // Only a label depends on it.
 	flags := command.Flags()
 	flags.StringVar(&address, "http-address", "127.0.0.1:9400", "where to serve /metrics, /healthz and /readyz")
-	flags.Var(&options.HostEngine, "host-engine", "a running nv-hostengine, as host:port or unix:///path (default: embedded)")
+	flags.Var(&options.HostEngine, "host-engine",
+		"a running nv-hostengine, as host:port or unix:///path (default: embedded)")
 	flags.DurationVar(&options.Interval, "sample-interval", time.Second, "time between readings")
 	flags.StringVar(&options.KubeletSocket, "kubelet-socket", "/var/lib/kubelet/pod-resources/kubelet.sock",
 		"the kubelet's pod-resources socket; empty leaves out pod labels")

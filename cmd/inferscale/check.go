@@ -27,7 +27,9 @@ func newCheckCommand() *cobra.Command {
 			"inferscale from scaling them well. It exits 1 if it finds an error.\n\n" +
 			"With --live it follows a running ScaledObject or ScaledJob through KEDA, the HPA, inferscale and\n" +
 			"the pods, and exits 1 if a link is broken.",
-		Example: "  inferscale check worker.yaml\n  helm template ./chart | inferscale check --strict -\n  inferscale check --live team/worker",
+		Example: "  inferscale check worker.yaml\n" +
+			"  helm template ./chart | inferscale check --strict -\n" +
+			"  inferscale check --live team/worker",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.output != "text" && options.output != "json" {
 				return errors.New("--output must be text or json")
@@ -39,7 +41,8 @@ func newCheckCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&options.strict, "strict", false, "fail on warnings too; with --live, on links that could not be checked")
+	flags.BoolVar(&options.strict, "strict", false,
+		"fail on warnings too; with --live, on links that could not be checked")
 	flags.StringVarP(&options.output, "output", "o", "text", "text or json")
 	flags.BoolVar(&options.live, "live", false, "check a running workload instead of manifests")
 	flags.StringVar(&options.kubeconfig, "kubeconfig", "", "kubeconfig file for --live (default: as kubectl finds it)")
@@ -69,10 +72,14 @@ func (o *checkOptions) write(out io.Writer, report interface{ WriteText(io.Write
 	if o.output == "text" {
 		return report.WriteText(out)
 	}
+	return writeJSON(out, report)
+}
+
+func writeJSON(out io.Writer, value any) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(report); err != nil {
-		return fmt.Errorf("writing the report: %w", err)
+	if err := encoder.Encode(value); err != nil {
+		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil
 }

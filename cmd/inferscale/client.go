@@ -24,8 +24,14 @@ import (
 	"github.com/inferscale/inferscale/server"
 )
 
-// callTimeout is the deadline of each call to a running inferscale.
-const callTimeout = 10 * time.Second
+const (
+	// callTimeout is the deadline of each call to a running inferscale.
+	callTimeout = 10 * time.Second
+	// connectTimeout is shorter, so that a call fails with the cause and not with its own deadline.
+	connectTimeout = callTimeout / 2
+	// maxReconnectDelay lets --watch pick up a restarted server at once, not after gRPC's two minutes.
+	maxReconnectDelay = 2 * time.Second
+)
 
 // clientFlags say how to reach a running inferscale. None shares a name with a flag of serve, whose
 // INFERSCALE_* variables a command inherits under kubectl exec.
@@ -38,8 +44,10 @@ func (f *clientFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.address, "address", server.Defaults().GRPCAddress, "host:port of inferscale's gRPC port")
 	flags.BoolVar(&f.tls, "tls", false, "connect with TLS (implied by the --server-* and --client-* flags)")
-	flags.StringVar(&f.serverCA, "server-ca", "", "PEM CA file that signed the server's certificate (default: the system's)")
-	flags.StringVar(&f.serverName, "server-name", "", "name in the server's certificate (default: the host of --address)")
+	flags.StringVar(&f.serverCA, "server-ca", "",
+		"PEM CA file that signed the server's certificate (default: the system's)")
+	flags.StringVar(&f.serverName, "server-name", "",
+		"name in the server's certificate (default: the host of --address)")
 	flags.StringVar(&f.cert, "client-cert", "", "PEM certificate file, for a server that requires mutual TLS")
 	flags.StringVar(&f.key, "client-key", "", "PEM key file for --client-cert")
 }
@@ -53,19 +61,19 @@ type client struct {
 
 // connect does no network I/O: a server that cannot be reached fails the first call.
 func (f *clientFlags) connect() (*client, error) {
-	if _, port, err := net.SplitHostPort(f.address); err != nil || port == "" || strings.Contains(f.address, "/") {
+	_, port, err := net.SplitHostPort(f.address)
+	if err != nil || port == "" || strings.Contains(f.address, "/") {
 		return nil, fmt.Errorf("--address %q must be host:port, such as %s", f.address, server.Defaults().GRPCAddress)
 	}
 	transport, err := f.credentials()
 	if err != nil {
 		return nil, err
 	}
-	// --watch should pick up a restarted server at once, not after gRPC's two minutes.
 	retry := backoff.DefaultConfig
-	retry.MaxDelay = 2 * time.Second
+	retry.MaxDelay = maxReconnectDelay
 	connection, err := grpc.NewClient("passthrough:///"+f.address,
-		grpc.WithTransportCredentials(transport), grpc.WithNoProxy(), grpc.WithUnaryInterceptor(f.call),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: callTimeout / 2}))
+		grpc.WithTransportCredentials(transport), grpc.WithNoProxy(), grpc.WithUnaryInterceptor(f.intercept),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: connectTimeout}))
 	if err != nil {
 		return nil, fmt.Errorf("--address: %w", err)
 	}
@@ -89,13 +97,16 @@ func (c *client) workloads(ctx context.Context, namespace string) (all []*infers
 			return nil, err
 		}
 		all = append(all, page.GetWorkloads()...)
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.GetPageToken() == "" {
 			return all, nil
 		}
 	}
 }
 
-func (f *clientFlags) secure() bool { return f.tls || f.serverCA+f.serverName+f.cert+f.key != "" }
+func (f *clientFlags) secure() bool {
+	return f.tls || f.serverCA != "" || f.serverName != "" || f.cert != "" || f.key != ""
+}
 
 func (f *clientFlags) credentials() (credentials.TransportCredentials, error) {
 	if !f.secure() {
@@ -107,7 +118,8 @@ func (f *clientFlags) credentials() (credentials.TransportCredentials, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--server-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, errors.New("--server-ca holds no PEM certificate")
 		}
 	}
@@ -124,8 +136,10 @@ func (f *clientFlags) credentials() (credentials.TransportCredentials, error) {
 	return credentials.NewTLS(config), nil
 }
 
-func (f *clientFlags) call(
-	ctx context.Context, method string, request, reply any, connection *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+// intercept gives each call its deadline, and each failure its advice.
+func (f *clientFlags) intercept(
+	ctx context.Context, method string, request, reply any,
+	connection *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -150,7 +164,8 @@ func (f *clientFlags) advice(failure string) string {
 	has := func(part string) bool { return strings.Contains(failure, part) }
 	switch {
 	case has("dial tcp"):
-		return "Start inferscale serve, set --address, or run: kubectl -n inferscale port-forward service/inferscale 6000"
+		return "Start inferscale serve, set --address, or run: " +
+			"kubectl -n inferscale port-forward service/inferscale 6000"
 	case has("unknown authority"):
 		return "Set --server-ca to the CA that signed the server's certificate."
 	case has("x509: certificate is"), has("x509: cannot validate"):

@@ -44,19 +44,25 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [namespace/name]",
 		Short: "Show why each workload has the replicas it has",
-		Long: "With no name, explain lists the workloads that a running inferscale knows. With one, it shows each signal\n" +
-			"and its vote, what holds the count, what was learned and the recent changes. It changes nothing.",
+		Long: "With no name, explain lists the workloads that a running inferscale knows. With one, it shows\n" +
+			"each signal and its vote, what holds the count, what was learned and the recent changes.\n" +
+			"It changes nothing.",
 		Example: "  inferscale explain\n  inferscale explain ml/llm --watch\n  inferscale explain ml/llm --output json",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := e.complete(args); err != nil {
 				return err
 			}
-			if e.client, err = connection.connect(); err != nil {
+			scaler, err := connection.connect()
+			if err != nil {
 				return err
 			}
-			defer e.client.Close()
-			return e.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+			defer scaler.Close()
+			e.client = scaler
+			if e.watch {
+				return e.runWatch(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+			}
+			return e.runOnce(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
 	connection.register(cmd)
@@ -67,7 +73,8 @@ func newExplainCommand() *cobra.Command {
 }
 
 func (e *explanation) complete(args []string) error {
-	if e.output = strings.ToLower(e.output); e.output != "text" && e.output != "json" {
+	e.output = strings.ToLower(e.output)
+	if e.output != "text" && e.output != "json" {
 		return errors.New("--output must be text or json")
 	}
 	if len(args) == 0 {
@@ -83,62 +90,77 @@ func (e *explanation) complete(args []string) error {
 	return nil
 }
 
-func (e *explanation) run(ctx context.Context, out, errOut io.Writer) error {
+func (e *explanation) runOnce(ctx context.Context, out io.Writer) error {
 	report, err := e.report(ctx)
-	// A watch waits for a workload to appear, but not for a server that it has never reached.
-	if err != nil && (!e.watch || status.Code(err) != codes.NotFound) {
+	if err != nil {
 		return err
 	}
-	if !e.watch {
-		_, err := io.WriteString(out, report)
-		return err
+	_, err = io.WriteString(out, report)
+	return err
+}
+
+// runWatch waits for a workload to appear, but not for a server that it has never reached.
+func (e *explanation) runWatch(ctx context.Context, out, errOut io.Writer) error {
+	report, failure := e.report(ctx)
+	if failure != nil && status.Code(failure) != codes.NotFound {
+		return failure
 	}
-	file, isFile := out.(*os.File)
-	redraw := isFile && e.output == "text" && term.IsTerminal(int(file.Fd()))
+	redraw := e.output == "text" && isTerminal(out)
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
-	for lastFailure := codes.OK; ctx.Err() == nil; report, err = e.report(ctx) {
+	lastCode := codes.OK
+	for ctx.Err() == nil {
 		switch {
-		case redraw && err != nil:
-			report = clearScreen + err.Error() + "\n"
+		case redraw && failure != nil:
+			report = clearScreen + failure.Error() + "\n"
 		case redraw:
 			report = clearScreen + report
-		case err != nil && status.Code(err) != lastFailure:
-			fmt.Fprintln(errOut, "inferscale:", err)
-		case err == nil && e.output == "text":
+		case failure != nil && status.Code(failure) != lastCode:
+			fmt.Fprintln(errOut, "inferscale:", failure)
+		case failure == nil && e.output == "text":
 			report += "\n"
 		}
-		lastFailure = status.Code(err)
+		lastCode = status.Code(failure)
 		if _, err := io.WriteString(out, report); err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
+			report, failure = e.report(ctx)
 		}
 	}
 	return nil
 }
 
+func isTerminal(out io.Writer) bool {
+	file, isFile := out.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
 func (e *explanation) report(ctx context.Context) (string, error) {
 	if e.name == "" {
-		all, err := e.client.workloads(ctx, e.namespace)
-		switch {
-		case err != nil:
-			return "", err
-		case e.output == "json":
-			return formatJSON(&inferscalev1.ListWorkloadsResponse{Workloads: all}, !e.watch)
-		}
-		return formatTable(all), nil
+		return e.reportAll(ctx)
 	}
-	w, err := e.find(ctx)
-	switch {
-	case err != nil:
+	workload, err := e.find(ctx)
+	if err != nil {
 		return "", err
-	case e.output == "json":
-		return formatJSON(w, !e.watch)
 	}
-	return formatWorkload(w, time.Now()), nil
+	if e.output == "json" {
+		return formatJSON(workload, !e.watch)
+	}
+	return formatWorkload(workload, time.Now()), nil
+}
+
+func (e *explanation) reportAll(ctx context.Context) (string, error) {
+	all, err := e.client.workloads(ctx, e.namespace)
+	if err != nil {
+		return "", err
+	}
+	if e.output == "json" {
+		return formatJSON(&inferscalev1.ListWorkloadsResponse{Workloads: all}, !e.watch)
+	}
+	return formatTable(all), nil
 }
 
 // find takes a name without its namespace if only one namespace has it.
@@ -158,7 +180,8 @@ func (e *explanation) find(ctx context.Context) (*inferscalev1.Workload, error) 
 	}
 	switch len(namespaces) {
 	case 0:
-		return nil, &callError{status.Newf(codes.NotFound, "no namespace has a workload named %q. %s", e.name, inspect.WhyAbsent)}
+		text := fmt.Sprintf("no namespace has a workload named %q. %s", e.name, inspect.WhyAbsent)
+		return nil, &callError{status.New(codes.NotFound, text)}
 	case 1:
 		return e.client.workload(ctx, namespaces[0], e.name)
 	default:
@@ -182,9 +205,14 @@ func formatJSON(message proto.Message, indent bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// JSON itself escapes only the control characters of ASCII, and a terminal acts on more.
+	return escapeUnprintable(laidOut.String()) + "\n", nil
+}
+
+// escapeUnprintable goes further than JSON, which escapes only the control characters of ASCII. A
+// terminal acts on more.
+func escapeUnprintable(jsonText string) string {
 	var out strings.Builder
-	for _, r := range laidOut.String() {
+	for _, r := range jsonText {
 		if r == '\n' || strconv.IsPrint(r) {
 			out.WriteRune(r)
 			continue
@@ -193,5 +221,5 @@ func formatJSON(message proto.Message, indent bool) (string, error) {
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
-	return out.String() + "\n", nil
+	return out.String()
 }

@@ -49,22 +49,28 @@ func formatTable(all []*inferscalev1.Workload) string {
 	s := newSheet()
 	s.row("WORKLOAD", "STATE", "WANTED", "CURRENT", "DEMAND", "P99", "MEMORY", "REASON")
 	for _, w := range all {
-		t := leadTrigger(w)
-		d, fleet := t.GetDecision(), t.GetFleet()
-		wanted, current, reason := "-", "-", d.GetSummary()
-		if w.DesiredReplicas != nil {
-			wanted = strconv.Itoa(int(w.GetDesiredReplicas()))
-		}
-		if fleet != nil && fleet.GetState() != signal.Unknown.String() {
-			current = strconv.Itoa(int(fleet.GetCurrentReplicas()))
-		}
-		if n := len(d.GetWarnings()); n > 0 {
-			reason += " (" + inspect.Plural(n, "warning") + ")"
-		}
-		s.row(w.GetNamespace()+"/"+w.GetName(), inspect.State(d.GetActive(), d.GetFault()), wanted, current,
-			inspect.Brief(t, policy.Queue), inspect.Brief(t, policy.Latency), inspect.Brief(t, policy.Memory), reason)
+		s.addSummary(w)
 	}
 	return s.String()
+}
+
+func (s *sheet) addSummary(w *inferscalev1.Workload) {
+	t := leadTrigger(w)
+	decision := t.GetDecision()
+	wanted := "-"
+	if w.DesiredReplicas != nil {
+		wanted = strconv.Itoa(int(w.GetDesiredReplicas()))
+	}
+	current := "-"
+	if fleet := t.GetFleet(); fleet != nil && fleet.GetState() != signal.Unknown.String() {
+		current = strconv.Itoa(int(fleet.GetCurrentReplicas()))
+	}
+	reason := decision.GetSummary()
+	if n := len(decision.GetWarnings()); n > 0 {
+		reason += " (" + inspect.Plural(n, "warning") + ")"
+	}
+	s.row(w.GetNamespace()+"/"+w.GetName(), inspect.State(decision.GetActive(), decision.GetFault()), wanted, current,
+		inspect.Brief(t, policy.Queue), inspect.Brief(t, policy.Latency), inspect.Brief(t, policy.Memory), reason)
 }
 
 func leadTrigger(w *inferscalev1.Workload) *inferscalev1.Trigger {
@@ -76,7 +82,8 @@ func leadTrigger(w *inferscalev1.Workload) *inferscalev1.Trigger {
 
 func formatWorkload(w *inferscalev1.Workload, now time.Time) string {
 	s := newSheet()
-	s.row(fmt.Sprintf("%s/%s %s (%s)", w.GetNamespace(), w.GetName(), inspect.Wants(w), leadTrigger(w).GetDecision().GetSummary()))
+	summary := leadTrigger(w).GetDecision().GetSummary()
+	s.row(fmt.Sprintf("%s/%s %s (%s)", w.GetNamespace(), w.GetName(), inspect.Wants(w), summary))
 	for _, t := range w.GetTriggers() {
 		s.row()
 		s.row(fmt.Sprintf("Trigger %s, %s", t.GetId(), inspect.Origin(t, now)))

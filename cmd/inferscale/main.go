@@ -18,7 +18,8 @@ import (
 var version string
 
 func main() {
-	root, ctx := newRootCommand(), context.Background()
+	root := newRootCommand()
+	ctx := context.Background()
 	if catchesSignals(root, os.Args[1:]) {
 		var stop context.CancelFunc
 		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
@@ -52,15 +53,21 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand())
-	root.AddCommand(newExplainCommand())
-	root.AddCommand(newCheckCommand())
-	root.AddCommand(newSimulateCommand())
-	root.AddCommand(&cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "inferscale", currentVersion()) },
-	})
+	root.AddCommand(
+		newServeCommand(), newExplainCommand(), newCheckCommand(), newSimulateCommand(), newVersionCommand(),
+	)
 	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintln(cmd.OutOrStdout(), "inferscale", currentVersion())
+		},
+	}
 }
 
 func currentVersion() string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +13,17 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/inferscale/inferscale/internal/simulate"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
+)
+
+const (
+	// gcPercentWhileReading keeps a large trace, which is most of the heap and cheap to collect, from doubling it.
+	gcPercentWhileReading = 20
+	// progressEvery keeps short runs quiet.
+	progressEvery = 2 * time.Second
 )
 
 type simulateOptions struct {
@@ -41,9 +48,16 @@ func newSimulateCommand() *cobra.Command {
 			return o.run(cmd)
 		},
 	}
-	flags, s := cmd.Flags(), &o.settings
-	flags.SortFlags = false
-	flags.StringVar(&o.trace, "trace", "", "requests as CSV, TSV or JSON Lines, or - for standard input (default: a synthetic day)")
+	cmd.Flags().SortFlags = false
+	o.registerRun(cmd.Flags())
+	registerColumns(cmd.Flags(), &o.columns)
+	return cmd
+}
+
+func (o *simulateOptions) registerRun(flags *pflag.FlagSet) {
+	s := &o.settings
+	flags.StringVar(&o.trace, "trace", "",
+		"requests as CSV, TSV or JSON Lines, or - for standard input (default: a synthetic day)")
 	flags.DurationVar(&s.Target, "latency-target", s.Target, "the p99 to hold")
 	flags.IntVar(&s.Concurrency, "concurrency", s.Concurrency, "requests that one replica runs at once")
 	flags.DurationVar(&s.ColdStart, "cold-start", s.ColdStart, "time from a pod's creation to its being ready")
@@ -55,20 +69,26 @@ func newSimulateCommand() *cobra.Command {
 	flags.StringArrayVar(&o.keys, "set", nil, "a trigger key for inferscale, as key=value; repeat for more")
 	flags.StringVarP(&o.output, "output", "o", "table", "table or json")
 	flags.StringVar(&o.report, "report", "", "also write plots to this HTML file")
-	flags.Float64Var(&s.Slowdown, "batch-slowdown", s.Slowdown, "how many times longer a request takes on a full pod than alone")
-	flags.IntVar(&s.CacheTokens, "kv-cache-tokens", 0, "a pod's KV cache, which also turns the GPU memory signal on (default: no limit)")
+	flags.Float64Var(&s.Slowdown, "batch-slowdown", s.Slowdown,
+		"how many times longer a request takes on a full pod than alone")
+	flags.IntVar(&s.CacheTokens, "kv-cache-tokens", 0,
+		"a pod's KV cache, which also turns the GPU memory signal on (default: no limit)")
 	flags.DurationVar(&s.SampleInterval, "sample-interval", s.SampleInterval, "how often inferscale samples")
-	flags.DurationVar(&s.PollingInterval, "polling-interval", s.PollingInterval, "the pollingInterval of inferscale's ScaledObject")
+	flags.DurationVar(&s.PollingInterval, "polling-interval", s.PollingInterval,
+		"the pollingInterval of inferscale's ScaledObject")
 	flags.DurationVar(&s.HPAPeriod, "hpa-period", s.HPAPeriod, "how often the HPA acts")
-	flags.StringVar(&o.columns.ArrivalColumn, "arrival-column", "", "the column of arrival times, as dates or numbers")
-	flags.StringVar(&o.columns.DurationColumn, "duration-column", "", "the column of run times, without waiting")
-	flags.StringVar(&o.columns.InputTokensColumn, "input-tokens-column", "", "the column of prompt lengths")
-	flags.StringVar(&o.columns.OutputTokensColumn, "output-tokens-column", "", "the column of generated lengths")
-	flags.StringVar(&o.columns.ArrivalUnit, "arrival-unit", "", "ns, us, ms, s, min, h or d (default: from the column's name, else s)")
-	flags.StringVar(&o.columns.DurationUnit, "duration-unit", "", "the same, for durations")
-	flags.StringVar(&o.columns.DecimalMark, "decimal-mark", "", `"." or ",", where the file leaves it open`)
-	flags.StringVar(&o.columns.DateOrder, "date-order", "", "dmy or mdy, where the file leaves it open")
-	return cmd
+}
+
+func registerColumns(flags *pflag.FlagSet, columns *trace.Options) {
+	flags.StringVar(&columns.ArrivalColumn, "arrival-column", "", "the column of arrival times, as dates or numbers")
+	flags.StringVar(&columns.DurationColumn, "duration-column", "", "the column of run times, without waiting")
+	flags.StringVar(&columns.InputTokensColumn, "input-tokens-column", "", "the column of prompt lengths")
+	flags.StringVar(&columns.OutputTokensColumn, "output-tokens-column", "", "the column of generated lengths")
+	flags.StringVar(&columns.ArrivalUnit, "arrival-unit", "",
+		"ns, us, ms, s, min, h or d (default: from the column's name, else s)")
+	flags.StringVar(&columns.DurationUnit, "duration-unit", "", "the same, for durations")
+	flags.StringVar(&columns.DecimalMark, "decimal-mark", "", `"." or ",", where the file leaves it open`)
+	flags.StringVar(&columns.DateOrder, "date-order", "", "dmy or mdy, where the file leaves it open")
 }
 
 func policyNames() (names []string) {
@@ -79,50 +99,54 @@ func policyNames() (names []string) {
 }
 
 func (o *simulateOptions) run(cmd *cobra.Command) error {
-	policies, err := o.check()
+	// Mistakes in the flags are found before a long run starts.
+	policies, err := o.parsePolicies()
 	if err != nil {
 		return err
 	}
-	// A large trace is most of the heap, and is cheap to collect. By default, reading it would double the heap.
-	usualPercent := debug.SetGCPercent(20)
-	replay := simulate.Replay{Settings: o.settings}
-	source := filepath.Base(o.trace)
-	switch o.trace {
-	case "":
-		source, replay.Requests = "a synthetic day", simulate.BuiltIn()
-	case "-":
-		source = "standard input"
-		replay.Requests, err = trace.Read(cmd.InOrStdin(), o.columns)
-	default:
-		replay.Requests, err = trace.ReadFile(o.trace, o.columns)
+	if err := o.complete(); err != nil {
+		return err
 	}
-	debug.SetGCPercent(usualPercent)
+	replay := simulate.Replay{Settings: o.settings}
+	traceName, err := o.readTrace(cmd.InOrStdin(), &replay)
 	if err != nil {
 		return err
 	}
 	results := make([]simulate.Result, len(policies))
-	started := time.Now()
+	lastPrinted := time.Now()
 	for i, policy := range policies {
-		replay.Progress = progress(cmd.ErrOrStderr(), fmt.Sprintf("%s (%d of %d)", policy, i+1, len(policies)), &started)
-		if results[i], err = replay.Run(cmd.Context(), policy); err != nil {
+		label := fmt.Sprintf("%s (%d of %d)", policy, i+1, len(policies))
+		replay.Progress = progress(cmd.ErrOrStderr(), label, &lastPrinted)
+		results[i], err = replay.Run(cmd.Context(), policy)
+		if err != nil {
 			return err
 		}
 	}
-	if err := o.print(cmd.OutOrStdout(), replay, source, results); err != nil || o.report == "" {
+	if err := o.print(cmd.OutOrStdout(), replay, traceName, results); err != nil {
 		return err
 	}
-	var page bytes.Buffer
-	if err := replay.WriteReport(&page, source, results); err != nil {
-		return err
-	}
-	return os.WriteFile(o.report, page.Bytes(), 0o644) //nolint:gosec // A report is made to be shared.
+	return o.writeReport(replay, traceName, results)
 }
 
-// check finds the mistakes in the flags before a long run starts.
-func (o *simulateOptions) check() (policies []simulate.Policy, err error) {
-	if o.output = strings.ToLower(o.output); o.output != "table" && o.output != "json" {
-		return nil, fmt.Errorf("--output %q: use table or json", o.output)
+// readTrace fills in the replay's requests, and returns what the output calls them.
+func (o *simulateOptions) readTrace(stdin io.Reader, replay *simulate.Replay) (name string, err error) {
+	usualPercent := debug.SetGCPercent(gcPercentWhileReading)
+	defer debug.SetGCPercent(usualPercent)
+	switch o.trace {
+	case "":
+		replay.Requests = simulate.BuiltIn()
+		return "a synthetic day", nil
+	case "-":
+		replay.Requests, err = trace.Read(stdin, o.columns)
+		return "standard input", err
+	default:
+		replay.Requests, err = trace.ReadFile(o.trace, o.columns)
+		return filepath.Base(o.trace), err
 	}
+}
+
+func (o *simulateOptions) parsePolicies() ([]simulate.Policy, error) {
+	var policies []simulate.Policy
 	for _, name := range o.policies {
 		policy := simulate.Policy(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(simulate.Policies(), policy) {
@@ -135,15 +159,24 @@ func (o *simulateOptions) check() (policies []simulate.Policy, err error) {
 	if len(policies) == 0 {
 		return nil, fmt.Errorf("--policy is empty: choose from %s", strings.Join(policyNames(), ", "))
 	}
+	return policies, nil
+}
+
+// complete checks the other flags, and applies --set to the settings.
+func (o *simulateOptions) complete() error {
+	o.output = strings.ToLower(o.output)
+	if o.output != "table" && o.output != "json" {
+		return fmt.Errorf("--output %q: use table or json", o.output)
+	}
 	keys := map[string]string{}
 	for _, pair := range o.keys {
 		key, value, found := strings.Cut(pair, "=")
 		if !found {
-			return nil, errors.New("--set takes key=value, such as --set queueTarget=5")
+			return errors.New("--set takes key=value, such as --set queueTarget=5")
 		}
 		keys[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	return policies, errors.Join(o.checkReport(), o.settings.Configure(keys))
+	return errors.Join(o.checkReport(), o.settings.Configure(keys))
 }
 
 func (o *simulateOptions) checkReport() error {
@@ -163,22 +196,33 @@ func (o *simulateOptions) checkReport() error {
 	return nil
 }
 
-func (o *simulateOptions) print(out io.Writer, replay simulate.Replay, source string, results []simulate.Result) error {
+func (o *simulateOptions) print(
+	out io.Writer, replay simulate.Replay, traceName string, results []simulate.Result,
+) error {
 	if o.output == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(struct {
+		return writeJSON(out, struct {
 			Results []simulate.Result `json:"results"`
 		}{results})
 	}
-	fmt.Fprintf(out, "Simulated replay of %s\n%s\n\n", source, replay.Describe())
+	fmt.Fprintf(out, "Simulated replay of %s\n%s\n\n", traceName, replay.Describe())
 	return simulate.WriteTable(out, results)
 }
 
-// progress prints a line when two seconds have passed since last, so that short runs stay quiet.
+func (o *simulateOptions) writeReport(replay simulate.Replay, traceName string, results []simulate.Result) error {
+	if o.report == "" {
+		return nil
+	}
+	var page bytes.Buffer
+	if err := replay.WriteReport(&page, traceName, results); err != nil {
+		return err
+	}
+	return os.WriteFile(o.report, page.Bytes(), 0o644) //nolint:gosec // A report is made to be shared.
+}
+
+// progress prints a line whenever progressEvery has passed since last, which the runs of all policies share.
 func progress(out io.Writer, label string, last *time.Time) func(done float64) {
 	return func(done float64) {
-		if time.Since(*last) >= 2*time.Second {
+		if time.Since(*last) >= progressEvery {
 			*last = time.Now()
 			fmt.Fprintf(out, "simulating %s: %.0f%%\n", label, 100*done)
 		}

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -24,7 +22,11 @@ const (
 	hungAfter = 2 * time.Minute
 	// stopTimeout bounds the wait for a DCGM call, which cannot be cancelled.
 	stopTimeout = 5 * time.Second
-	maxBackoff  = 15 * time.Second
+	// maxBackoff bounds how long a restarted host engine goes unread.
+	maxBackoff = 15 * time.Second
+
+	httpTimeout     = 10 * time.Second
+	httpIdleTimeout = 2 * time.Minute
 )
 
 // errNoLibrary is the one failure that waiting cannot mend.
@@ -51,8 +53,9 @@ type deviceID struct {
 type device struct {
 	deviceID
 	index uint
+	model string
 	// file is the name under /dev, such as nvidia0.
-	file, model string
+	file string
 	// values leaves out what DCGM reported as blank.
 	values map[gauge]float64
 }
@@ -88,7 +91,7 @@ func Run(ctx context.Context, listener net.Listener, options Options) error {
 	defer cancel()
 
 	server := &http.Server{
-		Handler: a.handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: a.handler(), ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdleTimeout,
 	}
 	defer server.Close()
 	served, sampled := make(chan error, 1), make(chan error, 1)
@@ -118,7 +121,7 @@ func (a *agent) sampleDevices(ctx context.Context) error {
 	log := changeLog{logger: a.Logger, failing: "cannot read DCGM", working: "reading DCGM"}
 	backoff := a.Interval
 	for {
-		err := a.session(ctx, func(devices []device) {
+		err := a.readUntilFailure(ctx, func(devices []device) {
 			a.record(devices, nil)
 			log.report(nil)
 			backoff = a.Interval
@@ -128,15 +131,17 @@ func (a *agent) sampleDevices(ctx context.Context) error {
 		}
 		a.record(nil, err)
 		log.report(err)
-		if pause.For(ctx, backoff) != nil {
-			return nil //nolint:nilerr // The context ending is how the agent is told to stop.
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(backoff):
 		}
 		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
-// session reads one connection until it fails or the context ends.
-func (a *agent) session(ctx context.Context, publish func([]device)) (err error) {
+// readUntilFailure connects and keeps reading. It returns nil when the context ends.
+func (a *agent) readUntilFailure(ctx context.Context, publish func([]device)) (err error) {
 	defer recoverInto(&err)
 	connection, err := a.connect(a.HostEngine, a.Interval)
 	if err != nil {
@@ -149,8 +154,10 @@ func (a *agent) session(ctx context.Context, publish func([]device)) (err error)
 			return err
 		}
 		publish(devices)
-		if pause.For(ctx, a.Interval) != nil {
+		select {
+		case <-ctx.Done():
 			return nil
+		case <-time.After(a.Interval):
 		}
 	}
 }
@@ -158,7 +165,15 @@ func (a *agent) session(ctx context.Context, publish func([]device)) (err error)
 func (a *agent) record(devices []device, failure error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.devices, a.failure, a.sampled = devices, failure, time.Now()
+	a.devices = devices
+	a.failure = failure
+	a.sampled = time.Now()
+}
+
+func (a *agent) recordClaims(claims []claim) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.claims = claims
 }
 
 // latest returns the current reading, or why there is none.
@@ -182,14 +197,16 @@ func freshFor(interval time.Duration) time.Duration {
 }
 
 func recoverInto(err *error) {
-	if cause := recover(); cause != nil {
+	cause := recover()
+	if cause != nil {
 		*err = fmt.Errorf("internal error: %v", cause)
 	}
 }
 
 // changeLog logs an outcome only when it differs from the one before.
 type changeLog struct {
-	logger           *zap.Logger
+	logger *zap.Logger
+	// failing and working are the messages for an error and for none.
 	failing, working string
 	last             string
 }

@@ -17,8 +17,9 @@ import (
 // entity is a GPU or a MIG instance, as DCGM numbers them.
 type entity struct {
 	dcgm.GroupEntityPair
-	// parent is the entity itself for a whole GPU.
-	parent   dcgm.GroupEntityPair
+	// gpu is the GPU that holds a MIG instance, or the entity itself.
+	gpu dcgm.GroupEntityPair
+	// instance is "" for a whole GPU.
 	instance string
 }
 
@@ -38,21 +39,23 @@ func watchedFields() []dcgm.Short {
 }
 
 func connect(where HostEngine, interval time.Duration) (engine, error) {
+	// go-dcgm takes "the address is a Unix socket" as a string.
+	const unixSocket, tcpSocket = "1", "0"
 	var err error
 	switch {
 	case where.address == "":
 		_, err = dcgm.Init(dcgm.Embedded)
 	case where.unix:
-		_, err = dcgm.Init(dcgm.Standalone, where.address, "1")
+		_, err = dcgm.Init(dcgm.Standalone, where.address, unixSocket)
 	default:
-		_, err = dcgm.Init(dcgm.Standalone, where.address, "0")
+		_, err = dcgm.Init(dcgm.Standalone, where.address, tcpSocket)
 	}
 	switch {
 	case err == nil:
 		return &dcgmEngine{interval: interval}, nil
 	case strings.Contains(err.Error(), "libdcgm.so.4 not found"):
-		return nil, fmt.Errorf("%w: run the agent in an image that has DCGM 4, or add the library's folder to LD_LIBRARY_PATH",
-			errNoLibrary)
+		return nil, fmt.Errorf("%w: run the agent in an image that has DCGM 4, "+
+			"or add the library's folder to LD_LIBRARY_PATH", errNoLibrary)
 	}
 	return nil, err
 }
@@ -97,7 +100,7 @@ func listEntities() ([]entity, error) {
 	var entities []entity
 	for _, id := range gpus {
 		pair := dcgm.GroupEntityPair{EntityGroupId: dcgm.FE_GPU, EntityId: id}
-		entities = append(entities, entity{GroupEntityPair: pair, parent: pair})
+		entities = append(entities, entity{GroupEntityPair: pair, gpu: pair})
 	}
 	hierarchy, err := dcgm.GetGPUInstanceHierarchy()
 	if err != nil {
@@ -133,7 +136,8 @@ func (e *dcgmEngine) watch(entities []entity) error {
 	e.undo = append(e.undo,
 		func() error { return dcgm.FieldGroupDestroy(fields) },
 		func() error { return dcgm.UnwatchFields(fields, group) })
-	if err := dcgm.WatchFieldsWithGroupEx(fields, group, e.interval.Microseconds(), 0, 1); err != nil {
+	const anyAge, samplesKept = 0, 1
+	if err := dcgm.WatchFieldsWithGroupEx(fields, group, e.interval.Microseconds(), anyAge, samplesKept); err != nil {
 		return err
 	}
 	e.watched = entities
@@ -155,7 +159,8 @@ func devicesOf(entities []entity, values []dcgm.FieldValue_v2, oldest time.Time)
 	byEntity := make(map[dcgm.GroupEntityPair]fieldValues, len(entities))
 	for i := range values {
 		value := &values[i]
-		if value.Status == dcgm.DCGM_ST_NOT_WATCHED && value.FieldID == dcgm.DCGM_FI_DEV_FB_USED && value.EntityGroupId == dcgm.FE_GPU {
+		isGPUMemory := value.EntityGroupId == dcgm.FE_GPU && value.FieldID == dcgm.DCGM_FI_DEV_FB_USED
+		if isGPUMemory && value.Status == dcgm.DCGM_ST_NOT_WATCHED {
 			return nil, errors.New("the host engine has dropped the agent's watch")
 		}
 		pair := dcgm.GroupEntityPair{EntityGroupId: value.EntityGroupId, EntityId: value.EntityID}
@@ -169,29 +174,35 @@ func devicesOf(entities []entity, values []dcgm.FieldValue_v2, oldest time.Time)
 
 	var devices []device
 	for _, one := range entities {
-		own, parent := byEntity[one.GroupEntityPair], byEntity[one.parent]
-		d := device{
-			deviceID: deviceID{parent.text(dcgm.DCGM_FI_DEV_GPU_UUID), one.instance},
-			index:    one.parent.EntityId, model: parent.text(dcgm.DCGM_FI_DEV_GPU_NAME), values: make(map[gauge]float64),
+		found := deviceOf(one, byEntity[one.GroupEntityPair], byEntity[one.gpu], oldest)
+		if found.uuid != "" {
+			devices = append(devices, found)
 		}
-		if d.uuid == "" {
-			continue
-		}
-		if minor, ok := parent.number(dcgm.DCGM_FI_DEV_GPU_MINOR_NUMBER, time.Time{}); ok {
-			d.file = fmt.Sprintf("nvidia%d", minor)
-		}
-		gauges := map[gauge]dcgm.Short{memoryUsed: dcgm.DCGM_FI_DEV_FB_USED, memoryFree: dcgm.DCGM_FI_DEV_FB_FREE}
-		if one.instance == "" {
-			gauges[utilization] = dcgm.DCGM_FI_DEV_GPU_UTIL_RATIO // A whole percentage, despite the name.
-		}
-		for name, field := range gauges {
-			if value, ok := own.number(field, oldest); ok {
-				d.values[name] = float64(value)
-			}
-		}
-		devices = append(devices, d)
 	}
 	return devices, nil
+}
+
+// deviceOf names a device by the values of its GPU, and measures it by its own.
+func deviceOf(one entity, own, gpu fieldValues, oldest time.Time) device {
+	found := device{
+		deviceID: deviceID{uuid: gpu.text(dcgm.DCGM_FI_DEV_GPU_UUID), instance: one.instance},
+		index:    one.gpu.EntityId,
+		model:    gpu.text(dcgm.DCGM_FI_DEV_GPU_NAME),
+		values:   make(map[gauge]float64),
+	}
+	if minor, ok := gpu.number(dcgm.DCGM_FI_DEV_GPU_MINOR_NUMBER, time.Time{}); ok {
+		found.file = fmt.Sprintf("nvidia%d", minor)
+	}
+	gauges := map[gauge]dcgm.Short{memoryUsed: dcgm.DCGM_FI_DEV_FB_USED, memoryFree: dcgm.DCGM_FI_DEV_FB_FREE}
+	if one.instance == "" {
+		gauges[utilization] = dcgm.DCGM_FI_DEV_GPU_UTIL_RATIO // A whole percentage, despite the name.
+	}
+	for name, field := range gauges {
+		if value, ok := own.number(field, oldest); ok {
+			found.values[name] = float64(value)
+		}
+	}
+	return found
 }
 
 // number treats the 32-bit blanks as blank too: DCGM passes some through in 64-bit fields, and no
@@ -205,6 +216,7 @@ func (f fieldValues) number(field dcgm.Short, oldest time.Time) (int64, bool) {
 	return number, number >= 0 && number < dcgm.DCGM_FT_INT32_BLANK
 }
 
+// text treats DCGM's placeholders, such as <<<NULL>>>, as blank.
 func (f fieldValues) text(field dcgm.Short) string {
 	value := f[field]
 	if value == nil || value.StringValue == nil || strings.HasPrefix(*value.StringValue, "<<<") {

@@ -27,7 +27,8 @@ func (h *HostEngine) Set(text string) error {
 	}
 	address := strings.TrimPrefix(text, "tcp://")
 	host, port, _ := net.SplitHostPort(address)
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || host == "" {
 		return errors.New("write host:port, such as localhost:5555, or unix:///path/to/socket")
 	}
 	*h = HostEngine{address: address}

@@ -22,12 +22,12 @@ const (
 
 func (a *agent) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", a.whenFresh(func(w http.ResponseWriter, r *http.Request, devices []device, claims []claim) {
-		// Compressing a few kilobytes every second costs more than it saves.
-		options := promhttp.HandlerOpts{DisableCompression: true}
-		promhttp.HandlerFor(registry(a.NodeName, devices, claims), options).ServeHTTP(w, r)
-	}))
-	mux.HandleFunc("GET /readyz", a.whenFresh(func(http.ResponseWriter, *http.Request, []device, []claim) {}))
+	mux.HandleFunc("GET /metrics", a.serveMetrics)
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if _, _, err := a.latest(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if a.hung() {
 			http.Error(w, "a DCGM call is hanging", http.StatusServiceUnavailable)
@@ -36,22 +36,22 @@ func (a *agent) handler() http.Handler {
 	return mux
 }
 
-// whenFresh fails the request rather than serve old figures, which would carry no sign of their age.
-func (a *agent) whenFresh(serve func(http.ResponseWriter, *http.Request, []device, []claim)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		devices, claims, err := a.latest()
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		serve(w, r, devices, claims)
+// serveMetrics fails the request rather than serve old figures, which would carry no sign of their age.
+func (a *agent) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	devices, claims, err := a.latest()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
 	}
+	// Compressing a few kilobytes every second costs more than it saves.
+	options := promhttp.HandlerOpts{DisableCompression: true}
+	promhttp.HandlerFor(newRegistry(a.NodeName, devices, claims), options).ServeHTTP(w, r)
 }
 
-// registry holds one reading. A shared device's figures are repeated for each container on it.
-func registry(node string, devices []device, claims []claim) *prometheus.Registry {
+// newRegistry holds one reading. A shared device's figures are repeated for each container on it.
+func newRegistry(node string, devices []device, claims []claim) *prometheus.Registry {
 	labels := []string{"gpu", "UUID", "device", "modelName", "GPU_I_ID", "Hostname", "namespace", "pod", "container"}
-	all := prometheus.NewRegistry()
+	registry := prometheus.NewRegistry()
 	gauges := make(map[gauge]*prometheus.GaugeVec)
 	for name, help := range map[gauge]string{
 		memoryUsed:  "Device memory in use, in MiB.",
@@ -60,7 +60,7 @@ func registry(node string, devices []device, claims []claim) *prometheus.Registr
 		present:     "1 for each device and container that holds it.",
 	} {
 		gauges[name] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: string(name), Help: help}, labels)
-		all.MustRegister(gauges[name])
+		registry.MustRegister(gauges[name])
 	}
 	for _, d := range devices {
 		for _, holder := range holders(d, claims) {
@@ -74,14 +74,15 @@ func registry(node string, devices []device, claims []claim) *prometheus.Registr
 			}
 		}
 	}
-	return all
+	return registry
 }
 
 // holders lists the containers on a device, or one with no name if it is free.
 func holders(d device, claims []claim) []container {
 	var found []container
 	for _, c := range claims {
-		if c.instance == d.instance && (c.gpu == d.uuid || c.gpu == d.file) && !slices.Contains(found, c.container) {
+		sameGPU := c.gpu == d.uuid || c.gpu == d.file
+		if sameGPU && c.instance == d.instance && !slices.Contains(found, c.container) {
 			found = append(found, c.container)
 		}
 	}

@@ -47,7 +47,8 @@ func newMIGResolver() migResolver {
 	library, started := new(unsafe.Pointer), false
 	return func(uuid string) (deviceID, error) {
 		if !started {
-			if status := C.start_nvml(library); status != 0 {
+			status := C.start_nvml(library)
+			if status != 0 {
 				return deviceID{}, fmt.Errorf("MIG devices need libnvidia-ml.so.1, which did not start (status %d): "+
 					"run the agent under the NVIDIA container runtime", status)
 			}
@@ -57,7 +58,8 @@ func newMIGResolver() migResolver {
 		defer C.free(unsafe.Pointer(name))
 		var parent [uuidBytes + 1]C.char
 		var instance C.uint
-		if status := C.find_instance(*library, name, &parent[0], uuidBytes, &instance); status != 0 {
+		status := C.find_instance(*library, name, &parent[0], uuidBytes, &instance)
+		if status != 0 {
 			return deviceID{}, fmt.Errorf("NVML cannot find a pod's MIG device (status %d): "+
 				"set NVIDIA_MIG_MONITOR_DEVICES=all and grant SYS_ADMIN", status)
 		}

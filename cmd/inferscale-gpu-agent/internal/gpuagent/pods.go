@@ -11,8 +11,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
-
-	"github.com/inferscale/inferscale/internal/pause"
 )
 
 const (
@@ -46,7 +44,7 @@ type migResolver func(uuid string) (deviceID, error)
 func (a *agent) followPods(ctx context.Context) {
 	log := changeLog{logger: a.Logger, failing: "pod labels may be missing", working: "reading pods from the kubelet"}
 	resolve := newMIGResolver()
-	var listed time.Time
+	var lastAnswer time.Time
 	for {
 		claims, answered, err := listClaims(ctx, a.KubeletSocket, resolve)
 		if ctx.Err() != nil {
@@ -54,15 +52,15 @@ func (a *agent) followPods(ctx context.Context) {
 		}
 		log.report(err)
 		if answered {
-			listed = time.Now()
+			lastAnswer = time.Now()
 		}
-		if answered || time.Since(listed) > keepClaimsFor {
-			a.mu.Lock()
-			a.claims = claims
-			a.mu.Unlock()
+		if answered || time.Since(lastAnswer) > keepClaimsFor {
+			a.recordClaims(claims)
 		}
-		if pause.For(ctx, intervalsPerList*a.Interval) != nil {
+		select {
+		case <-ctx.Done():
 			return
+		case <-time.After(intervalsPerList * a.Interval):
 		}
 	}
 }
@@ -83,9 +81,11 @@ func listClaims(ctx context.Context, socket string, resolve migResolver) (claims
 	defer connection.Close()
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	reply, err := podresources.NewPodResourcesListerClient(connection).List(ctx, new(podresources.ListPodResourcesRequest))
+	kubelet := podresources.NewPodResourcesListerClient(connection)
+	reply, err := kubelet.List(ctx, new(podresources.ListPodResourcesRequest))
 	if err != nil {
-		return nil, false, fmt.Errorf("the kubelet does not answer: mount its pod-resources folder, or set --kubelet-socket: %w", err)
+		return nil, false, fmt.Errorf(
+			"the kubelet does not answer: mount its pod-resources folder, or set --kubelet-socket: %w", err)
 	}
 	claims, err = claimsOf(reply.GetPodResources(), resolve)
 	return claims, true, err

@@ -9,7 +9,8 @@ import (
 )
 
 func connect(HostEngine, time.Duration) (engine, error) {
-	return nil, fmt.Errorf("%w as far as this build can tell: build the agent for Linux with CGO_ENABLED=1", errNoLibrary)
+	return nil, fmt.Errorf("%w as far as this build can tell: "+
+		"build the agent for Linux with CGO_ENABLED=1", errNoLibrary)
 }
 
 func newMIGResolver() migResolver {
