@@ -81,13 +81,15 @@ func (j *job[T]) dropOldResult(now time.Time, every time.Duration) {
 	}
 }
 
-func (j *job[T]) request(namespace string, at time.Time) {
+// request reports whether it began a fetch, which it does not while one is pending or the server rests.
+func (j *job[T]) request(namespace string, at time.Time) (began bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.closed || j.isResting(at) {
-		return
+		return false
 	}
-	if j.pending == nil {
+	began = j.pending == nil
+	if began {
 		j.pending = &attempt{at: at, asked: time.Now(), done: make(chan struct{})}
 	}
 	// A namespace whose line is long must not hold up what others want too.
@@ -96,6 +98,7 @@ func (j *job[T]) request(namespace string, at time.Time) {
 		fetch.namespaces = append(fetch.namespaces, namespace)
 		j.poller.turns.Go(namespace, j.priority(), func() { j.run(fetch, namespace) })
 	}
+	return began
 }
 
 func (j *job[T]) isResting(now time.Time) bool {

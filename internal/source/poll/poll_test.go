@@ -158,6 +158,20 @@ func TestRefreshLaterSpreadsFetchesOverTheInterval(t *testing.T) {
 	})
 }
 
+func TestRefreshLaterGivesEachReadANewResult(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s server
+		poll := s.open(t, newPool(), "a", "key")
+		for want := int64(1); want < 4; want++ {
+			poll.RefreshLater(time.Now(), time.Second)
+			if got := poll.Wait(t.Context()); got.Value != want {
+				t.Fatalf("read %d: %+v", want, got)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestHangingServersCrowdOutNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var hanging, healthy server

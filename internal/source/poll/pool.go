@@ -88,15 +88,17 @@ func (p *Poll[T]) Refresh(now time.Time, every time.Duration) {
 
 // RefreshLater asks for a fetch at the poll's own place in the coming interval, so that a read of a
 // thousand servers does not ask them all at once. The result is for the next read. A poll with no
-// recent result is fetched now.
+// recent result is also fetched now, for this read.
 func (p *Poll[T]) RefreshLater(now time.Time, interval time.Duration) {
 	if !p.join() {
 		return
 	}
 	job, namespace := p.job, p.namespace
 	if !job.hasRecentResult(now, interval) {
-		job.request(namespace, now)
-		return
+		began := job.request(namespace, now)
+		if !began {
+			return
+		}
 	}
 	delay := time.Duration(p.offset * float64(interval))
 	time.AfterFunc(delay, func() { job.request(namespace, now.Add(delay)) })
