@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,14 +70,16 @@ func fullScrape() string {
 func BenchmarkVLLMScrape(b *testing.B) {
 	text := fullScrape()
 	b.Run("inferscale", func(b *testing.B) {
-		scraper := newScraper(newSchedule(time.Second), parse(b, allSignals()))
-		var past history
+		scraper := newScraper(parse(b, allSignals()))
+		body := []byte(text)
+		past := history{longestGap: time.Minute}
 		b.SetBytes(int64(len(text)))
 		b.ReportAllocs()
 		for b.Loop() {
-			page, err := scraper.reader.Parser().Parse([]byte(text))
-			if latest, _ := past.advance(scraper.reader.Read(page), 0, time.Now()); err != nil || latest.waiting != 1 || len(past.histograms) != 1 {
-				b.Fatalf("got %+v, %v", latest, err)
+			page, err := scraper.reader.Parser().Parse(body)
+			past.advance(new(scraper.reader.Read(page)), time.Now())
+			if err != nil || past.latest.waiting != 1 || past.latest.memory != 0.42 || len(past.page.Histograms) != 1 {
+				b.Fatalf("got %+v, %v", past.latest, err)
 			}
 		}
 		b.ReportMetric(float64(len(text)), "page-bytes")
@@ -223,6 +226,53 @@ func benchmarkPods(b *testing.B, podsEach, hangEvery int) {
 	b.ReportMetric(readings[len(readings)*99/100].Age.Seconds(), "p99-age-s")
 	b.ReportMetric(float64(peak), "peak-in-flight")
 	b.ReportMetric(100*float64(slices.Max(tenths[:]))/float64(scrapes), "busiest-tenth-%")
+}
+
+// BenchmarkHangingNamespace reads ten healthy pods beside another namespace's 16,000 addresses that accept
+// a request and never answer. Run it alone, with -benchtime 1x, since it reports the process's peak memory.
+func BenchmarkHangingNamespace(b *testing.B) {
+	const triggers, addressesEach, healthy = 8, 2000, 10
+	servers := startServers(b, benchPods)
+	guard := testkit.Network{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !strings.HasPrefix(address, "127.0.0.1:") {
+			address = servers[0]
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}}.Guard(b)
+	provider := New(source.Env{Network: guard, Interval: time.Second})
+	open := func(namespace string, addresses []string) source.Reader {
+		reader := provider.Open(namespace, parse(b, allSignals(), metadata{"podAddresses": strings.Join(addresses, ",")}))
+		b.Cleanup(reader.Close)
+		return reader
+	}
+	readers := []source.Reader{open("healthy", servers[1:1+healthy])}
+	var hanging []string
+	for n := range triggers * addressesEach {
+		hanging = append(hanging, ip(n+2).String())
+	}
+	for addresses := range slices.Chunk(hanging, addressesEach) {
+		readers = append(readers, open("hanging", addresses))
+	}
+	sampleFor(b, readers, benchWarmUp)
+
+	var known, oldest float64
+	usedBefore, began := processorTime(b), time.Now()
+	for b.Loop() {
+		readings := sampleFor(b, readers, 2*benchPeriod)
+		known = 0
+		for _, reading := range readings[:len(readings)/len(readers)] {
+			if reading.State == signal.Known && reading.Waiting == healthy {
+				known += float64(len(readers)) / float64(len(readings))
+			}
+			oldest = max(oldest, reading.Age.Seconds())
+		}
+	}
+	b.ReportMetric((processorTime(b)-usedBefore).Seconds()/time.Since(began).Seconds(), "cores")
+	b.ReportMetric(100*known, "healthy-known-%")
+	b.ReportMetric(oldest, "healthy-max-age-s")
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	b.ReportMetric(float64(memory.Sys)/(1<<20), "peak-MiB")
 }
 
 // sampleFor reads each trigger once a second on its own goroutine, as the server does.

@@ -3,7 +3,6 @@ package pods
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -15,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/testkit"
 )
 
@@ -41,7 +40,7 @@ func trickle(conn net.Conn, _ *http.Request) bool {
 
 func TestFaultsAreUnknownAndPass(t *testing.T) {
 	idle := vllm{}.String()
-	bomb := string(compress(idle + "# " + strings.Repeat("a", scrape.MaxReplyBytes) + "\n"))
+	bomb := string(compress(idle + "# " + strings.Repeat("a", connect.MaxReplyBytes) + "\n"))
 	for name, test := range map[string]struct {
 		answer behaviour
 		cause  string
@@ -90,10 +89,12 @@ func TestFaultsAreUnknownAndPass(t *testing.T) {
 }
 
 func TestPanicInAScrapeIsAFault(t *testing.T) {
-	guard := testkit.Network{Dial: func(context.Context, string, string) (net.Conn, error) { panic(planted) }}.Guard(t)
-	reader := New(source.Env{Network: guard}).Open("default", parse(t, metadata{"podAddresses": "127.0.0.1"}))
-	defer reader.Close()
-	wantStatus(t, reader.Read(t.Context(), source.Request{Now: time.Now()}).Queue.Status, "unknown", "panicked")
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(vllm{}.page())
+		w := r.open()
+		w.reader.(*reader).scraper.reader = nil
+		wantStatus(t, w.read().Queue.Status, "unknown", "a bug in the pods source")
+	})
 }
 
 func TestTriggersShareNeitherTokensNorResults(t *testing.T) {
@@ -158,7 +159,7 @@ func TestScrapesAreBoundedAndSpread(t *testing.T) {
 		}}, 1000)...)
 		w := r.open()
 		wantQueue(t, w.read(), "known", 1000, 0)
-		if peak, _ := load.drain(); peak > concurrentScrapes {
+		if peak, _ := load.drain(); peak > scrapesAtOncePerNamespace {
 			t.Errorf("the first read made %d scrapes at once", peak)
 		}
 		w.next()
@@ -173,15 +174,15 @@ func TestScrapesAreBoundedAndSpread(t *testing.T) {
 	})
 }
 
-func TestHangingPodsDelayNobody(t *testing.T) {
+func TestHangingPodsDelayNoOtherNamespace(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		const hanging, healthy = 8 * concurrentScrapes, 20
+		const hanging, healthy = 2 * scrapesAtOncePerNamespace, 20
 		r.ready(slices.Repeat([]behaviour{vllm{waiting: 1}.page()}, healthy+hanging)...)
 		var addresses []string
 		for n := range healthy {
 			addresses = append(addresses, ip(n+1).String())
 		}
-		troubled, other := r.open(), r.open(metadata{"podAddresses": strings.Join(addresses, ",")})
+		troubled, other := r.open(), r.openIn("other", metadata{"podAddresses": strings.Join(addresses, ",")})
 		troubled.read()
 		other.read()
 		for n := range hanging {
@@ -197,5 +198,37 @@ func TestHangingPodsDelayNobody(t *testing.T) {
 			}
 		}
 		wantQueue(t, troubled.read(), "partial", healthy, 0)
+	})
+}
+
+func TestPodThatHungWhileStartingIsReadOnceReady(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.serve(1, hang)
+		r.pods(starting)
+		w := r.open()
+		for w.after(time.Minute); !w.isResting(); {
+			w.next()
+		}
+		r.ready(vllm{waiting: 3}.page())
+		wantQueue(t, w.read(), "empty", 0, 0)
+		wantQueue(t, w.next(), "known", 3, 0)
+	})
+}
+
+// isResting reports whether the first pod's last scrape has just timed out, with no other begun.
+func (w *workload) isResting() bool {
+	age := w.reader.(*reader).members.All()[0].Latest().Age(time.Now())
+	return age > scrapeTimeout && age <= scrapeTimeout+2*time.Second
+}
+
+func TestAddressesBeyondTheTurnsNameTheLimit(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(slices.Repeat([]behaviour{hang}, 2*scrapesAtOnce)...)
+		wantStatus(t, r.open().read().Queue.Status, "unknown", "no complete reply in time")
+
+		address := metadata{"podAddresses": ip(1).String()}
+		r.serve(1, vllm{waiting: 1}.page())
+		wantStatus(t, r.open(address).read().Queue.Status, "unknown", "this namespace has reached its limit")
+		wantQueue(t, r.openIn("other", address).read(), "known", 1, 0)
 	})
 }

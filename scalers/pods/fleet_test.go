@@ -115,7 +115,7 @@ func TestRollingUpdateIsNoFault(t *testing.T) {
 		}
 		wantQueue(t, w.next(), "known", 0, 1)
 		wantNear(t, "completed", w.completed, 2)
-		if members := w.reader.(*reader).members; len(members) != 1 {
+		if members := w.reader.(*reader).members.All(); len(members) != 1 {
 			t.Errorf("%d pods are remembered, want 1", len(members))
 		}
 	})

@@ -8,118 +8,118 @@ import (
 	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
+// observation is how a pod stands after one scrape.
+type observation struct {
+	// answered means that the pod served a page, whatever was on it.
+	answered bool
+	faults   modelserver.Faults
+	gauges
+	// stillFor is how long the gauges have shown work while neither they nor any counter moved.
+	stillFor time.Duration
+
+	seesRunning, seesCompleted, occupied bool
+}
+
+type gauges struct{ waiting, running, memory float64 }
+
+func (g gauges) demand() float64 { return g.waiting + g.running }
+
 // growth is what counters gained.
 type growth struct {
-	completed, summarized float64
-	progressed, rejected  bool
-	finished              []signal.Bucket
+	completed            float64
+	progressed, rejected bool
+	// finished has the requests that a histogram counted, and summarized those that a summary did.
+	finished   []signal.Bucket
+	summarized float64
 }
 
 func (g *growth) add(more growth) {
 	g.completed += more.completed
-	g.summarized += more.summarized
 	g.progressed = g.progressed || more.progressed
 	g.rejected = g.rejected || more.rejected
 	g.finished = latency.Merge(g.finished, more.finished)
+	g.summarized += more.summarized
 }
 
-// history holds one pod's last good counters. A failed scrape leaves it alone, so the next good one
-// covers a short gap. The first reading only sets it, since a lifetime's requests are not recent.
+// history follows one pod from page to page. A failed scrape leaves it alone, so the next good one
+// covers a short gap.
 type history struct {
-	// readAt is when a page was last read, and queueAt the queue's counters, or zero.
-	readAt, queueAt                              time.Time
-	completed, progress, spent, queued, rejected modelserver.Counters
-	occupancy                                    occupancy
+	// timeUnit is that of the server's counters of time.
+	timeUnit time.Duration
+	// longestGap is how far back growth may reach and still pass for recent.
+	longestGap time.Duration
 
-	hasLatency bool
-	histograms map[string]modelserver.Histogram
-	summarized modelserver.Counters
+	// page is the last one, and latest what it showed.
+	page      *modelserver.Reading
+	latest    observation
+	scrapedAt time.Time
+	counters  counters
+
+	// still holds the gauges as they have been since stillSince, with no counter moving.
+	still      gauges
+	stillSince time.Time
+	// summarizedAt is when a summary last counted a request.
+	summarizedAt time.Time
 }
 
-func (h *history) advance(reading modelserver.Reading, unit time.Duration, now time.Time) (result, growth) {
-	h.readAt = now
-	latest := result{
-		answered: true, faults: reading.Faults,
-		gauges:      gauges{reading.Waiting, reading.Running, reading.Memory},
-		summaries:   reading.Summaries,
-		seesRunning: reading.CountsRunning, seesCompleted: reading.Completed != nil,
-		occupied: reading.Occupied, canFreeze: reading.CanFreeze, overlap: reading.Overlap,
+// counters is the part of a history that starts afresh with a new server, or after a long gap.
+type counters struct {
+	completed, progress, rejected, spent, queued counter
+	// queueAt is when those were last read, or zero.
+	queueAt   time.Time
+	occupancy occupancy
+
+	histograms histograms
+	summarized counter
+}
+
+// advance takes a new page.
+func (h *history) advance(page *modelserver.Reading, at time.Time) growth {
+	if page.Unused || at.Sub(h.scrapedAt) > h.longestGap {
+		h.counters = counters{}
+	}
+	h.page, h.scrapedAt = page, at
+	h.latest = observation{
+		answered: true, faults: page.Faults,
+		gauges:      gauges{waiting: page.Waiting, running: page.Running, memory: page.Memory},
+		seesRunning: page.CountsRunning, seesCompleted: page.Completed != nil, occupied: page.Occupied,
 	}
 	var grown growth
-	if reading.Faults.Queue == nil {
-		completed, progress := step(&h.completed, reading.Completed), step(&h.progress, reading.Progress)
-		rejected := step(&h.rejected, reading.Rejected)
+	if page.Faults.Queue == nil {
+		grown = h.advanceQueue()
+		h.watchForFreezing(grown)
+	}
+	if page.Faults.Latency == nil {
+		grown.finished = h.counters.histograms.advance(page.Histograms)
+		grown.summarized = h.counters.summarized.advance(page.Summarized)
+	}
+	if grown.summarized > 0 {
+		h.summarizedAt = at
+	}
+	return grown
+}
+
+func (h *history) advanceQueue() growth {
+	page, c := h.page, &h.counters
+	completed := c.completed.advance(page.Completed)
+	progress := c.progress.advance(page.Progress)
+	rejected := c.rejected.advance(page.Rejected)
+	spent := c.spent.advance(page.Spent)
+	queued := c.queued.advance(page.Queued)
+	if page.Spent != nil && !c.queueAt.IsZero() {
 		// Time in the queue is left out, since waiting requests are counted already.
-		ran := (step(&h.spent, reading.Spent) - step(&h.queued, reading.Queued)) * unit.Seconds()
-		if !h.queueAt.IsZero() {
-			grown = growth{completed: completed, progressed: progress > 0, rejected: rejected > 0}
-			if reading.Spent != nil {
-				latest.running, latest.seesRunning = h.occupancy.advance(ran, completed, now.Sub(h.queueAt)), true
-			}
-		}
-		h.queueAt = now
+		ended := batch{requests: completed, seconds: (spent - queued) * h.timeUnit.Seconds()}
+		h.latest.running = c.occupancy.advance(ended, h.scrapedAt.Sub(c.queueAt))
+		h.latest.seesRunning = true
 	}
-	if reading.Faults.Latency == nil {
-		grown.finished, grown.summarized = h.advanceLatency(reading)
-	}
-	return latest, grown
+	c.queueAt = h.scrapedAt
+	return growth{completed: completed, progressed: progress > 0, rejected: rejected > 0}
 }
 
-func (h *history) advanceLatency(reading modelserver.Reading) (finished []signal.Bucket, summarized float64) {
-	for key, histogram := range reading.Histograms {
-		finished = latency.Merge(finished, histogram.Since(h.histograms[key]))
+func (h *history) watchForFreezing(grown growth) {
+	moved := h.latest.gauges != h.still || grown.progressed || grown.completed > 0
+	if moved || !h.page.CanFreeze || h.latest.demand() == 0 {
+		h.still, h.stillSince = h.latest.gauges, h.scrapedAt
 	}
-	if reading.Histograms != nil {
-		h.histograms = reading.Histograms
-	}
-	summarized = step(&h.summarized, reading.Summarized)
-	if !h.hasLatency {
-		h.hasLatency = true
-		return nil, 0
-	}
-	return finished, summarized
-}
-
-// step returns a counter's growth and moves its baseline. A page that lacks the metric keeps the
-// baseline, or its return would count as a lifetime's growth.
-func step(baseline *modelserver.Counters, current modelserver.Counters) float64 {
-	if current == nil {
-		return 0
-	}
-	gained := current.Since(*baseline)
-	*baseline = current
-	return gained
-}
-
-// maxBatches bounds an occupancy's memory.
-const maxBatches = 1024
-
-// occupancy derives running work from the time that finished requests ran. A counter gains a
-// request's whole time when it ends, so one request of a minute would look like sixty for a second.
-// Each is instead played back at its own pace: the true figure, one request's length late.
-type occupancy []batch
-
-// batch is the requests that ended between two scrapes, and the seconds of theirs left to play.
-type batch struct{ requests, seconds float64 }
-
-func (o *occupancy) advance(seconds, requests float64, elapsed time.Duration) (running float64) {
-	if seconds > 0 {
-		if len(*o) < maxBatches {
-			*o = append(*o, batch{})
-		}
-		last := &(*o)[len(*o)-1]
-		last.requests += max(requests, 1)
-		last.seconds += seconds
-	}
-	span := max(elapsed, time.Millisecond).Seconds()
-	left := (*o)[:0]
-	for _, b := range *o {
-		played := min(b.seconds, b.requests*span)
-		running += played / span
-		if b.seconds -= played; b.seconds > 0 {
-			left = append(left, b)
-		}
-	}
-	*o = left
-	return running
+	h.latest.stillFor = h.scrapedAt.Sub(h.stillSince)
 }

@@ -52,8 +52,8 @@ func TestPodDefaultsAndSight(t *testing.T) {
 		config, err := parsePods(test.pairs...)
 		if err != nil {
 			t.Errorf("%q: %v", test.pairs, err)
-		} else if settingsOf(config).Port != test.port || settingsOf(config).Path != test.path || sightOf(config) != test.sight {
-			t.Errorf("%q: got port %d, path %s and %+v", test.pairs, settingsOf(config).Port, settingsOf(config).Path, sightOf(config))
+		} else if settingsOf(config).port != test.port || settingsOf(config).path != test.path || sightOf(config) != test.sight {
+			t.Errorf("%q: got port %d, path %s and %+v", test.pairs, settingsOf(config).port, settingsOf(config).path, sightOf(config))
 		}
 	}
 }
@@ -73,6 +73,7 @@ func TestPodMistakes(t *testing.T) {
 		{"podTokenFromEnv", "line break", []string{"podTokenFromEnv", "s3cret\r\nX: y"}},
 		{"podPort", "no default port", []string{"podServer", "jetstream"}},
 		{"podPort", "no default port", []string{"podServer", "jetstream", "podAddresses", "a:1,b"}},
+		{"podServerName", "set podTLS to true", []string{"podServerName", "llama.models.svc"}},
 		{"podModel", "serves one model", []string{"podServer", "tgi", "podModel", "a"}},
 		{"podWaitingMetric", "set podServer to custom", []string{"podWaitingMetric", "a"}},
 		{"latencyKind", "use request", []string{"podServer", "tgi", "latencyTarget", "1s", "latencyKind", "firstToken"}},
@@ -96,6 +97,23 @@ func TestPodMistakes(t *testing.T) {
 		if len(mistakes) != 1 || mistakes[0].Key != test.key || !strings.Contains(mistakes[0].Text, test.fix) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: got %v, want one mistake in %s that holds %q", test.pairs, err, test.key, test.fix)
 		}
+	}
+}
+
+func TestWorkIsTheSameForTheSameMetrics(t *testing.T) {
+	work := func(addresses, selector string) string {
+		config, err := parsePods("podServer", "custom", "podAddresses", addresses, "podWaitingMetric", selector)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return config.Work()
+	}
+	first := work("a:1,b:1", `jobs{state=~"wait.*"}`)
+	if again := work("b:1, a:1", `jobs{ state =~ "wait.*" }`); again != first {
+		t.Errorf("%s became %s", first, again)
+	}
+	if work("a:1,b:1", `jobs{state!~"wait.*"}`) == first {
+		t.Errorf("other series are the same work: %s", first)
 	}
 }
 

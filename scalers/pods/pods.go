@@ -1,80 +1,97 @@
 // Package pods reads queue depth, latency and GPU memory from model servers' own metrics.
 //
-// Each pod is scraped in the background on its own schedule, so one that hangs delays neither the
-// others nor a read. A read combines the latest result of each.
+// A read lists the pods (roster.go), takes each one's latest page and asks for its next (pod.go,
+// scraper.go), works out what its counters gained (history.go), decides whose values count
+// (tally.go) and adds those up (sample.go). A pod that hangs delays no other.
 package pods
 
 import (
 	"cmp"
 	"context"
-	"sync"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
+)
+
+const (
+	// scrapeTimeout is longer than a read's, since an overloaded server is slow just when its answer
+	// matters most.
+	scrapeTimeout = 5 * time.Second
+	// At one scrape a second, a namespace's turns serve 5,000 pods that each take 100 ms to answer.
+	scrapesAtOnce, scrapesAtOncePerNamespace = 1024, 512
 )
 
 type provider struct {
-	env      source.Env
-	schedule *schedule
+	env    source.Env
+	poller *poll.Poller
 }
 
 // New returns the pods source.
 func New(env source.Env) source.Provider {
 	env.Interval = cmp.Or(env.Interval, time.Second)
-	return &provider{env: env, schedule: newSchedule(env.Interval)}
+	return &provider{env: env, poller: poll.NewPoller(env, poll.Options{
+		Source: name, Timeout: scrapeTimeout, AtOnce: scrapesAtOnce, AtOncePerNamespace: scrapesAtOncePerNamespace,
+	})}
 }
 
-func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
-	life, stop := context.WithCancel(context.Background())
+func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
+	settings := settingsOf(config)
+	scraper := newScraper(config)
+	// Triggers share no scrapes, since each reads its own metrics from the page.
+	servers := poll.NewServers(p.poller, scraper.newFetch)
+	connector := connect.NewConnector(p.env.Network, keyNames, settings.access)
 	r := &reader{
-		env: p.env, config: config, life: life, stop: stop,
-		scraper: newScraper(p.schedule, config),
-		members: make(map[podKey]*member),
+		config: config, interval: p.env.Interval, scraper: scraper,
+		members: poll.NewMembers[*modelserver.Reading, pod](servers, namespace, connector),
 		window:  latency.NewWindow(config.Latency.Window, config.Latency.MinSamples),
 	}
-	if len(settingsOf(config).Addresses) > 0 {
-		r.discovery = newDiscovery(scrape.NewResolver(p.env.Network, settingsOf(config).Addresses, settingsOf(config).Port))
+	if len(settings.addresses) > 0 {
+		r.resolver = p.poller.NewResolver(namespace, settings.addresses, settings.port)
+	}
+	for kind := range r.rollCalls {
+		r.rollCalls[kind] = source.RollCall[*pod]{Hold: config.UnknownHold, Members: "pods"}
 	}
 	return r
 }
 
-// reader shares nothing with other triggers but the schedule. Only Read and Close touch its fields.
+// member is a pod's scrapes, together with what the reader remembers of it.
+type member = poll.Member[*modelserver.Reading, pod]
+
+// reader reads the pods of one trigger.
 type reader struct {
-	env     source.Env
-	config  *trigger.Config
-	scraper *scraper
-	// discovery is nil where pods come from Kubernetes.
-	discovery *discovery
+	config   *trigger.Config
+	interval time.Duration
+	scraper  *scraper
+	// resolver is nil where pods come from Kubernetes.
+	resolver *poll.Resolver
+	members  *poll.Members[*modelserver.Reading, pod]
 
-	life    context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-
-	members map[podKey]*member
-	// listed means that the previous read knew all the pods, so any other has just started.
-	listed bool
-	// missingSince is when a name stopped resolving, and rejectedAt when a pod last refused work.
-	missingSince, rejectedAt time.Time
+	// knewAllPods describes the previous read. If it is set, a pod that is new has just started.
+	knewAllPods bool
+	rollCalls   [signalKinds]source.RollCall[*pod]
 	// unreported holds growth until a reading that has a value can carry it.
 	unreported growth
+	// rejectedAt is when a pod last refused work.
+	rejectedAt time.Time
 	window     *latency.Window
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	roster := r.list(ctx, request)
-	for _, awaited := range r.enrol(roster, request.Now) {
-		select {
-		case <-awaited.tried:
-		case <-ctx.Done():
-		}
-	}
-	return r.sample(roster, r.collect(request.Now), request)
+	listed := r.list(ctx, request)
+	members := r.follow(listed, request.Now)
+	r.refresh(ctx, members, request.Now)
+	pods := r.collect(members, request.Now)
+	return r.sample(listed, pods, request)
 }
 
 func (r *reader) Close() {
-	r.stop()
-	r.workers.Wait()
+	r.members.Close()
+	if r.resolver != nil {
+		r.resolver.Close()
+	}
 }

@@ -190,7 +190,12 @@ func parse(t testing.TB, layers ...metadata) *trigger.Config {
 
 func (r *rig) open(layers ...metadata) *workload {
 	r.t.Helper()
-	w := &workload{rig: r, reader: r.provider.Open("default", parse(r.t, layers...))}
+	return r.openIn("default", layers...)
+}
+
+func (r *rig) openIn(namespace string, layers ...metadata) *workload {
+	r.t.Helper()
+	w := &workload{rig: r, reader: r.provider.Open(namespace, parse(r.t, layers...))}
 	r.t.Cleanup(w.reader.Close)
 	return w
 }

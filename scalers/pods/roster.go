@@ -1,134 +1,139 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/pause"
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 )
 
-// podKey includes the name, since a new pod may get an old one's address.
-type podKey struct {
-	// name is empty for an address that Kubernetes did not give.
-	name     string
-	endpoint scrape.Endpoint
+var errNoWayToList = errors.New("there is no way to find the pods: " +
+	"set podAddresses, or give inferscale Kubernetes access")
+
+// listing is a pod as Kubernetes or DNS gives it.
+type listing struct {
+	id poll.ID
+	// name is the pod's in Kubernetes, or "" if that is not known.
+	name  string
+	phase signal.PodPhase
+	// unlistedSince is set for a pod that is still read although it has left DNS.
+	unlistedSince time.Time
 }
 
-type listing struct {
-	podKey
-	// pod is the Kubernetes name, if that is known.
-	pod   string
-	phase signal.PodPhase
+func compareListings(a, b listing) int {
+	return cmp.Or(cmp.Compare(a.id.Name, b.id.Name), a.id.Endpoint.Address.Compare(b.id.Endpoint.Address))
 }
 
 // roster is the pods that a read should hear from.
 type roster struct {
+	// pods is in the order of compareListings.
 	pods []listing
 	// doubt says why there may be others.
 	doubt error
-	// missing says that a name does not resolve, and excused that this means no pods.
-	missing error
-	excused bool
+	// missingName is the error of a name that has no address.
+	missingName error
+	// missingIsAsleep means that this name stands for no pods, and is no fault.
+	missingIsAsleep bool
 }
 
-func (r *reader) list(ctx context.Context, request source.Request) roster {
-	if r.discovery != nil {
-		return r.listAddresses(ctx, request.Fleet)
-	}
-	var listed roster
-	switch request.Fleet.State {
-	case signal.Empty:
-		listed.doubt = errors.New("there is no way to find the pods: set podAddresses, or give inferscale Kubernetes access")
-	case signal.Unknown:
-		listed.doubt = fmt.Errorf("cannot list the workload's pods: %s", request.Fleet.Cause)
-	case signal.Known:
-	}
-	for _, pod := range request.Fleet.Pods {
-		if pod.IP.IsValid() {
-			endpoint := scrape.Endpoint{Address: netip.AddrPortFrom(pod.IP, settingsOf(r.config).Port)}
-			listed.pods = append(listed.pods, listing{podKey{pod.Name, endpoint}, pod.Name, pod.Phase})
-		} else if serves(pod.Phase) && listed.doubt == nil {
-			listed.doubt = fmt.Errorf("pod %s has no IP address: check its status", pod.Name)
-		}
-	}
-	return listed
+func (r roster) has(pod listing) bool {
+	_, found := slices.BinarySearchFunc(r.pods, pod, compareListings)
+	return found
 }
 
-// serves reports whether a pod in this phase must answer.
-func serves(phase signal.PodPhase) bool {
+// mustAnswer reports whether the silence of a pod in this phase is a fault.
+func mustAnswer(phase signal.PodPhase) bool {
 	return phase == signal.PodReady || phase == signal.PodUnready
 }
 
-func (r *reader) listAddresses(ctx context.Context, fleet signal.Fleet) roster {
-	resolution := r.resolve(ctx)
-	listed := roster{doubt: resolution.Err}
+func (r *reader) list(ctx context.Context, request source.Request) roster {
+	if r.resolver == nil {
+		return listFleet(request.Fleet, settingsOf(r.config).port)
+	}
+	resolution := r.resolver.Resolve(ctx, request.Now)
+	listed := roster{pods: matchToPods(resolution.Servers, request.Fleet), doubt: resolution.Err}
 	if len(resolution.Missing) > 0 {
-		listed.missing = fmt.Errorf("%s has no address: check podAddresses, unless the workload has no ready pods", resolution.Missing[0])
-		// Without an upstream source nothing could wake the workload, and with ready pods a name
+		const text = "%s has no address: check podAddresses, unless the workload has no ready pods"
+		listed.missingName = fmt.Errorf(text, resolution.Missing[0])
+		// Without an upstream source nothing could wake the workload, and with ready pods a list
 		// that stands for none is wrong.
-		listed.excused = r.config.Upstream != "" && (fleet.Ready == 0 || len(resolution.Endpoints) > 0)
-	}
-
-	// Kubernetes, where it is there, knows which addresses need not answer.
-	unmatched := signal.PodReady
-	if fleet.State == signal.Known && fleet.Ready == 0 && !slices.ContainsFunc(fleet.Pods, func(pod signal.Pod) bool { return serves(pod.Phase) }) {
-		unmatched = signal.PodStarting
-	}
-	byIP := make(map[netip.Addr][]signal.Pod, len(fleet.Pods))
-	for _, pod := range fleet.Pods {
-		byIP[pod.IP] = append(byIP[pod.IP], pod)
-	}
-	for _, endpoint := range resolution.Endpoints {
-		entry := listing{podKey: podKey{endpoint: endpoint}, phase: unmatched}
-		if pods := byIP[endpoint.Address.Addr()]; len(pods) == 1 {
-			entry.pod, entry.phase = pods[0].Name, pods[0].Phase
-		}
-		listed.pods = append(listed.pods, entry)
+		listed.missingIsAsleep = r.config.Upstream != "" && (request.Fleet.Ready == 0 || len(listed.pods) > 0)
 	}
 	return listed
 }
 
-// discovery resolves podAddresses in the background, so that slow DNS delays only the first read.
-type discovery struct {
-	resolver *scrape.Resolver
-	started  bool
-	// tried is closed when latest is first set.
-	tried  chan struct{}
-	latest atomic.Pointer[scrape.Resolution]
-}
-
-func newDiscovery(resolver *scrape.Resolver) *discovery {
-	return &discovery{resolver: resolver, tried: make(chan struct{})}
-}
-
-func (r *reader) resolve(ctx context.Context) scrape.Resolution {
-	d := r.discovery
-	if !d.started {
-		d.started = true
-		r.workers.Go(func() { d.loop(r.life, r.env.Interval) })
-		select {
-		case <-d.tried:
-		case <-ctx.Done():
+func listFleet(fleet signal.Fleet, port uint16) roster {
+	listed := roster{pods: make([]listing, 0, len(fleet.Pods))}
+	switch fleet.State {
+	case signal.Empty:
+		listed.doubt = errNoWayToList
+	case signal.Unknown:
+		listed.doubt = fmt.Errorf("cannot list the workload's pods: %s", fleet.Cause)
+	case signal.Known:
+	}
+	for _, pod := range fleet.Pods {
+		if pod.IP.IsValid() {
+			id := poll.ID{Name: pod.Name, Endpoint: connect.Endpoint{Address: netip.AddrPortFrom(pod.IP, port)}}
+			listed.pods = append(listed.pods, listing{id: id, name: pod.Name, phase: pod.Phase})
+		} else if mustAnswer(pod.Phase) && listed.doubt == nil {
+			listed.doubt = fmt.Errorf("pod %s has no IP address: check its status", pod.Name)
 		}
 	}
-	if latest := d.latest.Load(); latest != nil {
-		return *latest
-	}
-	return scrape.Resolution{Err: errors.New("DNS has not answered for podAddresses: check the cluster's DNS")}
+	slices.SortFunc(listed.pods, compareListings)
+	return listed
 }
 
-func (d *discovery) loop(ctx context.Context, interval time.Duration) {
-	d.latest.Store(new(d.resolver.Resolve(ctx, time.Now())))
-	close(d.tried)
-	for pause.For(ctx, interval) == nil {
-		d.latest.Store(new(d.resolver.Resolve(ctx, time.Now())))
+// matchToPods takes the names and phases of addresses from Kubernetes, where it is there. An address
+// that matches no pod must answer, unless Kubernetes knows that no pod can.
+func matchToPods(servers []poll.ID, fleet signal.Fleet) []listing {
+	mayBeServing := fleet.State != signal.Known || fleet.Ready > 0
+	byIP := make(map[netip.Addr][]signal.Pod, len(fleet.Pods))
+	for _, pod := range fleet.Pods {
+		byIP[pod.IP] = append(byIP[pod.IP], pod)
+		mayBeServing = mayBeServing || mustAnswer(pod.Phase)
 	}
+	listings := make([]listing, len(servers))
+	for i, id := range servers {
+		pods := byIP[id.Endpoint.Address.Addr()]
+		switch {
+		case len(pods) == 1:
+			listings[i] = listing{id: id, name: pods[0].Name, phase: pods[0].Phase}
+		case mayBeServing:
+			listings[i] = listing{id: id, phase: signal.PodReady}
+		default:
+			listings[i] = listing{id: id, phase: signal.PodStarting}
+		}
+	}
+	return listings
+}
+
+// stillRead returns the pods that are not in the roster and are read all the same. While Kubernetes is
+// away, those are the last known pods. DNS drops a pod that is overloaded or draining, so one that left
+// DNS is read for as long as it shows work, up to unknownHold.
+func (r *reader) stillRead(listed roster, now time.Time) (kept []listing) {
+	for _, member := range r.members.All() {
+		pod := &member.State
+		switch {
+		case r.resolver == nil:
+			if listed.doubt != nil && len(listed.pods) == 0 {
+				kept = append(kept, pod.listing)
+			}
+		case pod.busy() && !listed.has(pod.listing):
+			unlisted := pod.listing
+			unlisted.phase = signal.PodTerminating
+			unlisted.unlistedSince = cmp.Or(unlisted.unlistedSince, now)
+			if now.Sub(unlisted.unlistedSince) < r.config.UnknownHold {
+				kept = append(kept, unlisted)
+			}
+		}
+	}
+	return kept
 }

@@ -2,7 +2,6 @@ package pods
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,118 +13,123 @@ import (
 // rejectionMemory keeps the warning about refused requests up between bursts.
 const rejectionMemory = 10 * time.Minute
 
-func (r *reader) sample(listed roster, members []*member, request source.Request) source.Sample {
+// sample adds up the signals that the trigger asks of the pods.
+func (r *reader) sample(listed roster, pods []*pod, request source.Request) source.Sample {
 	now := request.Now
-	if r.missingSince = cmp.Or(r.missingSince, now); listed.missing == nil {
-		r.missingSince = time.Time{}
+	if r.unreported.rejected {
+		r.rejectedAt, r.unreported.rejected = now, false
 	}
-	var sample source.Sample
-	warnings := r.warnings(listed, members, now)
-	ask := func(kind signalKind) poll {
-		p := r.poll(kind, listed, members, now)
-		warnings = append(warnings, p.warning)
-		return p
+	sample := source.Sample{Warnings: r.warnings(listed, pods, now)}
+	warn := func(text string) {
+		if text != "" && !slices.Contains(sample.Warnings, text) {
+			sample.Warnings = append(sample.Warnings, text)
+		}
 	}
 	if r.config.QueueFrom(name) {
-		p := ask(queueSignal)
-		sample.Queue = r.queue(p)
+		t := r.callRoll(queueSignal, listed, pods, now)
+		warn(t.warning)
+		sample.Queue = r.takeQueue(t)
 		if r.config.ProtectBusyPods {
-			if sample.Load = load(p); sample.Load.State == signal.Empty {
-				warnings = append(warnings, sample.Load.Cause)
-			}
+			sample.Load = loadOf(t)
+		}
+		if sample.Load.State == signal.Empty {
+			warn(sample.Load.Cause)
 		}
 	}
 	if r.config.LatencySource == name {
-		sample.Latency = r.latency(ask(latencySignal), now)
+		t := r.callRoll(latencySignal, listed, pods, now)
+		warn(t.warning)
+		sample.Latency = r.takeLatency(t, now)
 	}
 	if r.config.MemorySource == name {
-		sample.Memory = memory(ask(memorySignal))
+		t := r.callRoll(memorySignal, listed, pods, now)
+		warn(t.warning)
+		sample.Memory = memoryOf(t)
 	}
-	if r.discovery != nil && request.Fleet.State == signal.Empty {
-		sample.Fleet = countFleet(listed, members)
-	}
-	for _, warning := range warnings {
-		if warning != "" && !slices.Contains(sample.Warnings, warning) {
-			sample.Warnings = append(sample.Warnings, warning)
-		}
+	if r.resolver != nil && request.Fleet.State == signal.Empty {
+		sample.Fleet = countFleet(listed, pods)
 	}
 	return sample
 }
 
-func (r *reader) queue(p poll) signal.Queue {
-	preset := r.scraper.preset
-	queue := signal.Queue{Status: p.status}
-	if len(p.heard) == 0 {
-		queue.SeesRunning, queue.SeesCompleted = preset.SeesRunning(), len(preset.Completed) > 0
+// takeQueue also hands over the unreported completions, if the reading can carry them.
+func (r *reader) takeQueue(t tally) signal.Queue {
+	queue := signal.Queue{Status: t.status}
+	if len(t.counted) == 0 {
+		preset := r.scraper.preset
+		queue.SeesRunning, queue.SeesCompleted = preset.SeesRunning(), preset.SeesCompletions()
 	}
-	for _, m := range slices.Concat(p.heard, p.partly) {
-		queue.Waiting += m.latest.waiting
-		queue.Running += m.latest.running
-		queue.SeesRunning = queue.SeesRunning || m.latest.seesRunning
-		queue.SeesCompleted = queue.SeesCompleted || m.latest.seesCompleted
-		queue.Progressed = queue.Progressed || m.latest.occupied
+	for _, pod := range t.counted {
+		queue.Waiting += pod.latest.waiting
+		queue.Running += pod.latest.running
+		queue.SeesRunning = queue.SeesRunning || pod.latest.seesRunning
+		queue.SeesCompleted = queue.SeesCompleted || pod.latest.seesCompleted
+		queue.Progressed = queue.Progressed || pod.latest.occupied
 	}
 	if queue.HasValue() || queue.State == signal.Empty {
-		queue.Completed, queue.Progressed = r.unreported.completed, queue.Progressed || r.unreported.progressed
+		queue.Completed = r.unreported.completed
+		queue.Progressed = queue.Progressed || r.unreported.progressed
 		r.unreported.completed, r.unreported.progressed = 0, false
 	}
 	return queue
 }
 
-func load(p poll) signal.PodLoad {
+func loadOf(t tally) signal.PodLoad {
 	// No pods at all is a complete answer to which of them are busy.
-	if p.status.State == signal.Empty {
+	if t.status.State == signal.Empty {
 		return signal.PodLoad{Status: signal.OK()}
 	}
-	byPod := make(map[string]float64, len(p.heard))
-	for _, m := range slices.Concat(p.heard, p.partly) {
-		if m.pod == "" && m.unlistedSince.IsZero() {
-			return signal.PodLoad{Status: signal.Nothing(
-				"protectBusyPods cannot match podAddresses to pods: give inferscale Kubernetes access and remove podAddresses")}
-		}
-		work := m.latest.waiting + m.latest.running
-		if m.latest.occupied {
+	byPod := make(map[string]float64, len(t.counted))
+	for _, pod := range t.counted {
+		work := pod.latest.demand()
+		if pod.latest.occupied {
 			work = max(work, 1)
 		}
-		if m.pod != "" {
-			byPod[m.pod] += work
+		if pod.name != "" {
+			byPod[pod.name] += work
+		} else if pod.unlistedSince.IsZero() {
+			return signal.PodLoad{Status: signal.Nothing("protectBusyPods cannot match podAddresses to pods: " +
+				"give inferscale Kubernetes access and remove podAddresses")}
 		}
 	}
-	return signal.PodLoad{Status: p.status, ByPod: byPod}
+	return signal.PodLoad{Status: t.status, ByPod: byPod}
 }
 
-func (r *reader) latency(p poll, now time.Time) signal.Latency {
-	if p.status.State == signal.Unknown && !p.status.Partial {
-		return signal.Latency{Status: p.status}
+// takeLatency also hands over the unreported requests, if the reading can carry them.
+func (r *reader) takeLatency(t tally, now time.Time) signal.Latency {
+	if t.status.State == signal.Unknown && !t.status.Partial {
+		return signal.Latency{Status: t.status}
 	}
 	var reading signal.Latency
-	if len(r.scraper.latency.Count) > 0 {
-		reading = r.summarize(p, now)
+	if r.scraper.latency.IsSummary() {
+		reading = r.joinSummaries(t, now)
 	} else {
 		reading = r.window.Observe(now, r.unreported.finished)
 	}
 	r.unreported.finished, r.unreported.summarized = nil, 0
 
+	hasP99 := reading.State == signal.Known
 	switch {
-	case p.status.State == signal.Empty || p.status.Partial && reading.State != signal.Known:
-		p.status.Partial = false
-		return signal.Latency{Status: p.status, Finished: reading.Finished}
-	case reading.State == signal.Known:
-		reading.Status = p.status
+	case t.status.State == signal.Empty, t.status.Partial && !hasP99:
+		// With no p99 there is no lower bound either.
+		t.status.Partial = false
+		return signal.Latency{Status: t.status, Finished: reading.Finished}
+	case hasP99:
+		reading.Status = t.status
 	}
 	return reading
 }
 
-// summarize bounds the fleet's p99 by the pods' own. The window only counts the requests.
-func (r *reader) summarize(p poll, now time.Time) signal.Latency {
-	counted := r.window.Observe(now, []signal.Bucket{{AtMost: signal.Unbounded, Count: r.unreported.summarized}})
-	if counted.State != signal.Known {
-		return signal.Latency{Status: counted.Status}
+// joinSummaries bounds the fleet's p99 by the pods' own. The window only counts the requests.
+func (r *reader) joinSummaries(t tally, now time.Time) signal.Latency {
+	requests := r.window.Observe(now, []signal.Bucket{{AtMost: signal.Unbounded, Count: r.unreported.summarized}})
+	if requests.State != signal.Known {
+		return signal.Latency{Status: requests.Status}
 	}
 	var all modelserver.Range
-	for _, m := range p.heard {
-		if now.Sub(m.servedAt) < r.config.Latency.Window {
-			all = all.Join(m.latest.summaries)
+	for _, pod := range t.counted {
+		if now.Sub(pod.history.summarizedAt) < r.config.Latency.Window {
+			all = all.Join(pod.history.page.Summaries)
 		}
 	}
 	if !all.Set {
@@ -134,52 +138,50 @@ func (r *reader) summarize(p poll, now time.Time) signal.Latency {
 	return signal.Latency{Status: signal.OK(), P99: all.Low + (all.High-all.Low)/2, Above: all.Low, AtMost: all.High}
 }
 
-// memory counts a silent pod as empty, which makes a partial mean a lower bound.
-func memory(p poll) signal.Memory {
-	reading := signal.Memory{Status: p.status}
-	for _, m := range p.heard {
-		reading.Used += m.latest.memory
+// memoryOf counts a silent pod as empty, which makes a partial mean a lower bound.
+func memoryOf(t tally) signal.Memory {
+	reading := signal.Memory{Status: t.status}
+	for _, pod := range t.counted {
+		reading.Used += pod.latest.memory
 	}
-	reading.Used /= float64(max(len(p.heard)+p.silent, 1))
+	reading.Used /= float64(max(len(t.counted)+t.awaited, 1))
 	return reading
 }
 
 // countFleet stands in for Kubernetes.
-func countFleet(listed roster, members []*member) *signal.Fleet {
+func countFleet(listed roster, pods []*pod) *signal.Fleet {
 	fleet := &signal.Fleet{Status: signal.OK(), Wanted: len(listed.pods), Addresses: true}
-	if len(listed.pods) == 0 && (listed.doubt != nil || !listed.excused) {
-		fleet.Status = signal.Failed("%v", cmp.Or(listed.doubt, listed.missing))
+	if len(listed.pods) == 0 && (listed.doubt != nil || !listed.missingIsAsleep) {
+		fleet.Status = signal.Failed("%v", cmp.Or(listed.doubt, listed.missingName))
 	}
-	for _, m := range members {
+	for _, pod := range pods {
 		switch {
-		case m.phase == signal.PodTerminating:
+		case pod.phase == signal.PodTerminating:
 			fleet.Terminating++
-		case m.latest.answered:
+		case pod.latest.answered:
 			fleet.Ready++
-		case !m.expected:
+		case !pod.expected:
 			fleet.Starting++
 		}
 	}
 	return fleet
 }
 
-func (r *reader) warnings(listed roster, members []*member, now time.Time) (warnings []string) {
+func (r *reader) warnings(listed roster, pods []*pod, now time.Time) (warnings []string) {
 	preset := r.scraper.preset
-	if listed.excused {
-		warnings = append(warnings, listed.missing.Error())
+	if listed.missingIsAsleep {
+		warnings = append(warnings, listed.missingName.Error())
 	}
-	if i := slices.IndexFunc(members, func(m *member) bool { return m.frozen }); i >= 0 {
-		warnings = append(warnings, fmt.Sprintf("%s: %v", members[i], errFrozen))
+	if i := slices.IndexFunc(pods, (*pod).frozen); i >= 0 {
+		warnings = append(warnings, podError{pods[i], errFrozen}.Error())
 	}
-	if slices.ContainsFunc(members, func(m *member) bool { return m.latest.overlap }) {
-		warnings = append(warnings, preset.Title+" serves several models, and an ensemble's requests count again for each step: "+
-			"set podModel if one of them is an ensemble")
-	}
-	if r.unreported.rejected {
-		r.rejectedAt, r.unreported.rejected = now, false
+	if slices.ContainsFunc(pods, func(p *pod) bool { return p.latest.answered && p.history.page.Overlap }) {
+		warnings = append(warnings, preset.Title+" serves several models, and an ensemble's requests count again "+
+			"for each step: set podModel if one of them is an ensemble")
 	}
 	if now.Sub(r.rejectedAt) < rejectionMemory {
-		warnings = append(warnings, preset.Title+" refuses requests for lack of room, so its queue understates demand: "+preset.RejectedFix)
+		warnings = append(warnings, preset.Title+" refuses requests for lack of room, "+
+			"so its queue understates demand: "+preset.RejectedFix)
 	}
 	return warnings
 }

@@ -78,10 +78,11 @@ func TestWorkBetweenSamplesIsSeen(t *testing.T) {
 			{vllm{fast: 11, tokens: 100}, 1, false},
 			{vllm{fast: 11, tokens: 120}, 0, true},
 			{vllm{fast: 11, tokens: 120}, 0, false},
-			// A restart alone is not work, but what was done since is.
+			// The page after a restart is a new baseline.
 			{vllm{}, 0, false},
 			{vllm{fast: 9}, 9, false},
-			{vllm{fast: 2}, 2, false},
+			{vllm{fast: 2}, 0, false},
+			{vllm{fast: 5}, 3, false},
 		} {
 			r.serve(1, step.page.page())
 			if q := w.next().Queue; q.Completed != step.completed || q.Progressed != step.progressed {
@@ -93,12 +94,47 @@ func TestWorkBetweenSamplesIsSeen(t *testing.T) {
 
 func TestRestartResetsBuckets(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.ready(vllm{fast: 2, late: 50}.page())
+		r.ready(vllm{fast: 200, late: 50}.page())
 		w := r.open(allSignals())
 		w.read()
-		r.serve(1, vllm{fast: 70}.page())
+		r.serve(1, vllm{fast: 1, late: 3}.page())
+		wantStatus(t, w.next().Latency.Status, "empty", "too few requests")
+		r.serve(1, vllm{fast: 71, late: 3}.page())
 		if l := w.next().Latency; l.AtMost != time.Second || w.finished != 70 {
 			t.Errorf("got %+v, want 70 requests of at most 1s", l)
+		}
+	})
+}
+
+func TestOnlyAMetricsFirstSeriesStartFromZero(t *testing.T) {
+	const always = "waiting 0\n# TYPE done counter\n# TYPE took histogram\n"
+	series := func(model string, total int) string {
+		return fmt.Sprintf("done{m=%[1]q} %[2]d\ntook_bucket{m=%[1]q,le=\"+Inf\"} %[2]d\n", model, total)
+	}
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(page(always))
+		w := r.open(metadata{
+			"podServer": "custom", "podPort": "1", "latencyTarget": "2s",
+			"podWaitingMetric": "waiting", "podCompletedMetric": "done", "podLatencyMetric": "took",
+		})
+		w.read()
+		for _, step := range []struct {
+			name, series string
+			requests     float64
+		}{
+			{"the first series", series("a", 2), 2},
+			{"a new one beside it", series("a", 3) + series("b", 900), 1},
+			{"one is gone", series("a", 3), 0},
+			{"it is back", series("a", 3) + series("b", 901), 0},
+			{"all are gone", "", 0},
+			{"they are back", series("a", 4) + series("b", 902), 0},
+			{"both grow", series("a", 5) + series("b", 904), 3},
+		} {
+			w.completed, w.finished = 0, 0
+			r.serve(1, page(always+step.series))
+			w.next()
+			wantNear(t, step.name+": completed", w.completed, step.requests)
+			wantNear(t, step.name+": finished", w.finished, step.requests)
 		}
 	})
 }

@@ -17,24 +17,6 @@ const MaxBuckets = 256
 // Histogram holds one series' lifetime counts, in order of bound. They are not cumulative.
 type Histogram []signal.Bucket
 
-// Since returns the requests that finished after an earlier reading, or all of them if the server
-// restarted in between.
-func (h Histogram) Since(earlier Histogram) []signal.Bucket {
-	if len(h) != len(earlier) {
-		return h
-	}
-	var growth []signal.Bucket
-	for i, bucket := range h {
-		if bucket.Count -= earlier[i].Count; bucket.Count < 0 || bucket.AtMost != earlier[i].AtMost {
-			return h
-		}
-		if bucket.Count > 0 {
-			growth = append(growth, bucket)
-		}
-	}
-	return growth
-}
-
 // Range is the lowest and highest of several p99s. The p99 of all their requests together lies in
 // it, and summaries prove no more than that.
 type Range struct {
@@ -47,18 +29,18 @@ func (r Range) Join(other Range) Range {
 	if !r.Set || !other.Set {
 		return cmp.Or(r, other)
 	}
-	return Range{min(r.Low, other.Low), max(r.High, other.High), true}
+	return Range{Low: min(r.Low, other.Low), High: max(r.High, other.High), Set: true}
 }
 
-func (v view) readLatency(reading *Reading) (err error) {
+func (v pageView) readLatency(reading *Reading) (err error) {
 	name := v.latency.Series.Name
 	switch {
-	case len(v.pick(v.latency.Series, false)) == 0:
+	case len(v.ofModel(v.latency.Series)) == 0:
 		if v.unborn(name) || v.awaitsFirstRequest(reading) {
 			return nil
 		}
 		return missingError{name, cmp.Or(v.latency.Fix, v.preset.Fix)}
-	case len(v.latency.Count) > 0:
+	case v.latency.IsSummary():
 		return v.readSummaries(reading)
 	}
 	reading.Histograms, err = v.histograms()
@@ -67,13 +49,13 @@ func (v view) readLatency(reading *Reading) (err error) {
 
 // awaitsFirstRequest excuses a missing histogram on a lazy server that has finished nothing. One
 // that is busy must show some other sign of counting, or its counters may all be missing.
-func (v view) awaitsFirstRequest(reading *Reading) bool {
+func (v pageView) awaitsFirstRequest(reading *Reading) bool {
 	return v.preset.Lazy.Prefix != "" && reading.Faults.Queue == nil && len(reading.Completed) == 0 &&
 		(len(reading.Progress) > 0 || reading.Occupied || reading.Waiting+reading.Running == 0)
 }
 
-func (v view) readSummaries(reading *Reading) (err error) {
-	for _, series := range v.pick(v.latency.Series, false) {
+func (v pageView) readSummaries(reading *Reading) (err error) {
+	for _, series := range v.ofModel(v.latency.Series) {
 		// A summary says NaN when no request is recent.
 		if math.IsNaN(series.Value) {
 			continue
@@ -82,17 +64,17 @@ func (v view) readSummaries(reading *Reading) (err error) {
 			return err
 		}
 		p99 := v.duration(series.Value)
-		reading.Summaries = reading.Summaries.Join(Range{p99, p99, true})
+		reading.Summaries = reading.Summaries.Join(Range{Low: p99, High: p99, Set: true})
 	}
-	reading.Summarized, err = v.counters(v.latency.Count)
+	reading.Summarized, err = v.totals(v.latency.Count)
 	return err
 }
 
-func (v view) histograms() (map[string]Histogram, error) {
+func (v pageView) histograms() (map[SeriesID]Histogram, error) {
 	name := v.latency.Series.Name
-	histograms := make(map[string]Histogram)
+	histograms := make(map[SeriesID]Histogram)
 	bounds := make(map[time.Duration]bool)
-	for _, series := range v.pick(v.latency.Series, false) {
+	for _, series := range v.ofModel(v.latency.Series) {
 		bound, err := strconv.ParseFloat(series.Label("le"), 64)
 		if err != nil || math.IsNaN(bound) {
 			return nil, fmt.Errorf("%s has a series with no number in its le label: name a histogram", name)
@@ -101,15 +83,17 @@ func (v view) histograms() (map[string]Histogram, error) {
 			return nil, err
 		}
 		bucket := signal.Bucket{AtMost: v.duration(bound), Count: series.Value}
-		if bounds[bucket.AtMost] = true; len(bounds) > MaxBuckets {
+		bounds[bucket.AtMost] = true
+		if len(bounds) > MaxBuckets {
 			return nil, fmt.Errorf("%s has over %d buckets: export fewer", name, MaxBuckets)
 		}
-		key := identity("", series, "le")
-		histograms[key] = append(histograms[key], bucket)
+		id := idWithout(series, "le")
+		histograms[id] = append(histograms[id], bucket)
 	}
 	for _, histogram := range histograms {
 		if !histogram.separate() {
-			return nil, fmt.Errorf("%s has no +Inf bucket, or counts that are not cumulative: check the server's log", name)
+			const text = "%s has no +Inf bucket, or counts that are not cumulative: check the server's log"
+			return nil, fmt.Errorf(text, name)
 		}
 	}
 	return histograms, nil
@@ -120,14 +104,15 @@ func (h Histogram) separate() bool {
 	slices.SortStableFunc(h, func(a, b signal.Bucket) int { return cmp.Compare(a.AtMost, b.AtMost) })
 	for i := len(h) - 1; i > 0; i-- {
 		h[i].Above = h[i-1].AtMost
-		if h[i].Count -= h[i-1].Count; h[i].Count < 0 {
+		h[i].Count -= h[i-1].Count
+		if h[i].Count < 0 {
 			return false
 		}
 	}
 	return h[len(h)-1].AtMost == signal.Unbounded
 }
 
-func (v view) duration(value float64) time.Duration {
+func (v pageView) duration(value float64) time.Duration {
 	nanoseconds := math.Round(max(value, 0) * float64(v.latency.Unit))
 	if nanoseconds >= float64(signal.Unbounded) {
 		return signal.Unbounded

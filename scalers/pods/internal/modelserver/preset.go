@@ -3,6 +3,7 @@
 package modelserver
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -79,6 +80,8 @@ type Measure struct {
 	WholeServer bool
 }
 
+func (m Measure) selectors() []promtext.Selector { return slices.Concat(m.Terms, m.Extras, m.Capacity) }
+
 // Latency names a histogram's buckets or a summary's quantiles. Unit is zero if there is neither.
 type Latency struct {
 	Series promtext.Selector
@@ -91,6 +94,12 @@ type Latency struct {
 
 // Given reports whether the server can export this latency.
 func (l Latency) Given() bool { return l.Unit != 0 }
+
+// IsSummary tells a summary from a histogram.
+func (l Latency) IsSummary() bool { return len(l.Count) > 0 }
+
+// SeesCompletions reports whether finished requests are counted.
+func (p *Preset) SeesCompletions() bool { return len(p.Completed) > 0 }
 
 // SeesRunning reports whether running work is counted or derived.
 func (p *Preset) SeesRunning() bool { return len(p.Running)+len(p.Spent) > 0 }
@@ -119,7 +128,9 @@ func Custom(metrics Metrics) *Preset {
 	}
 	if buckets := metrics.Latency; buckets.Name != "" {
 		buckets.Name = strings.TrimSuffix(buckets.Name, "_bucket") + "_bucket"
-		preset.Request = Latency{Series: buckets, Unit: time.Second, Fix: "check that podLatencyMetric names a histogram, and its labels"}
+		preset.Request = Latency{
+			Series: buckets, Unit: time.Second, Fix: "check that podLatencyMetric names a histogram, and its labels",
+		}
 		preset.FirstToken = preset.Request
 	}
 	return preset

@@ -12,7 +12,9 @@ var presets = []*Preset{
 		Fix:        "check podServer, podPort and podPath, and that vLLM runs without --disable-log-stats",
 		ModelLabel: "model_name",
 		Lazy:       Lazy{Prefix: "vllm:", Constant: "vllm:cache_config_info"},
-		Waiting:    Quantity{{Terms: selectors("vllm:num_requests_waiting"), Extras: selectors("vllm:num_requests_swapped")}},
+		Waiting: Quantity{{
+			Terms: selectors("vllm:num_requests_waiting"), Extras: selectors("vllm:num_requests_swapped"),
+		}},
 		Running:    sum("vllm:num_requests_running"),
 		Memory:     firstOf("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"),
 		Completed:  firstOf("vllm:request_success_total", "vllm:e2e_request_latency_seconds_count"),
@@ -24,7 +26,9 @@ var presets = []*Preset{
 		Name: "sglang", Title: "SGLang", Port: 30000, Path: "/metrics",
 		Fix:        "check podServer, podPort and podPath, and that SGLang runs with --enable-metrics",
 		ModelLabel: "model_name", RankLabels: []string{"tp_rank", "pp_rank", "moe_ep_rank"}, TotalLabel: "priority",
-		Lazy: Lazy{Prefix: "sglang:", IdentityPaths: []string{"/model_info", "/get_model_info"}, IdentityMark: `"model_path"`},
+		Lazy: Lazy{
+			Prefix: "sglang:", IdentityPaths: []string{"/model_info", "/get_model_info"}, IdentityMark: `"model_path"`,
+		},
 		Waiting: Quantity{{
 			Terms: selectors("sglang:num_queue_reqs"),
 			// Disaggregated serving holds requests here before they reach the queue.
@@ -62,7 +66,10 @@ var presets = []*Preset{
 				Terms:    selectors(`nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="used"}`),
 				Capacity: selectors(`nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="max"}`),
 			},
-			{Terms: selectors("nv_gpu_memory_used_bytes"), Capacity: selectors("nv_gpu_memory_total_bytes"), WholeServer: true},
+			{
+				Terms: selectors("nv_gpu_memory_used_bytes"), Capacity: selectors("nv_gpu_memory_total_bytes"),
+				WholeServer: true,
+			},
 		},
 		Completed:   sum("nv_inference_request_success"),
 		Progress:    sum(`nv_trt_llm_general_metrics{general_type="iteration_counter"}`),
@@ -71,8 +78,10 @@ var presets = []*Preset{
 		Queued:      sum("nv_inference_queue_duration_us"),
 		TimeUnit:    time.Microsecond,
 		Request: Latency{
-			Series: selector(`nv_inference_request_summary_us{quantile="0.99"}`), Count: sum("nv_inference_request_summary_us_count"),
-			Unit: time.Microsecond, Fix: "start Triton with --metrics-config summary_latencies=true, and keep its 0.99 quantile",
+			Series: selector(`nv_inference_request_summary_us{quantile="0.99"}`),
+			Count:  sum("nv_inference_request_summary_us_count"),
+			Unit:   time.Microsecond,
+			Fix:    "start Triton with --metrics-config summary_latencies=true, and keep its 0.99 quantile",
 		},
 		FirstToken: Latency{
 			Series: selector("nv_inference_first_response_histogram_ms_bucket"),
@@ -90,9 +99,11 @@ var presets = []*Preset{
 	},
 	{
 		Name: "jetstream", Title: "JetStream", Path: "/",
-		Fix:        "check podServer and podPath, and that podPort is JetStream's prometheus_port",
-		Lazy:       Lazy{Prefix: "jetstream_"},
-		Waiting:    sum("jetstream_prefill_backlog_size", "jetstream_transfer_backlog_size", "jetstream_generate_backlog_size"),
+		Fix:  "check podServer and podPath, and that podPort is JetStream's prometheus_port",
+		Lazy: Lazy{Prefix: "jetstream_"},
+		Waiting: sum(
+			"jetstream_prefill_backlog_size", "jetstream_transfer_backlog_size", "jetstream_generate_backlog_size",
+		),
 		Memory:     sum("jetstream_slots_used_percentage"),
 		Occupied:   sum("jetstream_slots_used_percentage"),
 		Completed:  firstOf("jetstream_request_success_count_total", "jetstream_request_success_count"),

@@ -2,6 +2,7 @@ package modelserver
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/inferscale/inferscale/internal/source/promtext"
@@ -14,12 +15,24 @@ const (
 	maxValue = 1e30
 )
 
-// pick returns the series that a selector and the trigger's model choose.
-func (v view) pick(selector promtext.Selector, wholeServer bool) []promtext.Series {
-	all := v.page.Series(selector.Name)
-	unwanted := func(series promtext.Series) bool {
-		return !selector.Matches(series) || v.model != "" && !wholeServer && series.Label(v.preset.ModelLabel) != v.model
+// pick returns the series of one of a measure's selectors.
+func (v pageView) pick(selector promtext.Selector, measure Measure) []promtext.Series {
+	if measure.WholeServer {
+		return filter(v.page.Series(selector.Name), selector.Matches)
 	}
+	return v.ofModel(selector)
+}
+
+// ofModel returns the series that a selector and the trigger's model choose.
+func (v pageView) ofModel(selector promtext.Selector) []promtext.Series {
+	return filter(v.page.Series(selector.Name), func(series promtext.Series) bool {
+		return selector.Matches(series) && (v.model == "" || series.Label(v.preset.ModelLabel) == v.model)
+	})
+}
+
+// filter makes no copy if all the series are wanted.
+func filter(all []promtext.Series, wanted func(promtext.Series) bool) []promtext.Series {
+	unwanted := func(series promtext.Series) bool { return !wanted(series) }
 	if !slices.ContainsFunc(all, unwanted) {
 		return all
 	}
@@ -27,15 +40,17 @@ func (v view) pick(selector promtext.Selector, wholeServer bool) []promtext.Seri
 }
 
 // unborn reports whether the page declares a metric and has no series of it yet.
-func (v view) unborn(name string) bool { return v.page.Declares(name) && len(v.page.Series(name)) == 0 }
+func (v pageView) unborn(name string) bool {
+	return v.page.Declares(name) && len(v.page.Series(name)) == 0
+}
 
 // find returns the first measure that the page has. It returns an empty one for a quantity that
 // the preset lacks or, if it may be late, whose series have yet to be created.
-func (v view) find(quantity Quantity, mayBeLate bool) (Measure, error) {
+func (v pageView) find(quantity Quantity, mayBeLate bool) (Measure, error) {
 	unborn := len(quantity) == 0
 	for _, measure := range quantity {
 		for _, term := range measure.Terms {
-			if len(v.pick(term, measure.WholeServer)) > 0 {
+			if len(v.pick(term, measure)) > 0 {
 				return measure, v.check(measure)
 			}
 			unborn = unborn || mayBeLate && v.unborn(term.Name)
@@ -47,9 +62,9 @@ func (v view) find(quantity Quantity, mayBeLate bool) (Measure, error) {
 	return Measure{}, missingError{quantity[0].Terms[0].Name, v.preset.Fix}
 }
 
-func (v view) check(measure Measure) error {
-	for _, selector := range slices.Concat(measure.Terms, measure.Extras, measure.Capacity) {
-		for _, series := range v.pick(selector, measure.WholeServer) {
+func (v pageView) check(measure Measure) error {
+	for _, selector := range measure.selectors() {
+		for _, series := range v.pick(selector, measure) {
 			if err := checkValue(selector.Name, series.Value); err != nil {
 				return err
 			}
@@ -66,72 +81,86 @@ func checkValue(name string, value float64) error {
 }
 
 // gauges returns the selected values, with each request in exactly one of them.
-func (v view) gauges(selectors []promtext.Selector, wholeServer bool) (values []float64) {
+func (v pageView) gauges(selectors []promtext.Selector, measure Measure) (values []float64) {
 	for _, selector := range selectors {
-		all := v.pick(selector, wholeServer)
+		all := v.pick(selector, measure)
 		isPart := func(series promtext.Series) bool { return series.Label(v.preset.TotalLabel) != "" }
 		hasTotal := slices.ContainsFunc(all, func(series promtext.Series) bool { return !isPart(series) })
-		positions := make(map[string]int)
+		positions := make(map[SeriesID]int)
 		for _, series := range all {
 			if hasTotal && isPart(series) {
 				continue
 			}
-			key := identity("", series, v.preset.RankLabels...)
-			if i, repeated := positions[key]; repeated {
+			id := idWithout(series, v.rankLabels...)
+			if i, repeated := positions[id]; repeated {
 				values[i] = max(values[i], series.Value)
 			} else {
-				positions[key], values = len(values), append(values, series.Value)
+				positions[id] = len(values)
+				values = append(values, series.Value)
 			}
 		}
 	}
 	return values
 }
 
-func (v view) total(quantity Quantity) (float64, error) {
+// count returns the sum of a quantity's gauges.
+func (v pageView) count(quantity Quantity) (float64, error) {
 	measure, err := v.find(quantity, !v.preset.strict)
 	if err != nil {
 		return 0, err
 	}
-	return add(v.gauges(measure.Terms, measure.WholeServer)) + add(v.gauges(measure.Extras, measure.WholeServer)), nil
+	return add(v.gauges(measure.Terms, measure)) + add(v.gauges(measure.Extras, measure)), nil
 }
 
 // share returns a value from 0 to 1: the mean over engines, or a sum over its capacity.
-func (v view) share(quantity Quantity) (float64, error) {
+func (v pageView) share(quantity Quantity) (float64, error) {
 	measure, err := v.find(quantity, !v.preset.strict)
 	if err != nil || len(measure.Terms) == 0 {
 		return 0, err
 	}
-	shares := v.gauges(measure.Terms, measure.WholeServer)
+	shares := v.gauges(measure.Terms, measure)
 	if len(measure.Capacity) > 0 {
-		capacity := add(v.gauges(measure.Capacity, measure.WholeServer))
+		capacity := add(v.gauges(measure.Capacity, measure))
 		if capacity == 0 {
 			return 0, missingError{measure.Capacity[0].Name + " above zero", v.preset.Fix}
 		}
 		shares = []float64{add(shares) / capacity}
 	}
 	if slices.Max(shares) > roundingSlack {
-		return 0, fmt.Errorf("%s is above 1: GPU memory needs a share from 0 to 1, not a percentage or bytes", measure.Terms[0].Name)
+		const text = "%s is above 1: GPU memory needs a share from 0 to 1, not a percentage or bytes"
+		return 0, fmt.Errorf(text, measure.Terms[0].Name)
 	}
 	return min(add(shares)/float64(len(shares)), 1), nil
 }
 
-func (v view) counters(quantity Quantity) (Counters, error) {
+// SeriesID tells a series from the others of its page, and finds it again in the next. It is a hash, so
+// that a reading holds no text of the reply.
+type SeriesID uint64
+
+// idWithout is the same for the series of one metric that differ only in these labels.
+func idWithout(series promtext.Series, sortedLabels ...string) SeriesID {
+	hash, _ := series.Labels.HashWithoutLabels(nil, sortedLabels...)
+	return SeriesID(hash)
+}
+
+// Totals holds a counter's lifetime totals. It is nil if the page has no such metric.
+type Totals map[SeriesID]float64
+
+// Sum adds up all series.
+func (t Totals) Sum() float64 { return add(slices.Collect(maps.Values(t))) }
+
+func (v pageView) totals(quantity Quantity) (Totals, error) {
 	measure, err := v.find(quantity, true)
 	if err != nil || len(quantity) == 0 {
 		return nil, err
 	}
-	counters := make(Counters)
+	totals := make(Totals)
 	for _, term := range measure.Terms {
-		for _, series := range v.pick(term, measure.WholeServer) {
-			counters[identity(term.Name, series)] = series.Value
+		for _, series := range v.pick(term, measure) {
+			totals[SeriesID(series.Labels.Hash())] = series.Value
 		}
 	}
-	return counters, nil
-}
-
-// identity tells a series from the others of its page, and finds it again in the next.
-func identity(name string, series promtext.Series, without ...string) string {
-	return name + string(series.Labels.BytesWithoutLabels(nil, slices.Sorted(slices.Values(without))...))
+	return totals, nil
 }
 
 func add(values []float64) (total float64) {
@@ -139,16 +168,4 @@ func add(values []float64) (total float64) {
 		total += value
 	}
 	return total
-}
-
-// Since returns the growth from an earlier reading. A series that fell was restarted, and one that
-// is new began at zero.
-func (c Counters) Since(earlier Counters) (growth float64) {
-	for key, value := range c {
-		if before := earlier[key]; value >= before {
-			value -= before
-		}
-		growth += value
-	}
-	return growth
 }

@@ -14,19 +14,23 @@ type Reader struct {
 	preset  *Preset
 	model   string
 	latency Latency
-	names   []string
-	parser  *promtext.Parser
+	// names are the metrics that are read.
+	names []string
+	// rankLabels are the preset's, sorted.
+	rankLabels []string
+	parser     *promtext.Parser
 }
 
 // NewReader reads one model, or all if model is "". latency is one of the preset's, or zero.
 func NewReader(preset *Preset, model string, latency Latency) *Reader {
-	r := &Reader{preset: preset, latency: latency}
+	r := &Reader{preset: preset, latency: latency, rankLabels: slices.Sorted(slices.Values(preset.RankLabels))}
 	if preset.ModelLabel != "" {
 		r.model = model
 	}
-	for _, measure := range slices.Concat(preset.Waiting, preset.Running, preset.Memory, preset.Completed,
-		preset.Progress, preset.NeverFrozen, preset.Occupied, preset.Spent, preset.Queued, preset.Rejected, latency.Count) {
-		for _, selector := range slices.Concat(measure.Terms, measure.Extras, measure.Capacity) {
+	measures := slices.Concat(preset.Waiting, preset.Running, preset.Memory, preset.Completed, preset.Progress,
+		preset.NeverFrozen, preset.Occupied, preset.Spent, preset.Queued, preset.Rejected, latency.Count)
+	for _, measure := range measures {
+		for _, selector := range measure.selectors() {
 			r.names = append(r.names, selector.Name)
 		}
 	}
@@ -49,9 +53,6 @@ type Faults struct{ Queue, Latency, Memory error }
 // AllFaults gives every signal the same fault.
 func AllFaults(err error) Faults { return Faults{err, err, err} }
 
-// Counters holds lifetime totals by series. It is nil if the page has no such metric.
-type Counters map[string]float64
-
 // Reading is what one page says.
 type Reading struct {
 	Faults Faults
@@ -68,12 +69,12 @@ type Reading struct {
 	// Overlap means that several models have served requests, some of which may be the same ones.
 	Overlap bool
 
-	Completed, Progress, Spent, Queued, Rejected Counters
+	Completed, Progress, Spent, Queued, Rejected Totals
 
-	Histograms map[string]Histogram
+	Histograms map[SeriesID]Histogram
 	// Summaries holds the p99 of each series that has one, and Summarized counts their requests.
 	Summaries  Range
-	Summarized Counters
+	Summarized Totals
 }
 
 // Blank reports whether a lazy server's page has none of its series. Such a page is idle only if
@@ -84,17 +85,18 @@ func (r *Reader) Blank(page promtext.Page) bool {
 
 // Unused is the reading of a server that has had no request.
 func (r *Reader) Unused() Reading {
-	return Reading{Unused: true, CountsRunning: r.preset.SeesRunning(), Completed: Counters{}}
+	return Reading{Unused: true, CountsRunning: r.preset.SeesRunning(), Completed: Totals{}}
 }
 
 // Read interprets a page.
 func (r *Reader) Read(page promtext.Page) Reading {
-	v := view{r, page}
-	if v.onlyConstants() {
+	v := pageView{r, page}
+	if v.onlyConstant() {
 		return r.Unused()
 	}
 	if v.otherModelsOnly() {
-		return Reading{Faults: AllFaults(fmt.Errorf("podModel matches no series: set it to a value of the label %s, or remove it", r.preset.ModelLabel))}
+		const text = "podModel matches no series: set it to a value of the label %s, or remove it"
+		return Reading{Faults: AllFaults(fmt.Errorf(text, r.preset.ModelLabel))}
 	}
 	var reading Reading
 	reading.Faults.Queue = v.readQueue(&reading)
@@ -106,19 +108,20 @@ func (r *Reader) Read(page promtext.Page) Reading {
 	return reading
 }
 
-// view is a page seen through a reader.
-type view struct {
+// pageView is a page seen through a reader.
+type pageView struct {
 	*Reader
 	page promtext.Page
 }
 
-func (v view) onlyConstants() bool {
+// onlyConstant reports whether the page has nothing of the server's but the series that it starts with.
+func (v pageView) onlyConstant() bool {
 	constant := v.preset.Lazy.Constant
-	return v.page.Skipped == 0 && len(v.page.Series(constant)) > 0 &&
-		!slices.ContainsFunc(v.names, func(name string) bool { return name != constant && len(v.page.Series(name)) > 0 })
+	isInUse := func(name string) bool { return name != constant && len(v.page.Series(name)) > 0 }
+	return v.page.Skipped == 0 && len(v.page.Series(constant)) > 0 && !slices.ContainsFunc(v.names, isInUse)
 }
 
-func (v view) otherModelsOnly() (others bool) {
+func (v pageView) otherModelsOnly() (others bool) {
 	if v.model == "" {
 		return false
 	}
@@ -134,39 +137,42 @@ func (v view) otherModelsOnly() (others bool) {
 	return others
 }
 
-func (v view) readQueue(reading *Reading) error {
-	var waiting, running, completed, spent, queued error
-	reading.Waiting, waiting = v.total(v.preset.Waiting)
-	reading.Running, running = v.total(v.preset.Running)
-	reading.Completed, completed = v.counters(v.preset.Completed)
-	reading.CountsRunning = len(v.preset.Running) > 0 && running == nil
+func (v pageView) readQueue(reading *Reading) error {
+	var waitingErr, runningErr, completedErr, spentErr, queuedErr error
+	reading.Waiting, waitingErr = v.count(v.preset.Waiting)
+	reading.Running, runningErr = v.count(v.preset.Running)
+	reading.Completed, completedErr = v.totals(v.preset.Completed)
+	reading.CountsRunning = len(v.preset.Running) > 0 && runningErr == nil
 	if !reading.CountsRunning && len(v.preset.Spent) > 0 {
-		running = optional(running)
-		reading.Spent, spent = v.counters(v.preset.Spent)
-		reading.Queued, queued = v.counters(v.preset.Queued)
+		runningErr = unlessMissing(runningErr)
+		reading.Spent, spentErr = v.totals(v.preset.Spent)
+		reading.Queued, queuedErr = v.totals(v.preset.Queued)
 	}
-	if garbled := cmp.Or(optional(waiting), optional(running), optional(completed), optional(spent), optional(queued)); garbled != nil {
-		reading.Waiting, reading.Running = 0, 0
-		return garbled
+	// Beside a missing metric the others are a lower bound. Beside a garbled one they are not believed.
+	for _, err := range []error{waitingErr, runningErr, completedErr, spentErr, queuedErr} {
+		if unlessMissing(err) != nil {
+			reading.Waiting, reading.Running = 0, 0
+			return err
+		}
 	}
-	if !v.preset.strict {
-		completed = nil
+	if v.preset.strict {
+		return cmp.Or(waitingErr, runningErr, completedErr)
 	}
-	return cmp.Or(waiting, running, completed)
+	return cmp.Or(waitingErr, runningErr)
 }
 
 // readHints reads what no signal depends on, so a fault here only loses the hint.
-func (v view) readHints(reading *Reading) {
-	reading.Progress, _ = v.counters(v.preset.Progress)
-	reading.Rejected, _ = v.counters(v.preset.Rejected)
-	occupied, _ := v.total(v.preset.Occupied)
-	believed, _ := v.total(v.preset.NeverFrozen)
+func (v pageView) readHints(reading *Reading) {
+	reading.Progress, _ = v.totals(v.preset.Progress)
+	reading.Rejected, _ = v.totals(v.preset.Rejected)
+	occupied, _ := v.count(v.preset.Occupied)
+	believed, _ := v.count(v.preset.NeverFrozen)
 	reading.Occupied = occupied > 0
 	reading.CanFreeze = len(reading.Progress) > 0 && believed == 0
 
 	if v.preset.ModelsOverlap {
 		models := make(map[string]bool)
-		for _, series := range v.pick(v.preset.Completed[0].Terms[0], false) {
+		for _, series := range v.ofModel(v.preset.Completed[0].Terms[0]) {
 			if series.Value > 0 {
 				models[series.Label(v.preset.ModelLabel)] = true
 			}
@@ -180,8 +186,8 @@ type missingError struct{ name, fix string }
 
 func (e missingError) Error() string { return "no series of " + e.name + " found: " + e.fix }
 
-// optional forgives a missing metric, but not a garbled one.
-func optional(err error) error {
+// unlessMissing forgives a missing metric, but not a garbled one.
+func unlessMissing(err error) error {
 	if _, missing := errors.AsType[missingError](err); missing {
 		return nil
 	}

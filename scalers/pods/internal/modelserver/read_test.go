@@ -45,7 +45,7 @@ func load(preset *modelserver.Preset, reading modelserver.Reading) string {
 	queue := reading.Faults.Queue == nil
 	return strings.Join([]string{
 		show(reading.Waiting, queue), show(reading.Running, queue && reading.CountsRunning),
-		show(reading.Completed.Since(nil), queue && reading.Completed != nil),
+		show(reading.Completed.Sum(), queue && reading.Completed != nil),
 		show(reading.Memory, reading.Faults.Memory == nil && len(preset.Memory) > 0),
 	}, " ")
 }
@@ -112,7 +112,7 @@ func TestPublishedScrapes(t *testing.T) {
 func TestPublishedTritonDetails(t *testing.T) {
 	triton := modelserver.Find("triton")
 	reading := read(t, triton, "densenet_onnx", modelserver.Latency{}, published(t, "triton-multi-model"))
-	if mean := time.Duration(reading.Spent.Since(nil)/reading.Completed.Since(nil)) * triton.TimeUnit; mean != 442655*time.Microsecond {
+	if mean := time.Duration(reading.Spent.Sum()/reading.Completed.Sum()) * triton.TimeUnit; mean != 442655*time.Microsecond {
 		t.Errorf("the mean request took %v", mean)
 	}
 	older := strings.ReplaceAll(published(t, "triton-trtllm-doc"), "fraction", "other")
@@ -231,7 +231,7 @@ func FuzzRead(f *testing.F) {
 				continue
 			}
 			r := reader.Read(page)
-			values := []float64{r.Waiting, r.Running, r.Memory, 1 - r.Memory, r.Completed.Since(nil), float64(r.Summaries.Low)}
+			values := []float64{r.Waiting, r.Running, r.Memory, 1 - r.Memory, r.Completed.Sum(), float64(r.Summaries.Low)}
 			for _, histogram := range r.Histograms {
 				for _, bucket := range histogram {
 					values = append(values, bucket.Count, float64(bucket.Above), float64(bucket.AtMost-bucket.Above))
