@@ -35,7 +35,7 @@ func (s *Server) openCluster(kubeconfig string) (follow func(workload.Ref) workl
 	if err != nil {
 		return nil, err
 	}
-	client, err := kube.New(config, s.log)
+	client, err := kube.New(config, catalog.Schema(), s.log)
 	if err != nil {
 		return nil, err
 	}

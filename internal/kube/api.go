@@ -2,202 +2,121 @@ package kube
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/url"
-	"sync/atomic"
-	"syscall"
+	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/connrotation"
+	"k8s.io/klog/v2"
 )
 
 const (
-	heartbeatInterval = 2 * time.Second
-	heartbeatTimeout  = 5 * time.Second
-	requestTimeout    = 15 * time.Second
-	// maxRequests bounds the requests in flight, not counting open watches.
-	maxRequests   = 32
+	requestTimeout = 15 * time.Second
+	// maxReplyBytes bounds any reply but a watch, whose events client-go bounds one by one.
 	maxReplyBytes = 128 << 20
 )
 
-// api speaks JSON to the API server through client-go's transport, which handles credentials and
-// their rotation. Decoding straight into trimmed types is what keeps the caches small.
-type api struct {
-	base        *url.URL
-	http        *http.Client
-	connections *connrotation.Dialer
-	slots       chan struct{}
-	// away holds the cause while the heartbeat fails.
-	away atomic.Pointer[string]
-}
+// silenceKlog keeps client-go's own log off stderr. Its lines may quote a reply, and the failures that
+// they describe also come back as errors.
+var silenceKlog = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 
-func newAPI(config *rest.Config) (*api, error) {
+// API builds requests on client-go's REST client.
+//
+// client-go's typed, scale and discovery clients each link every built-in API group, which takes the
+// binary from 35 to 49 MB and its idle memory from 25 to 38 MiB. This one knows only the kinds in use.
+type API struct{ client *rest.RESTClient }
+
+// NewAPI does no I/O.
+func NewAPI(config *rest.Config) (*API, error) {
+	silenceKlog()
 	config = rest.CopyConfig(config)
-	if config.Dial == nil {
-		config.Dial = (&net.Dialer{Timeout: requestTimeout}).DialContext
-	}
-	connections := connrotation.NewDialer(config.Dial)
-	config.Dial = connections.DialContext
 	config.UserAgent = "inferscale"
-	base, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, err
-	}
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(newScheme()).WithoutConversion()
+	// The default of 5 requests a second would take 17 minutes over 5,000 targets. Client has its own limits.
+	config.QPS = -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return replyLimiter{next} })
 	transport, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{
-		Transport:     transport,
+	client, err := rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{
+		Transport: transport,
+		// The transport would send the token wherever a redirect points.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	})
+	return &API{client}, err
+}
+
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{})
+	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SelfSubjectAccessReview{})
+	for _, kind := range []string{"ScaledObject", "ScaledJob"} {
+		scheme.AddKnownTypeWithName(KEDA.WithKind(kind), &ownerManifest{})
+		scheme.AddKnownTypeWithName(KEDA.WithKind(kind+"List"), &ownerManifestList{})
 	}
-	return &api{base: base, http: client, connections: connections, slots: make(chan struct{}, maxRequests)}, nil
+	return scheme
 }
 
-// request is one call to the API server.
-type request struct {
-	// action completes "inferscale may not ...".
-	action string
-	// method is GET if left out.
-	method      string
-	path        string
-	query       url.Values
-	contentType string
-	body        io.Reader
+// Group starts a GET of an API group's own path, which lists its resources.
+func (a *API) Group(version schema.GroupVersion) *rest.Request {
+	return a.request(http.MethodGet, version)
 }
 
-// awayError is returned without any I/O while the heartbeat fails.
-type awayError string
-
-func (e awayError) Error() string { return string(e) }
-
-// statusError is a refusal. The server's own message is a response body, so it is left out.
-type statusError struct {
-	action string
-	code   int
+// Get starts a GET of a resource in a namespace.
+func (a *API) Get(resource schema.GroupVersionResource, namespace string) *rest.Request {
+	return a.Group(resource.GroupVersion()).Namespace(namespace).Resource(resource.Resource)
 }
 
-func (e statusError) Error() string {
-	switch e.code {
-	case http.StatusUnauthorized:
-		return "the Kubernetes API server rejects inferscale's credentials: check its ServiceAccount or kubeconfig"
-	case http.StatusForbidden:
-		return "inferscale may not " + e.action + ": grant that right, or add the namespace to the chart value rbac.namespaces"
-	case http.StatusNotFound:
-		return "cannot " + e.action + ": the Kubernetes API server has no such resource; check the name, and that its CRD is installed"
-	default:
-		return fmt.Sprintf("cannot %s: the Kubernetes API server answered %d %s", e.action, e.code, http.StatusText(e.code))
+// request leaves retries to the caller, which would otherwise learn of a fault only after ten of them.
+func (a *API) request(method string, version schema.GroupVersion) *rest.Request {
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
 	}
+	return a.client.Verb(method).AbsPath(root, version.String()).MaxRetries(0)
 }
 
-func hasStatus(err error, code int) bool {
-	status, ok := errors.AsType[statusError](err)
-	return ok && status.code == code
+// pods asks for protobuf, which is far cheaper to decode than JSON.
+func (a *API) pods(method, namespace string) *rest.Request {
+	return a.request(method, corev1.SchemeGroupVersion).Namespace(namespace).Resource("pods").
+		SetHeader("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)
 }
 
-// unreachable words a failure the same way each time; the original holds a changing port number.
-func unreachable(err error) error {
-	problem := "the connection failed"
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() || errors.Is(err, context.Canceled) {
-		problem = "no answer in time"
-	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		problem = "connection refused"
-	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		problem = "its certificate is not trusted"
-	}
-	return fmt.Errorf("cannot reach the Kubernetes API server (%s): check the control plane and the network path to it", problem)
-}
-
-func (a *api) reachable() error {
-	if cause := a.away.Load(); cause != nil {
-		return awayError(*cause)
-	}
-	return nil
-}
-
-// ping takes no slot, so that a queue of slow requests is not mistaken for an outage.
-func (a *api) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
-	defer cancel()
-	body, err := a.send(ctx, request{action: "ask for its version", path: "/version"})
-	if status, ok := errors.AsType[statusError](err); ok && status.code < http.StatusInternalServerError {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return body.Close()
-}
-
-// call decodes the reply into result.
-func (a *api) call(ctx context.Context, r request, result any) error {
-	if err := a.takeSlot(ctx); err != nil {
-		return err
-	}
-	defer a.freeSlot()
+// Fetch sends a request under a deadline, and decodes its JSON reply. Errors are client-go's.
+func Fetch[T any](ctx context.Context, request *rest.Request) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, err := a.send(ctx, r)
+	var reply T
+	result := request.Do(ctx)
+	body, err := result.Raw()
 	if err != nil {
-		return err
+		return reply, result.Error()
 	}
-	defer body.Close()
-	if json.NewDecoder(io.LimitReader(body, maxReplyBytes)).Decode(result) != nil {
-		return fmt.Errorf("cannot %s: the Kubernetes API server's reply was cut short, malformed or over %d MiB", r.action, maxReplyBytes>>20)
+	if json.Unmarshal(body, &reply) != nil {
+		return reply, fmt.Errorf("cannot read the reply for %s as JSON", request.URL().Path)
 	}
-	return nil
+	return reply, nil
 }
 
-// stream returns a body that lasts as long as ctx. It calls cancel if the reply is slow to begin.
-func (a *api) stream(ctx context.Context, cancel context.CancelFunc, r request) (io.ReadCloser, error) {
-	if err := a.takeSlot(ctx); err != nil {
-		return nil, err
-	}
-	defer a.freeSlot()
-	defer time.AfterFunc(requestTimeout, cancel).Stop()
-	return a.send(ctx, r)
-}
+// replyLimiter applies maxReplyBytes, since client-go reads a reply of any size into memory.
+type replyLimiter struct{ next http.RoundTripper }
 
-func (a *api) takeSlot(ctx context.Context) error {
-	select {
-	case a.slots <- struct{}{}:
-	case <-ctx.Done():
-		return unreachable(ctx.Err())
+func (l replyLimiter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := l.next.RoundTrip(request)
+	if err == nil && !request.URL.Query().Has("watch") {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxReplyBytes)
 	}
-	err := a.reachable()
-	if err != nil {
-		a.freeSlot()
-	}
-	return err
-}
-
-func (a *api) freeSlot() { <-a.slots }
-
-func (a *api) send(ctx context.Context, r request) (io.ReadCloser, error) {
-	address := a.base.JoinPath(r.path)
-	address.RawQuery = r.query.Encode()
-	outgoing, err := http.NewRequestWithContext(ctx, r.method, address.String(), r.body)
-	if err != nil {
-		return nil, fmt.Errorf("cannot %s: %w", r.action, err)
-	}
-	outgoing.Header.Set("Accept", "application/json")
-	if r.contentType != "" {
-		outgoing.Header.Set("Content-Type", r.contentType)
-	}
-	response, err := a.http.Do(outgoing)
-	if err != nil {
-		return nil, unreachable(err)
-	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		defer response.Body.Close()
-		return nil, statusError{r.action, response.StatusCode}
-	}
-	return response.Body, nil
+	return response, err
 }

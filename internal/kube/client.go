@@ -1,92 +1,127 @@
 // Package kube follows a trigger's name to its ScaledObject or ScaledJob, to the scale target, and
 // to that target's pods.
+//
+// Each namespace has up to three mirrors, which client-go keeps current: ScaledObjects, ScaledJobs and
+// pods. Watching by namespace is what lets inferscale run on Roles alone. A target reads /scale on a timer,
+// and selects its pods from the namespace's index. A Workload puts the two together without any I/O.
 package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
+	"net"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/connrotation"
 
-	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/fair"
+	"github.com/inferscale/inferscale/internal/source/panics"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
-
-// LoadConfig reads a kubeconfig file, or the pod's own credentials if the path is empty.
-func LoadConfig(kubeconfig string) (*rest.Config, error) {
-	if kubeconfig == "" {
-		config, err := rest.InClusterConfig()
-		if err != nil {
-			return nil, fmt.Errorf("no Kubernetes credentials (%w): mount the ServiceAccount's token, or pass --kubeconfig", err)
-		}
-		return config, nil
-	}
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("kubeconfig %s: %w", kubeconfig, err)
-	}
-	return config, nil
-}
 
 // Client shares connections and watches between workloads. It does nothing while it follows none.
 type Client struct {
-	api   *api
-	log   *zap.Logger
-	tasks *tasks
+	api         *API
+	connections *connrotation.Dialer
+	log         *zap.Logger
+	publicKeys  publicKeys
+	// ctx ends with Close, and all background work with it.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// outage holds the cause while the heartbeat finds the API server away.
+	outage atomic.Pointer[error]
 
-	heartbeat source.Shared[struct{}, *tasks]
+	// Lists have turns of their own, so that slow targets cannot keep a mirror stale.
+	requests, lists *fair.Turns
+	firstCalls      *fair.Quota
+	kinds           *kinds
+
+	heartbeat source.Shared[struct{}, *heartbeat]
 	owners    source.Shared[string, *owners]
-	targets   source.Shared[targetKey, *target]
+	pods      source.Shared[string, *namespacePods]
 	rights    source.Shared[string, *patchRight]
-	// targetCount spaces out the routine reads of /scale.
-	targetCount atomic.Int64
-	// resources maps an apiVersion and kind to the resource's plural name.
-	resources sync.Map
+	targets   source.Shared[targetKey, *target]
+	// targetCount and namespaceCount space out the routine reads of /scale.
+	targetCount, namespaceCount atomic.Int64
 }
 
-// New does no I/O.
-func New(config *rest.Config, log *zap.Logger) (*Client, error) {
-	api, err := newAPI(config)
+// New does no I/O. The schema tells which of a trigger's keys are secret.
+func New(config *rest.Config, schema trigger.Schema, log *zap.Logger) (*Client, error) {
+	config = rest.CopyConfig(config)
+	if config.Dial == nil {
+		config.Dial = newDialer().DialContext
+	}
+	connections := connrotation.NewDialer(config.Dial)
+	config.Dial = connections.DialContext
+	api, err := NewAPI(config)
 	if err != nil {
 		return nil, fmt.Errorf("setting up Kubernetes access: %w", err)
 	}
-	return &Client{api: api, log: log, tasks: newTasks(log)}, nil
+	c := &Client{api: api, connections: connections, log: log, publicKeys: publicKeysOf(schema)}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.kinds = newKinds(c)
+
+	const fix = "check that the Kubernetes API server, and any API that serves a scale target, answers promptly"
+	// Most requests take milliseconds, so 64 at once read 5,000 targets as fast as the server can answer.
+	c.requests = fair.NewTurns(fair.Limits{
+		InAll: 64, PerNamespace: 16, Guaranteed: 2,
+		What: "Kubernetes requests at once", NamespaceFix: fix, InAllFix: fix,
+	})
+	// A page of a list takes some megabytes until it is trimmed.
+	c.lists = fair.NewTurns(fair.Limits{
+		InAll: 12, PerNamespace: 2,
+		What: "Kubernetes lists at once", NamespaceFix: fix, InAllFix: fix,
+	})
+	// Each call that waits holds a goroutine's stack. One that may not wait reads as Unknown.
+	c.firstCalls = fair.NewQuota(fair.Limits{InAll: 1024, PerNamespace: 256, Guaranteed: 8})
+	return c, nil
+}
+
+// newDialer has the kernel drop a connection after 15 s without a sign of its peer. The heartbeat cannot
+// see one dead connection among live ones.
+func newDialer() *net.Dialer {
+	return &net.Dialer{
+		Timeout:         requestTimeout,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 6 * time.Second, Interval: 3 * time.Second, Count: 3},
+	}
 }
 
 // Close ends every watch and connection. Workloads that are still open become Unknown.
 func (c *Client) Close() {
-	c.tasks.Close()
-	c.api.away.Store(new("inferscale is shutting down"))
-	c.api.connections.CloseAll()
+	c.cancel()
+	c.connections.CloseAll()
 }
 
-// startHeartbeat watches over the API server itself: a watch on a server that hangs, or behind a
-// network that drops packets, looks the same as one on a quiet cluster.
-func (c *Client) startHeartbeat() *tasks {
-	heartbeat := c.tasks.child()
-	heartbeat.repeat(func(ctx context.Context) error {
-		err := c.api.ping(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
-			if c.api.away.Swap(new(err.Error())) == nil {
-				c.log.Warn("lost the Kubernetes API server: no workload shrinks until it is back", zap.Error(err))
-			}
-			// The watches may be waiting on connections that will never deliver again.
-			c.api.connections.CloseAll()
-		case c.api.away.Swap(nil) != nil:
-			c.log.Info("the Kubernetes API server is back")
-		}
-		return pause.For(ctx, heartbeatInterval)
-	}, func(error) {})
-	return heartbeat
+// reachable returns why no request is worth sending, and no copy can be trusted.
+func (c *Client) reachable() error {
+	if c.ctx.Err() != nil {
+		return errors.New("inferscale is shutting down")
+	}
+	if cause := c.outage.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// awaitTurn admits a request that a sample waits for.
+func (c *Client) awaitTurn(ctx context.Context, namespace string) (release func(), err error) {
+	if err := c.reachable(); err != nil {
+		return nil, err
+	}
+	release, err = c.requests.Wait(ctx, namespace, fair.Proven)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, errTimeout
+	}
+	return release, err
+}
+
+// contain turns a panic into an error.
+func (c *Client) contain(work func() error) (err error) {
+	defer panics.Recover(c.log, "the Kubernetes client", &err)
+	return work()
 }

@@ -3,141 +3,21 @@ package kube
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
-	"k8s.io/client-go/rest"
 
 	"github.com/inferscale/inferscale/internal/signal"
 )
-
-// faultyServer stands for an API server, to inject faults and to run on synctest's clock. The tests
-// under test/e2e use a real one. It holds a ScaledObject "worker" and its Deployment.
-type faultyServer struct {
-	mu       sync.Mutex
-	replicas int
-	pods     []string
-	fault    fault
-	watches  map[string]*io.PipeWriter
-	requests map[string]int
-}
-
-// fault gives the reply to a request, or a code of zero to leave it alone.
-type fault func(*http.Request) (code int, body string)
-
-func hang(r *http.Request) (int, string) {
-	<-r.Context().Done()
-	return http.StatusOK, ""
-}
-
-func reply(code int, body string) *http.Response {
-	return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(body))}
-}
-
-func podJSON(name string) string {
-	return fmt.Sprintf(`{"metadata":{"name":%q,"uid":%[1]q,"resourceVersion":"2"}}`, name)
-}
-
-func ownerJSON(reason string) string {
-	return fmt.Sprintf(`{"metadata":{"name":"worker","resourceVersion":"2"},"spec":{"scaleTargetRef":{"name":"worker"}},
-		"status":{"conditions":[{"type":"Active","reason":%q}]}}`, reason)
-}
-
-func (s *faultyServer) RoundTrip(r *http.Request) (*http.Response, error) {
-	resource := path.Base(r.URL.Path)
-	s.mu.Lock()
-	s.requests[resource]++
-	fault := s.fault
-	s.mu.Unlock()
-	if fault != nil {
-		if code, body := fault(r); code != 0 {
-			return reply(code, body), r.Context().Err()
-		}
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r.URL.Query().Has("watch") {
-		reader, writer := io.Pipe()
-		s.watches[resource] = writer
-		context.AfterFunc(r.Context(), func() { writer.Close() })
-		return &http.Response{StatusCode: http.StatusOK, Body: reader}, nil
-	}
-	var items []string
-	switch resource {
-	case "v1":
-		return reply(http.StatusOK, `{"resources":[{"name":"deployments/status","kind":"Deployment"},{"name":"deployments","kind":"Deployment"}]}`), nil
-	case "scale":
-		return reply(http.StatusOK, fmt.Sprintf(`{"spec":{"replicas":%d},"status":{"selector":"app=worker"}}`, s.replicas)), nil
-	case "scaledobjects":
-		items = []string{ownerJSON("ScalerNotActive")}
-	case "pods":
-		for _, name := range s.pods {
-			items = append(items, podJSON(name))
-		}
-	}
-	return reply(http.StatusOK, `{"metadata":{"resourceVersion":"1"},"items":[`+strings.Join(items, ",")+`]}`), nil
-}
-
-func (s *faultyServer) change(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
-}
-
-func (s *faultyServer) count(resource string) (count int) {
-	s.change(func() { count = s.requests[resource] })
-	return count
-}
-
-func (s *faultyServer) send(resource, kind, object string) {
-	var watch io.Writer
-	s.change(func() { watch = s.watches[resource] })
-	fmt.Fprintf(watch, `{"type":%q,"object":%s}`, kind, object)
-}
-
-// withServer ends only when no goroutine is left, as synctest demands.
-func withServer(t *testing.T, test func(*testing.T, *faultyServer, *Client, *observer.ObservedLogs)) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		server := &faultyServer{watches: map[string]*io.PipeWriter{}, requests: map[string]int{}}
-		core, logs := observer.New(zap.DebugLevel)
-		client, err := New(&rest.Config{Host: "http://127.0.0.1:1"}, zap.New(core))
-		if err != nil {
-			t.Fatal(err)
-		}
-		client.api.http.Transport = server
-		defer client.Close()
-		test(t, server, client, logs)
-	})
-}
-
-func worker() Ref { return Ref{Namespace: "ml", Name: "worker"} }
-
-func expectKnown(t *testing.T, w *Workload, wanted, pods int) {
-	t.Helper()
-	if fleet := w.Fleet(t.Context()); fleet.State != signal.Known || fleet.Wanted != wanted || len(fleet.Pods) != pods {
-		t.Fatalf("got %+v, want %d wanted and %d pods", fleet, wanted, pods)
-	}
-}
-
-func expectUnknown(t *testing.T, w *Workload, cause string) {
-	t.Helper()
-	fleet := w.Fleet(t.Context())
-	if fleet.State != signal.Unknown || !strings.Contains(fleet.Cause, cause) || strings.Contains(fleet.Cause, "BODY") {
-		t.Fatalf("got %+v, want it unknown for %q, with nothing of a response body", fleet.Status, cause)
-	}
-}
 
 func TestWantedFollowsHintsAtOnce(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
@@ -145,6 +25,7 @@ func TestWantedFollowsHintsAtOnce(t *testing.T) {
 		expectKnown(t, w, 0, 0)
 		// With this many targets, routine reads are minutes apart.
 		c.targetCount.Add(5000)
+		w.target.pods.targetCount.Add(5000)
 		time.Sleep(20 * time.Minute)
 
 		// KEDA wakes the target, but a quota refuses its pod.
@@ -167,7 +48,7 @@ func TestWantedFollowsHintsAtOnce(t *testing.T) {
 func TestRoutineReadsStayWithinTheirBudget(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
 		for i := range 500 {
-			expectKnown(t, c.Follow(Ref{Namespace: "ml", Target: &ScaleTarget{Name: fmt.Sprint("worker-", i)}}), 0, 0)
+			expectKnown(t, c.Follow(deployment("ml", i)), 0, 0)
 		}
 		time.Sleep(time.Minute)
 		before := s.count("scale")
@@ -180,9 +61,9 @@ func TestRoutineReadsStayWithinTheirBudget(t *testing.T) {
 
 func TestBrokenWatchStartsOver(t *testing.T) {
 	for name, event := range map[string][2]string{
-		"expired":   {"ERROR", `{"code":410,"message":"BODY"}`},
+		"expired":   {"ERROR", `{"apiVersion":"v1","kind":"Status","status":"Failure","code":410,"message":"BODY"}`},
 		"malformed": {"ADDED", `{"metadata":"BODY"}`},
-		"oversized": {"ADDED", `"` + strings.Repeat("x", maxEventBytes) + `"`},
+		"oversized": {"ADDED", `"` + strings.Repeat("x", 17<<20) + `"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
@@ -203,14 +84,6 @@ func TestBrokenWatchStartsOver(t *testing.T) {
 }
 
 func TestFaultsAreUnknownAndRecover(t *testing.T) {
-	on := func(resource string, code int, body string) fault {
-		return func(r *http.Request) (int, string) {
-			if path.Base(r.URL.Path) != resource {
-				return 0, ""
-			}
-			return code, body
-		}
-	}
 	for cause, fault := range map[string]fault{
 		"rejects inferscale's credentials": on("scaledobjects", http.StatusUnauthorized, "BODY"),
 		"that its CRD is installed":        on("scaledobjects", http.StatusNotFound, "BODY"),
@@ -219,7 +92,15 @@ func TestFaultsAreUnknownAndRecover(t *testing.T) {
 		"answered 429":                     on("scale", http.StatusTooManyRequests, "BODY"),
 		"answered 302":                     on("scale", http.StatusFound, "BODY"),
 		"cut short, malformed":             on("pods", http.StatusOK, "<html>BODY"),
-		"internal error": func(r *http.Request) (int, string) {
+		"reply was cut short":              on("pods", http.StatusOK, `{"apiVersion":"v1","kind":"Pod"}`),
+		"that is not valid":                on("scale", http.StatusOK, `{"status":{"selector":"BODY in"}}`),
+		"the connection failed": func(r *http.Request) (int, string) {
+			if r.URL.Query().Has("watch") {
+				return connectionLost, ""
+			}
+			return 0, ""
+		},
+		"a bug in the Kubernetes client": func(r *http.Request) (int, string) {
 			if path.Base(r.URL.Path) == "scale" {
 				panic("BODY")
 			}
@@ -261,6 +142,185 @@ func TestHungServerIsNoticedWithinSecondsAndLoggedOnce(t *testing.T) {
 			t.Errorf("logged %v, want one line for the loss and one for the return", logs.All())
 		}
 	})
+}
+
+func TestOneFailedHeartbeatKeepsTheWatches(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		w := c.Follow(worker())
+		expectKnown(t, w, 0, 0)
+		time.Sleep(time.Second)
+		requests := s.count("pods")
+
+		s.change(func() { s.fault = on("version", http.StatusBadGateway, "") })
+		time.Sleep(heartbeatInterval)
+		expectKnown(t, w, 0, 0)
+
+		s.change(func() { s.fault = hangOn("/version") })
+		time.Sleep(heartbeatInterval)
+		s.change(func() { s.fault = nil })
+		time.Sleep(heartbeatTimeout + heartbeatInterval)
+		expectKnown(t, w, 0, 0)
+		if again := s.count("pods") - requests; again > 0 {
+			t.Errorf("pods were listed or watched %d more times", again)
+		}
+	})
+}
+
+func TestAWatchThatEndsIsStaleOnlyIfItCannotResume(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.pods = []string{"a"}
+		w := c.Follow(worker())
+		expectKnown(t, w, 0, 1)
+		time.Sleep(time.Minute)
+		s.change(func() { s.watches["pods"].Close() })
+		for range 50 {
+			time.Sleep(100 * time.Millisecond)
+			expectKnown(t, w, 0, 1)
+		}
+
+		s.change(func() {
+			s.fault = hangOn("/pods")
+			s.watches["pods"].Close()
+		})
+		for range 60 {
+			time.Sleep(resumeGrace + time.Millisecond)
+			expectUnknown(t, w, "")
+		}
+		if pods := w.Fleet(t.Context()).Pods; len(pods) != 1 {
+			t.Errorf("the pods are %v, want the last known one", pods)
+		}
+	})
+}
+
+func TestFleetsAreKnownSoonAfterALongOutage(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.replicas, s.pods = 1, []string{"a"}
+		w := c.Follow(worker())
+		expectKnown(t, w, 1, 1)
+		s.change(func() {
+			s.fault = func(*http.Request) (int, string) { return connectionLost, "" }
+			for _, watch := range s.watches {
+				watch.Close()
+			}
+		})
+		time.Sleep(time.Hour)
+		expectUnknown(t, w, "the connection failed")
+
+		s.change(func() { s.fault, s.replicas, s.pods = nil, 2, []string{"b", "c"} })
+		time.Sleep(6 * time.Second)
+		expectKnown(t, w, 2, 2)
+	})
+}
+
+func TestLongListsComeInPages(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		for i := range 2*pageSize + 1 {
+			s.pods = append(s.pods, fmt.Sprint("pod-", i))
+		}
+		expectKnown(t, c.Follow(worker()), 0, len(s.pods))
+		time.Sleep(time.Second)
+		if lists, scales := s.count("pods")-1, s.count("scale"); lists != 3 || scales != 1 {
+			t.Errorf("%d pages and %d reads of /scale, want 3 and 1", lists, scales)
+		}
+	})
+}
+
+func TestHangingTargetsLeaveOtherNamespacesAlone(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		var slow []*Workload
+		for i := range 100 {
+			slow = append(slow, c.Follow(deployment("slow", i)))
+			expectKnown(t, slow[i], 0, 0)
+		}
+		var hung atomic.Int64
+		s.change(func() {
+			s.fault = func(r *http.Request) (int, string) {
+				if !strings.Contains(r.URL.Path, "/slow/deployments/") {
+					return 0, ""
+				}
+				hung.Add(1)
+				return hang(r)
+			}
+		})
+		time.Sleep(25 * time.Second)
+		const limit = "this namespace has reached its limit of 16 Kubernetes requests at once"
+		limited := 0
+		for _, w := range slow {
+			expectUnknown(t, w, "")
+			if strings.Contains(w.Fleet(t.Context()).Cause, limit) {
+				limited++
+			}
+		}
+		if limited < 100-16 {
+			t.Errorf("%d errors name the limit, want all but those of the 16 targets that timed out", limited)
+		}
+
+		w := c.Follow(worker())
+		for replicas := range 100 {
+			expectKnown(t, w, replicas, 0)
+			s.change(func() { s.replicas++ })
+			time.Sleep(8 * time.Second)
+		}
+		before := hung.Load()
+		time.Sleep(10 * time.Minute)
+		if reads := hung.Load() - before; reads > 100*5 {
+			t.Errorf("%d reads in 10 minutes, want each of 100 targets at most every 2 minutes", reads)
+		}
+
+		s.change(func() { s.fault = nil })
+		time.Sleep(3 * time.Minute)
+		for _, w := range slow {
+			expectKnown(t, w, 100, 0)
+		}
+	})
+}
+
+func TestAHangingAPIGroupBlocksNoOther(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.fault = hangOn("slow.example")
+		expired, cancel := context.WithCancel(t.Context())
+		cancel()
+		var slow *Workload
+		for i := range 100 {
+			slow = c.Follow(Ref{Namespace: "ml", Target: &ScaleTarget{"slow.example/v1", "Pool", fmt.Sprint("pool-", i)}})
+			slow.Fleet(expired)
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if fleet := c.Follow(worker()).Fleet(ctx); fleet.State != signal.Known {
+			t.Errorf("a Deployment in the same namespace is %+v", fleet.Status)
+		}
+		time.Sleep(requestTimeout + time.Second)
+		expectUnknown(t, slow, "no answer in time")
+	})
+}
+
+func TestFirstCallsDoNotPileUp(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.fault = hangOn("/scale")
+		var calls sync.WaitGroup
+		var returned atomic.Int64
+		ctx, cancel := context.WithCancel(t.Context())
+		for i := range 1000 {
+			calls.Go(func() {
+				c.Follow(deployment("ml", i)).Fleet(ctx)
+				returned.Add(1)
+			})
+		}
+		synctest.Wait()
+		if waiting, reads := 1000-returned.Load(), s.count("scale"); waiting != 256 || reads != 12 {
+			t.Errorf("%d calls wait for %d requests, want 256 and 12", waiting, reads)
+		}
+		cancel()
+		calls.Wait()
+	})
+}
+
+func TestALargeNamespaceDoesNotSlowASmallOne(t *testing.T) {
+	if small, large := routineInterval(5000, 10, 2), routineInterval(5000, 4990, 2); small != minRoutine || large != 200*time.Second {
+		t.Errorf("routine reads are %s and %s apart, want 5s and 200s", small, large)
+	}
 }
 
 func TestOnlyTheFirstFleetWaits(t *testing.T) {

@@ -1,20 +1,21 @@
 package kube
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -36,6 +37,7 @@ type marks struct {
 	// turn admits one Mark at a time.
 	turn chan struct{}
 
+	// mu guards the fields below.
 	mu      sync.Mutex
 	loads   map[*Workload]reportedLoad
 	written map[string]writtenMark
@@ -59,7 +61,11 @@ type change struct {
 }
 
 func newMarks() *marks {
-	return &marks{turn: make(chan struct{}, 1), loads: map[*Workload]reportedLoad{}, written: map[string]writtenMark{}}
+	return &marks{
+		turn:    make(chan struct{}, 1),
+		loads:   map[*Workload]reportedLoad{},
+		written: map[string]writtenMark{},
+	}
 }
 
 // Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. It returns nil
@@ -81,41 +87,48 @@ func (w *Workload) Mark(ctx context.Context, load map[string]float64) error {
 	case <-ctx.Done():
 		return errors.New("another trigger of this workload is still marking its pods")
 	}
-	view := target.latest.Load()
-	if view.fleet.State != signal.Known {
-		return errors.New(view.fleet.Cause)
+	_, pods, err := target.current()
+	if err != nil {
+		return err
 	}
 	var patches errgroup.Group
 	patches.SetLimit(parallelPatches)
-	for _, c := range target.marks.plan(w, load, view.pods, time.Now()) {
+	for _, c := range target.marks.plan(w, load, pods, time.Now()) {
 		patches.Go(func() error {
-			return target.tasks.survive(func() error { return w.patch(ctx, target.marks, c) })
+			return w.client.contain(func() error { return w.patch(ctx, target.marks, c) })
 		})
 	}
 	return patches.Wait()
 }
 
 // plan puts the busiest pods first, in case time runs out.
-func (m *marks) plan(reporter *Workload, load map[string]float64, pods map[string]pod, now time.Time) []change {
+func (m *marks) plan(reporter *Workload, load map[string]float64, pods []*pod, now time.Time) []change {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.loads[reporter] = reportedLoad{maps.Clone(load), now}
 	maps.DeleteFunc(m.loads, func(_ *Workload, l reportedLoad) bool { return now.Sub(l.at) > loadLifetime })
-	maps.DeleteFunc(m.written, func(name string, _ writtenMark) bool { return pods[name].Name == "" })
 
 	var changes []change
-	for name, p := range pods {
-		written := m.written[name]
-		if order, err := resourceversion.CompareResourceVersion(p.version, written.version); err == nil && order < 0 {
-			p.cost = written.cost
-		}
-		cost := m.costOf(name)
-		if p.Phase != signal.PodTerminating && outOfStep(p.cost, cost, now.Sub(written.at)) {
-			changes = append(changes, change{name, cost})
+	present := make(map[string]bool, len(pods))
+	for _, p := range pods {
+		present[p.Name] = true
+		written, wanted := m.written[p.Name], m.costOf(p.Name)
+		if p.Phase != signal.PodTerminating && outOfStep(markedCost(p, written), wanted, now.Sub(written.at)) {
+			changes = append(changes, change{p.Name, wanted})
 		}
 	}
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(b.cost, a.cost), cmp.Compare(a.pod, b.pod)) })
+	maps.DeleteFunc(m.written, func(name string, _ writtenMark) bool { return !present[name] })
+	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(b.cost, a.cost) })
 	return changes
+}
+
+// markedCost believes whichever is newer, the mirrored pod or the last patch.
+func markedCost(p *pod, written writtenMark) int {
+	order, err := resourceversion.CompareResourceVersion(p.version, written.version)
+	if err == nil && order < 0 {
+		return written.cost
+	}
+	return p.deletionCost
 }
 
 func (m *marks) costOf(pod string) int {
@@ -129,8 +142,9 @@ func (m *marks) costOf(pod string) int {
 }
 
 func outOfStep(marked, wanted int, age time.Duration) bool {
-	if marked <= 0 || wanted == 0 {
-		return marked > 0 != (wanted > 0)
+	markedBusy, busy := marked > 0, wanted > 0
+	if !markedBusy || !busy {
+		return markedBusy != busy
 	}
 	return age >= remarkInterval && max(marked, wanted)/remarkRatio >= min(marked, wanted)
 }
@@ -148,32 +162,35 @@ func (m *marks) forget(reporter *Workload) {
 }
 
 func (w *Workload) patch(ctx context.Context, marks *marks, c change) error {
-	var patch struct {
-		Metadata struct {
-			Annotations costMark `json:"annotations"`
-		} `json:"metadata"`
-	}
-	if c.cost > 0 {
-		patch.Metadata.Annotations.Cost = new(strconv.Itoa(c.cost))
-	}
-	body, err := json.Marshal(patch)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	release, err := w.client.awaitTurn(ctx, w.namespace)
 	if err != nil {
 		return err
 	}
-	var patched podManifest
-	err = w.client.api.call(ctx, request{
-		action: "patch pods in namespace " + w.ref.Namespace, method: http.MethodPatch,
-		path:        "/api/v1/namespaces/" + w.ref.Namespace + "/pods/" + c.pod,
-		contentType: "application/merge-patch+json", body: bytes.NewReader(body),
-	}, &patched)
+	defer release()
+
+	var patched corev1.Pod
+	err = w.client.api.pods(http.MethodPatch, w.namespace).Name(c.pod).
+		SetHeader("Content-Type", string(types.MergePatchType)).Body(costPatch(c.cost)).
+		Do(ctx).Into(&patched)
 	switch {
 	case err == nil:
-		marks.record(c, patched.Metadata.ResourceVersion, time.Now())
-	case hasStatus(err, http.StatusNotFound):
+		marks.record(c, patched.ResourceVersion, time.Now())
+	case apierrors.IsNotFound(err):
 		return nil // The pod is gone, and needs no mark.
-	case hasStatus(err, http.StatusForbidden):
-		w.right.set(true)
+	case apierrors.IsForbidden(err):
+		w.right.missing.Store(true)
 		return w.right.denial()
 	}
-	return err
+	return explain("patch pods in namespace "+w.namespace, err)
+}
+
+// costPatch removes the annotation for a cost of zero.
+func costPatch(cost int) []byte {
+	value := "null"
+	if cost > 0 {
+		value = fmt.Sprintf(`"%d"`, cost)
+	}
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, corev1.PodDeletionCost, value)
 }

@@ -12,7 +12,7 @@ import (
 func TestMarksFollowLoadWithoutChurn(t *testing.T) {
 	m, reporter, start := newMarks(), new(Workload), time.Now()
 	// The watch never catches up, so only the record of patches can prevent repeats.
-	pods := map[string]pod{"a": {Pod: signal.Pod{Name: "a"}, version: "9"}}
+	pods := []*pod{{Pod: signal.Pod{Name: "a"}, version: "9"}}
 	for _, step := range []struct {
 		second int
 		load   float64
@@ -44,11 +44,11 @@ func TestMarksFollowLoadWithoutChurn(t *testing.T) {
 func TestMarksTrustThePodOnceTheWatchCatchesUp(t *testing.T) {
 	m, now := newMarks(), time.Now()
 	m.record(change{"wiped", 3}, "10", now)
-	pods := map[string]pod{
-		"wiped":     {Pod: signal.Pod{Name: "wiped"}, version: "11"},
-		"inherited": {Pod: signal.Pod{Name: "inherited"}, cost: 2},
-		"leaving":   {Pod: signal.Pod{Name: "leaving", Phase: signal.PodTerminating}},
-		"cheap":     {Pod: signal.Pod{Name: "cheap"}, cost: -5},
+	pods := []*pod{
+		{Pod: signal.Pod{Name: "wiped"}, version: "11"},
+		{Pod: signal.Pod{Name: "inherited"}, deletionCost: 2},
+		{Pod: signal.Pod{Name: "leaving", Phase: signal.PodTerminating}},
+		{Pod: signal.Pod{Name: "cheap"}, deletionCost: -5},
 	}
 	got := m.plan(new(Workload), map[string]float64{"wiped": 3, "leaving": 1}, pods, now)
 	if want := []change{{"wiped", 3}, {"inherited", 0}}; !slices.Equal(got, want) {
@@ -58,7 +58,7 @@ func TestMarksTrustThePodOnceTheWatchCatchesUp(t *testing.T) {
 
 func TestMarksAddUpTriggersThatStillReport(t *testing.T) {
 	m, edited, current, now := newMarks(), new(Workload), new(Workload), time.Now()
-	pods := map[string]pod{"a": {Pod: signal.Pod{Name: "a"}}}
+	pods := []*pod{{Pod: signal.Pod{Name: "a"}}}
 	m.plan(edited, map[string]float64{"a": 2}, pods, now)
 	for after, cost := range []int{5, 3} {
 		got := m.plan(current, map[string]float64{"a": 3}, pods, now.Add(time.Duration(after)*2*loadLifetime))

@@ -1,210 +1,197 @@
 package kube
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
-	"maps"
-	"net/http"
-	"net/url"
-	"strconv"
+	"fmt"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/inferscale/inferscale/internal/pause"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 )
 
 const (
-	// watchLifetime is the least time after which the server is asked to end a watch.
-	watchLifetime = 5 * time.Minute
-	maxEventBytes = 8 << 20
+	// The wait after a failure doubles from firstRetry. lastRelist leaves time to list everything within
+	// 30 s of the API server's return.
+	firstRetry = 250 * time.Millisecond
+	lastRelist = 8 * time.Second
+	// retryJitter is the most by which a wait is stretched, as a share of it.
+	retryJitter = 0.25
+	// outagePoll is how often work that was put off by an outage looks whether it is over. That sends nothing.
+	outagePoll = time.Second
+	// resumeGrace is how long a copy counts as current after its watch ends. The server ends each watch
+	// after 5 to 10 minutes, and the next one opens within milliseconds.
+	resumeGrace = 2 * time.Second
 )
 
-var errNotRead = errors.New("still waiting for the Kubernetes API server's first answer")
-
-// objectMeta is the part of metadata that every mirrored object needs.
-type objectMeta struct {
-	Name            string `json:"name"`
-	ResourceVersion string `json:"resourceVersion"`
+// collection describes the objects of type M to mirror, and the T that is kept of each.
+type collection[M metav1.Object, T any] struct {
+	namespace string
+	// resource is the name in errors.
+	resource string
+	request  func() *rest.Request
+	// trim is given what was kept of the object's previous version, or nil.
+	trim func(object M, previous *T) *T
+	// changed is optional. before is nil for a new object, and after for a deleted one.
+	changed func(before, after *T)
 }
 
-// manifest is an object as the API server sends it, and T is what is kept of it.
-type manifest[T any] interface {
-	identity() objectMeta
-	// trim is given what was kept of the object's previous version, or the zero value.
-	trim(previous T) T
-}
+// mirror keeps a trimmed copy of a collection, and knows whether the copy is current, and if not, why.
+//
+// It is the store of a client-go Reflector, the part of an informer that lists and watches. A whole informer
+// waits up to a minute between attempts and has no setting for that, applies its transform only once a list
+// is complete, and puts a queue before its store that hides whether the store has caught up.
+type mirror[M metav1.Object, T any] struct {
+	collection[M, T]
+	client *Client
+	cancel context.CancelFunc
+	// first opens when the first attempt has succeeded or failed.
+	first *latch
 
-// mirror keeps a trimmed copy of a collection by listing and watching it. Unlike client-go's
-// informers, it knows at each moment whether the copy is current, and if not, why.
-type mirror[M manifest[T], T any] struct {
-	api *api
-	// collection is the list request.
-	collection request
-	changed    func()
-	tasks      *tasks
-	first      latch
-	// version is where a watch resumes, or "" if a list is needed. Only the goroutine uses it.
-	version string
-
+	// mu guards the fields below. Only the mirror's goroutine writes them.
 	mu      sync.RWMutex
-	items   map[string]T
+	items   map[string]*T
 	failure error
+	// watchEnded is zero while a watch is open.
+	watchEnded time.Time
 }
 
-func startMirror[M manifest[T], T any](api *api, parent *tasks, collection request, changed func()) *mirror[M, T] {
-	m := &mirror[M, T]{
-		api: api, collection: collection, changed: changed,
-		tasks: parent.child(), first: newLatch(), failure: errNotRead,
+func newMirror[M metav1.Object, T any](client *Client, of collection[M, T]) *mirror[M, T] {
+	return &mirror[M, T]{collection: of, client: client, first: newLatch(), items: map[string]*T{}, failure: errNotRead}
+}
+
+func (m *mirror[M, T]) start() {
+	ctx, cancel := context.WithCancel(m.client.ctx)
+	m.cancel = cancel
+	go m.run(ctx)
+}
+
+func (m *mirror[M, T]) Close() { m.cancel() }
+
+func (m *mirror[M, T]) action() string {
+	return "list and watch " + m.resource + " in namespace " + m.namespace
+}
+
+func (m *mirror[M, T]) run(ctx context.Context) {
+	reflector := cache.NewReflectorWithOptions(listWatch[M, T]{mirror: m}, nil, m, cache.ReflectorOptions{
+		Name: m.action(),
+		// This is only for a watch that ends with "too many requests". The loop below retries the rest.
+		Backoff: &wait.Backoff{Duration: time.Second, Jitter: 1},
+	})
+	delay := firstRetry
+	for ctx.Err() == nil {
+		if m.client.reachable() != nil {
+			delay = firstRetry
+			sleep(ctx, outagePoll)
+			continue
+		}
+		began := time.Now()
+		err := m.client.contain(func() error { return reflector.ListAndWatchWithContext(ctx) })
+		wasWatching := m.failure == nil
+		if wasWatching && time.Since(began) > lastRelist {
+			delay = firstRetry
+		}
+		// The Reflector wraps the error of a list, and returns none for a watch that breaks.
+		m.report(cmp.Or(errors.Unwrap(err), err, m.interrupted()))
+		sleep(ctx, wait.Jitter(delay, retryJitter))
+		delay = min(2*delay, lastRelist)
 	}
-	m.tasks.repeat(m.follow, m.report)
-	return m
 }
 
-func (m *mirror[M, T]) Close() { m.tasks.Close() }
-
-// get returns the last known copy even when the error says that it may be out of date.
-func (m *mirror[M, T]) get(name string) (item T, found bool, stale error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	item, found = m.items[name]
-	return item, found, m.failure
+func (m *mirror[M, T]) interrupted() error {
+	return fmt.Errorf("cannot %s: the watch broke off, and is being started again", m.action())
 }
 
-func (m *mirror[M, T]) all() (items map[string]T, stale error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return maps.Clone(m.items), m.failure
-}
-
+// report takes nil once a watch is open.
 func (m *mirror[M, T]) report(failure error) {
-	m.update(func() { m.failure = failure })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failure, m.watchEnded = failure, time.Time{}
 	m.first.open()
 }
 
-func (m *mirror[M, T]) update(change func()) {
-	defer m.changed()
+func (m *mirror[M, T]) reportWatchEnded() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	change()
+	m.watchEnded = time.Now()
 }
 
-func (m *mirror[M, T]) follow(ctx context.Context) error {
-	if m.version == "" {
-		if err := m.list(ctx); err != nil {
-			return err
-		}
+// stale returns why the copy may be out of date. Call it before reading the copy, which is incomplete
+// while a list is being applied.
+func (m *mirror[M, T]) stale() error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	switch {
+	case errors.Is(m.failure, errNotRead):
+		return notRead(m.client.lists.Limit(m.namespace))
+	case m.failure == nil && !m.watchEnded.IsZero() && time.Since(m.watchEnded) > resumeGrace:
+		return m.interrupted()
 	}
-	// However soon the server ends a watch, the next one keeps its distance.
-	next := time.Now().Add(time.Second)
-	err := m.watch(ctx)
-	if hasStatus(err, http.StatusGone) {
-		m.version = ""
-	}
-	if err != nil {
-		return err
-	}
-	return pause.For(ctx, time.Until(next))
+	return m.failure
 }
 
-func (m *mirror[M, T]) list(ctx context.Context) error {
-	var list struct {
-		Metadata objectMeta `json:"metadata"`
-		Items    []M        `json:"items"`
+// get returns the last known copy, or nil.
+func (m *mirror[M, T]) get(name string) *T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.items[name]
+}
+
+// set removes the name if item is nil.
+func (m *mirror[M, T]) set(name string, item *T) {
+	m.mu.Lock()
+	before := m.items[name]
+	if item == nil {
+		delete(m.items, name)
+	} else {
+		m.items[name] = item
 	}
-	r := m.collection
-	if m.items == nil {
-		// The first list may come from the server's cache, which spares etcd when thousands start at
-		// once. A later one must not go back in time.
-		r = m.with(url.Values{"resourceVersion": {"0"}})
+	m.mu.Unlock()
+	if m.changed != nil {
+		m.changed(before, item)
 	}
-	if err := m.api.call(ctx, r, &list); err != nil {
-		return err
+}
+
+// The methods below are the Reflector's store.
+
+func (m *mirror[M, T]) Add(object any) error { return m.Update(object) }
+
+func (m *mirror[M, T]) Update(object any) error {
+	manifest, ok := object.(M)
+	if !ok {
+		return unreadable(m.action())
 	}
-	items := make(map[string]T, len(list.Items))
-	for _, item := range list.Items {
-		name := item.identity().Name
-		items[name] = item.trim(m.items[name])
-	}
-	m.update(func() { m.items = items })
-	m.version = list.Metadata.ResourceVersion
+	name := manifest.GetName()
+	m.set(name, m.trim(manifest, m.get(name)))
 	return nil
 }
 
-// watch returns nil when a stream ends or breaks: the copy is in doubt only if it cannot be resumed.
-func (m *mirror[M, T]) watch(ctx context.Context) error {
-	lifetime := wait.Jitter(watchLifetime, 1)
-	ctx, cancel := context.WithTimeout(ctx, lifetime+requestTimeout)
-	defer cancel()
-	body, err := m.api.stream(ctx, cancel, m.with(url.Values{
-		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {m.version},
-		"timeoutSeconds": {strconv.Itoa(int(lifetime.Seconds()))},
-	}))
-	if err != nil {
-		return err
+func (m *mirror[M, T]) Delete(object any) error {
+	manifest, ok := object.(M)
+	if !ok {
+		return unreadable(m.action())
 	}
-	defer body.Close()
-	m.report(nil)
-
-	limited := &io.LimitedReader{R: body}
-	for decoder := json.NewDecoder(limited); ; {
-		limited.N = maxEventBytes
-		var next event
-		if decoder.Decode(&next) != nil {
-			if limited.N == 0 {
-				return m.unreadable()
-			}
-			return nil
-		}
-		if err := m.apply(next); err != nil {
-			return err
-		}
-	}
-}
-
-type event struct {
-	Type   string          `json:"type"`
-	Object json.RawMessage `json:"object"`
-}
-
-func (m *mirror[M, T]) apply(e event) error {
-	if e.Type == "ERROR" {
-		var status struct {
-			Code int `json:"code"`
-		}
-		if json.Unmarshal(e.Object, &status) != nil {
-			return m.unreadable()
-		}
-		m.version = ""
-		return statusError{m.collection.action, status.Code}
-	}
-	var object M
-	if json.Unmarshal(e.Object, &object) != nil {
-		return m.unreadable()
-	}
-	meta := object.identity()
-	switch e.Type {
-	case "ADDED", "MODIFIED":
-		m.update(func() { m.items[meta.Name] = object.trim(m.items[meta.Name]) })
-	case "DELETED":
-		m.update(func() { delete(m.items, meta.Name) })
-	}
-	m.version = meta.ResourceVersion
+	m.set(manifest.GetName(), nil)
 	return nil
 }
 
-// unreadable starts over, since resuming would meet the same event again.
-func (m *mirror[M, T]) unreadable() error {
-	m.version = ""
-	return errors.New("cannot " + m.collection.action + ": the Kubernetes API server sent an event that is malformed or too large")
+func (m *mirror[M, T]) Replace(list []any, _ string) error {
+	listed := make(map[string]bool, len(list))
+	for _, object := range list {
+		item := object.(*listItem[T])
+		m.set(item.name, item.kept)
+		listed[item.name] = true
+	}
+	for name := range m.items {
+		if !listed[name] {
+			m.set(name, nil)
+		}
+	}
+	return nil
 }
 
-func (m *mirror[M, T]) with(query url.Values) request {
-	r := m.collection
-	maps.Copy(query, r.query)
-	r.query = query
-	return r
-}
+func (*mirror[M, T]) Resync() error { return nil }

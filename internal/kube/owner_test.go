@@ -1,6 +1,10 @@
 package kube
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/inferscale/inferscale/internal/source/catalog"
+)
 
 func TestRunningShareFollowsTheScalingStrategy(t *testing.T) {
 	for given, want := range map[strategy]float64{
@@ -14,6 +18,7 @@ func TestRunningShareFollowsTheScalingStrategy(t *testing.T) {
 }
 
 func TestFingerprintIgnoresWhatKEDALooksUp(t *testing.T) {
+	fingerprint := publicKeysOf(catalog.Schema()).fingerprint
 	manifest := fingerprint(map[string]string{"redisQueue": "a", "redisURLFromEnv": "URL", "scalerAddress": "inferscale:6000"})
 	if manifest != fingerprint(map[string]string{"redisQueue": "a"}) {
 		t.Error("a trigger's public keys do not match its manifest")

@@ -5,6 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"time"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -17,114 +22,122 @@ const (
 	plausibleStartup = 15 * time.Minute
 )
 
-// pod is what is kept of a pod.
+// pod is what is kept of a pod. It is never changed once made.
 type pod struct {
 	signal.Pod
-	uid, version string
+	uid          types.UID
+	version      string
+	labels       podLabels
 	wasReady     bool
-	cost         int
+	deletionCost int
 }
 
-type condition struct {
-	Type    string    `json:"type"`
-	Status  string    `json:"status"`
-	Reason  string    `json:"reason"`
-	Changed time.Time `json:"lastTransitionTime"`
-}
+func trimPod(manifest *corev1.Pod, previous *pod) *pod {
+	kept := &pod{uid: manifest.UID, version: manifest.ResourceVersion, labels: internLabels(manifest.Labels)}
+	kept.Name, kept.Created = manifest.Name, manifest.CreationTimestamp.UTC()
+	// What is missing or cannot be parsed stays zero.
+	kept.IP, _ = netip.ParseAddr(manifest.Status.PodIP)
+	kept.deletionCost, _ = strconv.Atoi(manifest.Annotations[corev1.PodDeletionCost])
 
-type containerStatus struct {
-	RestartCount int `json:"restartCount"`
-	State        struct {
-		Waiting struct {
-			Reason string `json:"reason"`
-		} `json:"waiting"`
-	} `json:"state"`
-}
-
-type podManifest struct {
-	Metadata struct {
-		objectMeta
-		UID         string     `json:"uid"`
-		Created     time.Time  `json:"creationTimestamp"`
-		Deleted     *time.Time `json:"deletionTimestamp"`
-		Annotations costMark   `json:"annotations"`
-	} `json:"metadata"`
-	Status struct {
-		IP             string            `json:"podIP"`
-		Started        time.Time         `json:"startTime"`
-		Conditions     []condition       `json:"conditions"`
-		InitContainers []containerStatus `json:"initContainerStatuses"`
-		Containers     []containerStatus `json:"containerStatuses"`
-	} `json:"status"`
-}
-
-// costMark is the one annotation that matters. In a patch, nil removes it.
-type costMark struct {
-	Cost *string `json:"controller.kubernetes.io/pod-deletion-cost"`
-}
-
-func (m podManifest) identity() objectMeta { return m.Metadata.objectMeta }
-
-func (m podManifest) trim(previous pod) pod {
+	readiness := PodCondition(manifest, corev1.PodReady)
+	ready, changed := readiness.Status == corev1.ConditionTrue, readiness.LastTransitionTime.Time
 	// A StatefulSet gives a new pod the name of the old one.
-	seenBefore := previous.uid == m.Metadata.UID
-	kept := pod{uid: m.Metadata.UID, version: m.Metadata.ResourceVersion}
-	kept.Name, kept.Created = m.Metadata.Name, m.Metadata.Created
-	kept.IP, _ = netip.ParseAddr(m.Status.IP)
-	if cost := m.Metadata.Annotations.Cost; cost != nil {
-		kept.cost, _ = strconv.Atoi(*cost)
-	}
+	seenBefore := previous != nil && previous.uid == manifest.UID
 	if seenBefore {
 		kept.wasReady, kept.Startup = previous.wasReady, previous.Startup
+	} else if started := manifest.Status.StartTime; started != nil && !ready {
+		// A pod begins as not ready, so a later change to that state shows that it was ready in between.
+		kept.wasReady = changed.Sub(started.Time) > statusLag
 	}
-
-	readiness := m.condition("Ready")
-	ready := readiness.Status == "True"
-	if ready && !kept.wasReady && !readiness.Changed.IsZero() {
+	if ready && !kept.wasReady && !changed.IsZero() {
 		// Timestamps are whole seconds, and zero would mean "not known".
-		took := max(readiness.Changed.Sub(kept.Created), time.Second)
-		if seenBefore || took <= plausibleStartup && !m.restarted() {
+		took := max(changed.Sub(kept.Created), time.Second)
+		if seenBefore || took <= plausibleStartup && !restarted(manifest) {
 			kept.Startup = took
 		}
 	}
-	// A pod begins as not ready, so a later change to that state shows that it was ready in between.
-	lostReadiness := !seenBefore && !m.Status.Started.IsZero() && readiness.Changed.Sub(m.Status.Started) > statusLag
-	kept.wasReady = kept.wasReady || ready || lostReadiness
+	kept.wasReady = kept.wasReady || ready
 
 	switch {
-	case m.Metadata.Deleted != nil:
+	case manifest.DeletionTimestamp != nil:
 		kept.Phase = signal.PodTerminating
 	case ready:
 		kept.Phase = signal.PodReady
 	case kept.wasReady:
 		kept.Phase = signal.PodUnready
 	default:
-		kept.Phase, kept.Stuck = signal.PodStarting, m.stuck()
+		kept.Phase, kept.Stuck = signal.PodStarting, stuckReason(manifest)
 	}
 	return kept
 }
 
-func (m podManifest) condition(name string) condition {
-	for _, c := range m.Status.Conditions {
-		if c.Type == name {
-			return c
+// PodCondition returns the zero value if the pod lacks that condition.
+func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
 		}
 	}
-	return condition{}
+	return corev1.PodCondition{}
 }
 
-func (m podManifest) restarted() bool {
-	return slices.ContainsFunc(m.Status.Containers, func(c containerStatus) bool { return c.RestartCount > 0 })
-}
-
-func (m podManifest) stuck() string {
-	if scheduled := m.condition("PodScheduled"); scheduled.Status == "False" {
-		return scheduled.Reason
-	}
-	for _, container := range slices.Concat(m.Status.InitContainers, m.Status.Containers) {
-		if reason := container.State.Waiting.Reason; reason != "" && reason != "ContainerCreating" && reason != "PodInitializing" {
-			return reason
+// ContainerProblem returns why a container cannot start, such as ImagePullBackOff, or "".
+func ContainerProblem(pod *corev1.Pod) string {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := container.State.Waiting
+		if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
+			return waiting.Reason
 		}
 	}
 	return ""
+}
+
+// JobPods selects the pods of a ScaledJob.
+func JobPods(name string) labels.Selector {
+	return labels.SelectorFromValidatedSet(labels.Set{"scaledjob.keda.sh/name": name})
+}
+
+func stuckReason(pod *corev1.Pod) string {
+	if scheduled := PodCondition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		return scheduled.Reason
+	}
+	return ContainerProblem(pod)
+}
+
+func restarted(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool {
+		return container.RestartCount > 0
+	})
+}
+
+// podLabels implements labels.Labels in 8 bytes for each label that pods share. A map takes over 300.
+type podLabels []unique.Handle[label]
+
+type label struct{ key, value string }
+
+func internLabels(set map[string]string) podLabels {
+	interned := make(podLabels, 0, len(set))
+	for key, value := range set {
+		interned = append(interned, unique.Make(label{key, value}))
+	}
+	return interned
+}
+
+func (l podLabels) Lookup(key string) (value string, found bool) {
+	for _, handle := range l {
+		if label := handle.Value(); label.key == key {
+			return label.value, true
+		}
+	}
+	return "", false
+}
+
+func (l podLabels) Has(key string) bool {
+	_, found := l.Lookup(key)
+	return found
+}
+
+func (l podLabels) Get(key string) string {
+	value, _ := l.Lookup(key)
+	return value
 }

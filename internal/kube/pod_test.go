@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -43,13 +45,13 @@ func TestPodPhases(t *testing.T) {
 		"with a crashing init":       {[]string{waiting("initContainerStatuses", "CrashLoopBackOff")}, signal.Pod{Stuck: "CrashLoopBackOff"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var kept pod
+			var kept *pod
 			for _, text := range test.versions {
-				var manifest podManifest
+				var manifest corev1.Pod
 				if err := json.Unmarshal([]byte(text), &manifest); err != nil {
 					t.Fatal(err)
 				}
-				kept = manifest.trim(kept)
+				kept = trimPod(&manifest, kept)
 			}
 			test.want.Name, test.want.Created = "a", created
 			if kept.Pod != test.want {

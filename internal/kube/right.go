@@ -4,24 +4,33 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
 )
 
 const (
-	rightLifetime = 15 * time.Second
+	// reviewInterval is how soon a right that is granted or taken away is noticed.
+	reviewInterval = 15 * time.Second
 	// reviewTimeout is short because a sample waits for the review.
 	reviewTimeout = time.Second
 )
 
 // patchRight remembers whether inferscale may patch one namespace's pods.
 type patchRight struct {
+	client    *Client
 	namespace string
+	missing   atomic.Bool
 
-	mu      sync.Mutex
-	missing bool
-	expires time.Time
+	// mu guards nextReview.
+	mu         sync.Mutex
+	nextReview time.Time
+}
+
+func newPatchRight(client *Client, namespace string) *patchRight {
+	return &patchRight{client: client, namespace: namespace}
 }
 
 // Close lets source.Shared drop the entry with the namespace's last workload.
@@ -33,54 +42,47 @@ func (w *Workload) CanMark(ctx context.Context) error {
 		return nil
 	}
 	if w.right.claimReview() {
-		w.right.review(ctx, w.client.api)
+		allowed, err := w.right.review(ctx)
+		// Without an answer the next patch decides.
+		w.right.missing.Store(err == nil && !allowed)
 	}
-	return w.right.err()
+	if w.right.missing.Load() {
+		return w.right.denial()
+	}
+	return nil
 }
 
 // claimReview elects one caller to ask again, while the others use the last answer.
 func (r *patchRight) claimReview() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	due := !time.Now().Before(r.expires)
+	due := !time.Now().Before(r.nextReview)
 	if due {
-		r.expires = time.Now().Add(rightLifetime)
+		r.nextReview = time.Now().Add(reviewInterval)
 	}
 	return due
 }
 
-func (r *patchRight) review(ctx context.Context, api *api) {
+func (r *patchRight) review(ctx context.Context) (allowed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	var reply struct {
-		Status struct {
-			Allowed bool `json:"allowed"`
-		} `json:"status"`
+	release, err := r.client.awaitTurn(ctx, r.namespace)
+	if err != nil {
+		return false, err
 	}
-	err := api.call(ctx, request{
-		action: "review its own rights", method: http.MethodPost, contentType: "application/json",
-		path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-		body: strings.NewReader(fmt.Sprintf(`{"spec":{"resourceAttributes":{"verb":"patch","resource":"pods","namespace":%q}}}`, r.namespace)),
-	}, &reply)
-	// Without an answer the next patch decides.
-	r.set(err == nil && !reply.Status.Allowed)
-}
+	defer release()
 
-func (r *patchRight) set(missing bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.missing = missing
-}
-
-func (r *patchRight) err() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.missing {
-		return r.denial()
+	var question authorizationv1.SelfSubjectAccessReview
+	question.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: "patch", Resource: "pods", Namespace: r.namespace,
 	}
-	return nil
+	request := r.client.api.request(http.MethodPost, authorizationv1.SchemeGroupVersion).
+		Resource("selfsubjectaccessreviews").Body(&question)
+	answer, err := Fetch[authorizationv1.SelfSubjectAccessReview](ctx, request)
+	return answer.Status.Allowed, err
 }
 
 func (r *patchRight) denial() error {
-	return fmt.Errorf("protectBusyPods needs the right to patch pods in namespace %s: install the chart with rbac.patchPods=true, or remove the key", r.namespace)
+	return fmt.Errorf("protectBusyPods needs the right to patch pods in namespace %s: "+
+		"install the chart with rbac.patchPods=true, or remove the key", r.namespace)
 }

@@ -5,15 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // ScaleTarget names anything with a /scale subresource. It is an apps/v1 Deployment unless it says
 // otherwise.
-type ScaleTarget struct{ APIVersion, Kind, Name string }
+type ScaleTarget struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+}
 
 func (s ScaleTarget) withDefaults() ScaleTarget {
 	return ScaleTarget{cmp.Or(s.APIVersion, "apps/v1"), cmp.Or(s.Kind, "Deployment"), s.Name}
@@ -35,73 +42,38 @@ func (s ScaleTarget) validate() error {
 
 func isName(text string) bool { return len(validation.IsDNS1123Subdomain(text)) == 0 }
 
-func (s ScaleTarget) apiPath() string {
-	if strings.Contains(s.APIVersion, "/") {
-		return "/apis/" + s.APIVersion
-	}
-	return "/api/" + s.APIVersion
+// Scale reads an object's /scale subresource.
+func (a *API) Scale(
+	ctx context.Context, resource schema.GroupVersionResource, namespace, name string,
+) (autoscalingv1.Scale, error) {
+	return Fetch[autoscalingv1.Scale](ctx, a.Get(resource, namespace).Name(name).SubResource("scale"))
 }
 
+// scale is what is kept of /scale.
 type scale struct {
 	replicas int
-	selector string
+	selector labels.Selector
 }
 
-func (c *Client) readScale(ctx context.Context, namespace string, target ScaleTarget) (scale, error) {
-	if err := target.validate(); err != nil {
-		return scale{}, err
+func (c *Client) readScale(ctx context.Context, key targetKey, resource schema.GroupVersionResource) (scale, error) {
+	described := key.Kind + " " + key.namespace + "/" + key.Name
+	reply, err := c.api.Scale(ctx, resource, key.namespace, key.Name)
+	if apierrors.IsNotFound(err) {
+		return scale{}, fmt.Errorf("%s does not exist or has no /scale subresource: "+
+			"create it, or correct the scale target", described)
 	}
-	resource, err := c.resourceOf(ctx, target)
 	if err != nil {
-		return scale{}, err
+		return scale{}, explain("get "+resource.Resource+"/scale in namespace "+key.namespace, err)
 	}
-	var reply struct {
-		Spec struct {
-			Replicas int `json:"replicas"`
-		} `json:"spec"`
-		Status struct {
-			Selector string `json:"selector"`
-		} `json:"status"`
+	selector, err := labels.Parse(reply.Status.Selector)
+	if err != nil {
+		return scale{}, fmt.Errorf("%s gives a pod selector in /scale that is not valid: "+
+			"its controller must write one like app=worker", described)
 	}
-	err = c.api.call(ctx, request{
-		action: "get " + resource + "/scale in namespace " + namespace,
-		path:   target.apiPath() + "/namespaces/" + namespace + "/" + resource + "/" + target.Name + "/scale",
-	}, &reply)
-	switch {
-	case hasStatus(err, http.StatusNotFound):
-		return scale{}, fmt.Errorf("%s %s/%s does not exist or has no /scale subresource: create it, or correct the scale target",
-			target.Kind, namespace, target.Name)
-	case err != nil:
-		return scale{}, err
-	case reply.Status.Selector == "":
-		// An empty selector would match every pod in the namespace.
-		return scale{}, fmt.Errorf("%s %s/%s gives no pod selector in /scale: its CRD needs a labelSelectorPath that its controller fills in",
-			target.Kind, namespace, target.Name)
+	// An empty selector would match every pod in the namespace.
+	if selector.Empty() {
+		return scale{}, fmt.Errorf("%s gives no pod selector in /scale: "+
+			"its CRD needs a labelSelectorPath that its controller fills in", described)
 	}
-	return scale{reply.Spec.Replicas, reply.Status.Selector}, nil
-}
-
-// resourceOf remembers only kinds that exist, so tenants cannot make its cache grow.
-func (c *Client) resourceOf(ctx context.Context, target ScaleTarget) (string, error) {
-	kind := ScaleTarget{APIVersion: target.APIVersion, Kind: strings.ToLower(target.Kind)}
-	if resource, ok := c.resources.Load(kind); ok {
-		return resource.(string), nil
-	}
-	var served struct {
-		Resources []struct {
-			Name string `json:"name"`
-			Kind string `json:"kind"`
-		} `json:"resources"`
-	}
-	err := c.api.call(ctx, request{action: "discover the resources of " + target.APIVersion, path: target.apiPath()}, &served)
-	if err != nil && !hasStatus(err, http.StatusNotFound) {
-		return "", err
-	}
-	for _, resource := range served.Resources {
-		if strings.EqualFold(resource.Kind, target.Kind) && isName(resource.Name) {
-			c.resources.Store(kind, resource.Name)
-			return resource.Name, nil
-		}
-	}
-	return "", fmt.Errorf("the cluster has no kind %s in %s: correct the scale target, or install its CRD", target.Kind, target.APIVersion)
+	return scale{replicas: int(reply.Spec.Replicas), selector: selector}, nil
 }

@@ -1,29 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"context"
-	"maps"
-	"net/url"
-	"slices"
-	"sync/atomic"
+	"errors"
+	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/inferscale/inferscale/internal/pause"
 	"github.com/inferscale/inferscale/internal/signal"
-)
-
-const (
-	// settleTime gathers a burst of pod events into one update.
-	settleTime = 100 * time.Millisecond
-	// /scale cannot be watched. It is read when pods come or go and when KEDA acts, and as a routine
-	// for changes that leave no such trace: each target every routineInterval, or less often if all
-	// together would pass routineReadsPerSecond.
-	routineInterval       = 5 * time.Second
-	routineReadsPerSecond = 25
-	// recheckInterval follows a hint, which may come just before the change. It then doubles.
-	recheckInterval = time.Second
 )
 
 // targetKey identifies a scale target, or the Jobs of a ScaledJob.
@@ -33,150 +21,196 @@ type targetKey struct {
 	jobs bool
 }
 
-// view is a target at one moment. It is never changed once published.
-type view struct {
-	fleet signal.Fleet
-	pods  map[string]pod
-}
-
-// target follows one scale target and its pods for all the triggers that scale it.
+// target follows one scale target and its pods for all the triggers that scale it. Between reads of
+// /scale it is only a timer, and while it waits for a turn only a queued function.
 type target struct {
-	client *Client
-	key    targetKey
-	tasks  *tasks
-	first  latch
-	latest atomic.Pointer[view]
-	marks  *marks
-	// podsChanged and hinted each hold at most one wake-up.
-	podsChanged, hinted chan struct{}
+	client      *Client
+	key         targetKey
+	ctx         context.Context
+	cancel      context.CancelFunc
+	pods        *namespacePods
+	releasePods func()
+	marks       *marks
+	// first opens when the first read has succeeded or failed.
+	first *latch
 
-	// Only the goroutine uses the rest.
-	scale    scale
-	pods     *mirror[podManifest, pod]
-	nextRead time.Time
-	interval time.Duration
+	// mu guards the fields below.
+	mu       sync.Mutex
+	replicas int
+	// selection is nil until a read succeeds.
+	selection *selection
+	failure   error
+	schedule  schedule
+	// timer starts the next read at due. It is nil for Jobs, which have no /scale.
+	timer *time.Timer
+	due   time.Time
+	// reading is set from the time that a read is queued, and hinted if a hint has come since it was sent.
+	reading, hinted bool
 }
 
 func (c *Client) followTarget(key targetKey) *target {
-	t := &target{
-		client: c, key: key, tasks: c.tasks.child(), first: newLatch(), marks: newMarks(),
-		podsChanged: make(chan struct{}, 1), hinted: make(chan struct{}, 1), interval: routineInterval,
+	t := &target{client: c, key: key, marks: newMarks(), first: newLatch()}
+	t.ctx, t.cancel = context.WithCancel(c.ctx)
+	t.pods, t.releasePods = c.pods.Acquire(key.namespace, func() *namespacePods { return c.watchPods(key.namespace) })
+	t.count(1)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if key.jobs {
+		t.selection = t.pods.index.selectPods(JobPods(key.Name), func() {})
+		t.first.open()
+		return t
 	}
-	t.latest.Store(&view{fleet: signal.Fleet{Status: signal.Failed("%v", errNotRead)}})
-	c.targetCount.Add(1)
-	t.tasks.repeat(t.step, t.fail)
+	t.failure, t.due = errNotRead, time.Now()
+	t.timer = time.AfterFunc(0, t.queueRead)
 	return t
 }
 
-func (t *target) Close() {
-	t.tasks.Close()
-	t.client.targetCount.Add(-1)
-}
-
-func notify(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
-// step publishes a view, and waits until there may be another.
-func (t *target) step(ctx context.Context) error {
-	if !time.Now().Before(t.nextRead) || t.podCountMoved() {
-		if err := t.refresh(ctx); err != nil {
-			t.nextRead = time.Time{}
-			return err
-		}
-	}
-	t.pods.first.wait(ctx)
-	t.publish()
-
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Until(t.nextRead)):
-	case <-t.podsChanged:
-	case <-t.hinted:
-		t.nextRead, t.interval = time.Time{}, recheckInterval
-	}
-	return pause.For(ctx, settleTime)
-}
-
-func (t *target) podCountMoved() bool {
-	pods, _ := t.pods.all()
-	return countLive(pods) != countLive(t.latest.Load().pods)
-}
-
-func countLive(pods map[string]pod) (live int) {
-	for _, p := range pods {
-		if p.Phase != signal.PodTerminating {
-			live++
-		}
-	}
-	return live
-}
-
-// refresh reads /scale, and keeps the pod watch on the selector that it gives.
-func (t *target) refresh(ctx context.Context) error {
-	current := scale{selector: "scaledjob.keda.sh/name=" + t.key.Name}
+func (t *target) count(change int64) {
 	if !t.key.jobs {
-		var err error
-		if current, err = t.client.readScale(ctx, t.key.namespace, t.key.ScaleTarget); err != nil {
-			return err
-		}
+		t.client.targetCount.Add(change)
+		t.pods.targetCount.Add(change)
 	}
-	if current.selector != t.scale.selector {
-		if t.pods != nil {
-			t.pods.Close()
-		}
-		t.pods = startMirror[podManifest](t.client.api, t.tasks, request{
-			action: "list and watch pods in namespace " + t.key.namespace,
-			path:   "/api/v1/namespaces/" + t.key.namespace + "/pods",
-			query: url.Values{
-				"labelSelector": {current.selector},
-				"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"},
-			},
-		}, func() { notify(t.podsChanged) })
-	} else if current.replicas != t.scale.replicas {
-		t.interval = recheckInterval
-	}
-	t.scale = current
-
-	routine := max(routineInterval, time.Duration(t.client.targetCount.Load())*time.Second/routineReadsPerSecond)
-	t.nextRead = time.Now().Add(wait.Jitter(t.interval, 0.25))
-	t.interval = min(2*t.interval, routine)
-	return nil
 }
 
-func (t *target) publish() {
-	pods, stale := t.pods.all()
-	if stale != nil {
-		t.fail(stale)
+func (t *target) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cancel()
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	if t.selection != nil {
+		t.selection.close()
+	}
+	t.count(-1)
+	t.releasePods()
+}
+
+func (t *target) awaitFirst(ctx context.Context) {
+	t.first.wait(ctx)
+	t.pods.mirror.first.wait(ctx)
+}
+
+// current returns the last known fleet and pods, even with an error.
+func (t *target) current() (signal.Fleet, []*pod, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := cmp.Or(t.scaleStale(), t.pods.mirror.stale())
+	if t.selection == nil {
+		return signal.Fleet{}, nil, err
+	}
+	set := t.selection.current()
+	fleet := set.fleet
+	fleet.Wanted = t.replicas
+	if t.key.jobs {
+		fleet.Wanted = len(fleet.Pods) - fleet.Terminating
+	}
+	return fleet, set.pods, err
+}
+
+// scaleStale counts a read that has waited long for its turn as one that failed.
+func (t *target) scaleStale() error {
+	switch {
+	case errors.Is(t.failure, errNotRead):
+		return notRead(t.client.requests.Limit(t.key.namespace))
+	case t.reading && time.Since(t.due) > requestTimeout:
+		return cmp.Or(t.client.requests.Limit(t.key.namespace), t.failure, errTimeout)
+	}
+	return t.failure
+}
+
+// ownerActed is the hint that KEDA may have set the replicas, or may be about to.
+func (t *target) ownerActed() {
+	t.mu.Lock()
+	t.schedule.expectChange()
+	t.mu.Unlock()
+	t.readSoon()
+}
+
+func (t *target) readSoon() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.key.jobs, t.schedule.timedOut:
+	case t.reading:
+		t.hinted = true
+	case time.Until(t.due) > settleTime:
+		t.readAfter(settleTime)
+	}
+}
+
+// readAfter needs mu.
+func (t *target) readAfter(delay time.Duration) {
+	if t.ctx.Err() == nil {
+		t.due = time.Now().Add(delay)
+		t.timer.Reset(delay)
+	}
+}
+
+func (t *target) queueRead() {
+	t.mu.Lock()
+	if t.client.reachable() != nil {
+		t.readAfter(wait.Jitter(outagePoll, 1))
+		t.mu.Unlock()
 		return
 	}
-	fleet := signal.Fleet{Status: signal.OK(), Wanted: t.scale.replicas, Pods: make([]signal.Pod, 0, len(pods))}
-	if t.key.jobs {
-		fleet.Wanted = countLive(pods)
-	}
-	for _, name := range slices.Sorted(maps.Keys(pods)) {
-		fleet.Pods = append(fleet.Pods, pods[name].Pod)
-		switch pods[name].Phase {
-		case signal.PodReady:
-			fleet.Ready++
-		case signal.PodStarting:
-			fleet.Starting++
-		case signal.PodTerminating:
-			fleet.Terminating++
-		case signal.PodUnready:
+	t.reading = true
+	priority := t.schedule.priority()
+	t.mu.Unlock()
+
+	t.client.kinds.resolve(t.key, func(resource schema.GroupVersionResource, err error) {
+		if err != nil {
+			t.finishRead(scale{}, err)
+			return
 		}
-	}
-	t.latest.Store(&view{fleet, pods})
-	t.first.open()
+		t.client.requests.Go(t.key.namespace, priority, func() { t.read(resource) })
+	})
 }
 
-// fail keeps the last known values under an Unknown status.
-func (t *target) fail(cause error) {
-	last := *t.latest.Load()
-	last.fleet.Status = signal.Failed("%v", cause)
-	t.latest.Store(&last)
-	t.first.open()
+func (t *target) read(resource schema.GroupVersionResource) {
+	t.mu.Lock()
+	t.hinted = false
+	t.mu.Unlock()
+
+	var found scale
+	err := t.client.contain(func() (err error) {
+		found, err = t.client.readScale(t.ctx, t.key, resource)
+		return err
+	})
+	t.finishRead(found, err)
+}
+
+func (t *target) finishRead(found scale, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.first.open()
+	if t.ctx.Err() != nil {
+		return
+	}
+	if err == nil {
+		if t.selection != nil && found.replicas != t.replicas {
+			t.schedule.expectChange()
+		}
+		t.replicas = found.replicas
+		t.reselect(found.selector)
+	}
+	routine := routineInterval(t.client.targetCount.Load(), t.pods.targetCount.Load(), t.client.namespaceCount.Load())
+	delay := t.schedule.next(err, routine)
+	if t.hinted && err == nil {
+		delay = settleTime
+	}
+	t.failure, t.reading = err, false
+	t.readAfter(delay)
+}
+
+func (t *target) reselect(selector labels.Selector) {
+	previous := t.selection
+	if previous != nil && previous.selector.String() == selector.String() {
+		return
+	}
+	t.selection = t.pods.index.selectPods(selector, t.readSoon)
+	if previous != nil {
+		previous.close()
+	}
 }

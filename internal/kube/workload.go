@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -34,38 +35,45 @@ var errClosed = errors.New("the workload is no longer followed")
 
 // Workload is one trigger's handle on its replicas.
 type Workload struct {
-	client  *Client
-	ref     Ref
-	trigger uint64
-	// owners is nil when the Ref names the target.
-	owners   *owners
-	right    *patchRight
-	releases []func()
+	client          *Client
+	namespace, name string
+	trigger         fingerprint
+	// owners is nil when the Ref names the target, and fixedOwner then stands for a KEDA object.
+	owners     *owners
+	fixedOwner *owner
+	right      *patchRight
+	releases   []func()
 
+	// mu guards the fields below.
 	mu sync.Mutex
 	// refused is set for an invalid Ref and by Close.
 	refused error
-	// answered is set by the first Fleet, after which nothing waits.
-	answered      bool
-	owner         owner
+	// asked is set by the first Fleet, after which nothing waits.
+	asked bool
+	// owner and target are both nil until the owner is first found.
+	owner         *owner
 	target        *target
 	releaseTarget func()
 }
 
 // Follow starts to watch a workload, and does not wait for the API server.
 func (c *Client) Follow(ref Ref) *Workload {
-	w := &Workload{client: c, ref: ref, trigger: fingerprint(ref.Metadata), refused: ref.validate()}
-	w.ref.Metadata = nil
+	w := &Workload{
+		client: c, namespace: ref.Namespace, name: ref.Name,
+		trigger: c.publicKeys.fingerprint(ref.Metadata), refused: ref.validate(),
+	}
 	if w.refused != nil {
 		return w
 	}
 	_, releaseHeartbeat := c.heartbeat.Acquire(struct{}{}, c.startHeartbeat)
-	right, releaseRight := c.rights.Acquire(ref.Namespace, func() *patchRight { return &patchRight{namespace: ref.Namespace} })
+	right, releaseRight := c.rights.Acquire(w.namespace, func() *patchRight { return newPatchRight(c, w.namespace) })
 	w.right, w.releases = right, []func(){releaseHeartbeat, releaseRight}
-	if ref.Target == nil {
-		owners, release := c.owners.Acquire(ref.Namespace, func() *owners { return c.watchOwners(ref.Namespace) })
-		w.owners, w.releases = owners, append(w.releases, release)
+	if ref.Target != nil {
+		w.fixedOwner = &owner{target: *ref.Target}
+		return w
 	}
+	owners, releaseOwners := c.owners.Acquire(w.namespace, func() *owners { return c.watchOwners(w.namespace) })
+	w.owners, w.releases = owners, append(w.releases, releaseOwners)
 	return w
 }
 
@@ -84,64 +92,81 @@ func (w *Workload) Close() {
 // Empty. An Unknown fleet carries the last known values, so a ScaledJob stays one during an outage.
 func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 	w.mu.Lock()
-	first := !w.answered && w.refused == nil
-	w.answered = true
+	first := !w.asked && w.refused == nil
+	w.asked = true
 	w.mu.Unlock()
+	if first {
+		w.awaitFirst(ctx)
+	}
 
-	if first && w.owners != nil {
-		w.owners.awaitFirst(ctx)
-	}
-	target, owner, err := w.resolve()
 	var fleet signal.Fleet
+	target, owner, err := w.resolve()
 	if target != nil {
-		if first && err == nil {
-			target.first.wait(ctx)
-		}
-		fleet = target.latest.Load().fleet
-		fleet.Max, fleet.Job = owner.max, owner.job
+		var stale error
+		fleet, _, stale = target.current()
+		fleet.Max, fleet.Job = owner.maxReplicas, owner.job
+		err = cmp.Or(err, stale)
 	}
+	fleet.Status = signal.OK()
 	if err != nil {
 		fleet.Status = signal.Failed("%v", err)
 	}
 	return fleet
 }
 
+// awaitFirst does not wait if too many other calls already do.
+func (w *Workload) awaitFirst(ctx context.Context) {
+	if err := w.client.firstCalls.Take(w.namespace, 1); err != nil {
+		return
+	}
+	defer w.client.firstCalls.Return(w.namespace, 1)
+	if w.owners != nil {
+		w.owners.awaitFirst(ctx)
+	}
+	target, _, err := w.resolve()
+	if err == nil {
+		target.awaitFirst(ctx)
+	}
+}
+
 // resolve moves to the owner's present target. With an error it returns the last one, if any.
-func (w *Workload) resolve() (*target, owner, error) {
+func (w *Workload) resolve() (*target, *owner, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.refused != nil {
-		return nil, owner{}, w.refused
-	}
 	found, err := w.findOwner()
 	if err != nil {
 		return w.target, w.owner, err
 	}
-	key := targetKey{w.ref.Namespace, found.target.withDefaults(), found.job != nil}
+	key := targetKey{w.namespace, found.target.withDefaults(), found.job != nil}
 	if w.target == nil || w.target.key != key {
+		if err := key.validate(); err != nil {
+			return w.target, w.owner, err
+		}
+		// The new target comes first, so that the namespace's pods stay mirrored.
+		next, release := w.client.targets.Acquire(key, func() *target { return w.client.followTarget(key) })
 		w.leaveTarget()
-		w.target, w.releaseTarget = w.client.targets.Acquire(key, func() *target { return w.client.followTarget(key) })
+		w.target, w.releaseTarget = next, release
 	} else if found.activity != w.owner.activity {
-		notify(w.target.hinted)
+		w.target.ownerActed()
 	}
 	w.owner = found
-	return w.target, found, nil
+	return w.target, w.owner, nil
 }
 
-func (w *Workload) findOwner() (owner, error) {
-	if err := w.client.api.reachable(); err != nil {
-		return owner{}, err
+func (w *Workload) findOwner() (*owner, error) {
+	if err := cmp.Or(w.refused, w.client.reachable()); err != nil {
+		return nil, err
 	}
 	if w.owners == nil {
-		return owner{target: *w.ref.Target}, nil
+		return w.fixedOwner, nil
 	}
-	return w.owners.find(w.ref.Name, w.trigger)
+	return w.owners.find(w.name, w.trigger)
 }
 
 func (w *Workload) leaveTarget() {
 	if w.target != nil {
 		w.target.marks.forget(w)
 		w.releaseTarget()
-		w.target = nil
+		w.target, w.owner = nil, nil
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -24,7 +25,7 @@ func BenchmarkFollow(b *testing.B) {
 	for i := range count {
 		deploy(n, "ReplicaSet", fmt.Sprint("worker-", i), 0)
 	}
-	client, err := kube.New(cluster.Config(cluster.APIServer, n.Install("").Token()), zap.NewNop())
+	client, err := kube.New(cluster.Config(cluster.APIServer, n.Install("").Token()), catalog.Schema(), zap.NewNop())
 	rig.Must(b, err)
 	defer client.Close()
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -44,7 +45,7 @@ func newFollower(t *testing.T, patchPods bool) *follower {
 		return f
 	})
 	var err error
-	f.client, err = kube.New(config, zaptest.NewLogger(t))
+	f.client, err = kube.New(config, catalog.Schema(), zaptest.NewLogger(t))
 	rig.Must(t, err)
 	t.Cleanup(f.client.Close)
 	return f

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/kube"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 
@@ -72,10 +73,11 @@ type Inspect func(ctx context.Context, namespace, name string) (*inferscalev1.Wo
 // Follow checks the ScaledObject or ScaledJob of that name. It fails only if the cluster cannot be
 // asked about that object.
 func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace, name string) (*Report, error) {
-	c, err := newCluster(config, namespace)
+	api, err := kube.NewAPI(config)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
+	c := &cluster{api: api, namespace: namespace}
 	owner, err := c.findOwner(ctx, name)
 	if err != nil {
 		return nil, err
@@ -85,28 +87,30 @@ func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace
 		report.add("metrics-api", c.checkMetricsAPI(ctx))
 	}
 	if owner == nil {
-		report.add("scaledobject", broken(fmt.Sprintf("there is no ScaledObject or ScaledJob %s/%s", namespace, name),
-			"Name the ScaledObject, not its Deployment. List them with: kubectl get scaledobjects,scaledjobs --all-namespaces"))
-		report.settle(false)
+		report.add("scaledobject", broken(
+			fmt.Sprintf("there is no ScaledObject or ScaledJob %s/%s", namespace, name),
+			"Name the ScaledObject, not its Deployment. "+
+				"List them with: kubectl get scaledobjects,scaledjobs --all-namespaces"))
+		report.nameFirstBroken(false)
 		return report, nil
 	}
 
-	workload, err := inspect(ctx, namespace, name)
+	workload, inspectErr := inspect(ctx, namespace, name)
 	ownerLink := c.checkOwner(ctx, owner)
 	report.add(strings.ToLower(owner.Kind), ownerLink)
 	if !owner.isJob() {
 		report.add("hpa", c.checkHPA(ctx, owner, ownerLink.State == Broken, workload))
 	}
-	signals, faulty := checkSignals(workload, err)
+	signals, faulty := checkSignals(workload, inspectErr)
 	report.add("signals", signals)
 	report.add("pods", c.checkPods(ctx, owner))
-	report.settle(faulty)
+	report.nameFirstBroken(faulty)
 	return report, nil
 }
 
-// settle names the first broken link. KEDA and the HPA report inferscale's errors as failures of
+// nameFirstBroken passes over KEDA and the HPA when inferscale fails. They report its errors as failures of
 // their own, and naming them would send people to the wrong place.
-func (r *Report) settle(scalerFails bool) {
+func (r *Report) nameFirstBroken(scalerFails bool) {
 	for i := range r.Links {
 		if link := &r.Links[i]; scalerFails && link.relaysErrors {
 			link.State, link.Fix, link.Notes = Affected, "", nil

@@ -79,11 +79,12 @@ func follow(t *testing.T, changes replies) (*live.Report, error) {
 		} else if !found {
 			w.WriteHeader(http.StatusNotFound)
 		} else {
+			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, reply)
 		}
 	}))
 	defer server.Close()
-	return live.Follow(t.Context(), &rest.Config{Host: server.URL, QPS: -1}, func(context.Context, string, string) (*inferscalev1.Workload, error) {
+	return live.Follow(t.Context(), &rest.Config{Host: server.URL}, func(context.Context, string, string) (*inferscalev1.Workload, error) {
 		switch all[inspect] {
 		case "404":
 			return nil, status.Error(codes.NotFound, "unknown")

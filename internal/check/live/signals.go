@@ -27,14 +27,16 @@ func checkSignals(workload *inferscalev1.Workload, err error) (link Link, faulty
 		decision := trigger.GetDecision()
 		faulty = faulty || decision.GetFault() != ""
 		problems = append(problems, triggerProblems(trigger)...)
-		answers = append(answers, fmt.Sprintf("inferscale asks for %d: %s", decision.GetReplicas(), decision.GetSummary()))
+		answer := fmt.Sprintf("inferscale asks for %d: %s", decision.GetReplicas(), decision.GetSummary())
+		answers = append(answers, answer)
 		for _, warning := range decision.GetWarnings() {
 			notes = append(notes, "Warning: "+warning)
 		}
 	}
 	switch {
 	case len(problems) > 0:
-		link = broken(problems[0], fmt.Sprintf("Remove that cause. See also: inferscale explain %s/%s", workload.GetNamespace(), workload.GetName()))
+		name := workload.GetNamespace() + "/" + workload.GetName()
+		link = broken(problems[0], "Remove that cause. See also: inferscale explain "+name)
 		link.Notes = problems[1:]
 	case len(answers) > 0:
 		link = ok("%s", answers[0])
@@ -53,7 +55,7 @@ func triggerProblems(trigger *inferscalev1.Trigger) []string {
 	unknown := signal.Unknown.String()
 	for _, reading := range trigger.GetSignals() {
 		if reading.GetState() == unknown {
-			problems = append(problems, fmt.Sprintf("the %s signal is unknown: %s", reading.GetName(), reading.GetCause()))
+			problems = append(problems, "the "+reading.GetName()+" signal is unknown: "+reading.GetCause())
 		}
 	}
 	if fleet := trigger.GetFleet(); fleet.GetState() == unknown {

@@ -1,0 +1,50 @@
+package live
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/inferscale/inferscale/internal/kube"
+)
+
+const (
+	metricsGroup      = "external.metrics.k8s.io"
+	metricsVersion    = "v1beta1"
+	metricsAPIService = metricsVersion + "." + metricsGroup
+)
+
+type apiService struct {
+	Spec struct {
+		Service struct{ Namespace, Name string }
+	}
+	Status struct{ Conditions conditions }
+}
+
+// checkMetricsAPI calls the API itself, which any user may. The APIService only adds the reason.
+func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
+	const fix = "The HPA cannot read any metric. See that KEDA's metrics server runs and that the API server " +
+		"can reach it: kubectl describe apiservice " + metricsAPIService
+	registry := c.api.Group(schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"})
+	service, err := kube.Fetch[apiService](ctx, registry.Resource("apiservices").Name(metricsAPIService))
+	registered := err == nil
+	if available := service.Status.Conditions.get("Available"); available.Status == "False" {
+		return broken(metricsGroup+" does not answer: "+available.String(), fix)
+	}
+
+	metrics := c.api.Group(schema.GroupVersion{Group: metricsGroup, Version: metricsVersion})
+	_, err = kube.Fetch[metav1.APIResourceList](ctx, metrics)
+	switch {
+	case denied(err):
+		return unchecked(err)
+	case apierrors.IsNotFound(err) && !registered:
+		return broken(metricsGroup+" is not registered", "Install KEDA, with its metrics server.")
+	case err != nil:
+		return broken(metricsGroup+" does not answer: "+err.Error(), fix)
+	case registered:
+		return ok("%s answers from %s/%s", metricsGroup, service.Spec.Service.Namespace, service.Spec.Service.Name)
+	}
+	return ok("%s answers", metricsGroup)
+}

@@ -1,0 +1,138 @@
+package live
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/kube"
+)
+
+const reachScaler = "See that inferscale runs, that scalerAddress and the TLS settings match it, " +
+	"and that the NetworkPolicy admits KEDA."
+
+// triggerFailures are the reasons that KEDA gives for not being ready when a trigger fails.
+var triggerFailures = []string{"TriggerError", "PartialTriggerError", "HPAMetricsUnavailable", "ScalingDegraded"}
+
+// owner is a ScaledObject or a ScaledJob.
+type owner struct {
+	manifest json.RawMessage
+
+	Kind     string
+	Metadata metav1.ObjectMeta
+	Spec     struct{ ScaleTargetRef kube.ScaleTarget }
+	Status   struct {
+		Conditions      conditions
+		HPAName         string
+		ScaleTargetGVKR struct{ Group, Version, Kind, Resource string }
+	}
+}
+
+func (o *owner) isJob() bool { return o.Kind == "ScaledJob" }
+
+// findOwner returns nil if there is none of that name.
+func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
+	for _, resource := range []string{"scaledobjects", "scaledjobs"} {
+		manifest, err := kube.Fetch[json.RawMessage](ctx, c.get(kube.KEDA.WithResource(resource)).Name(name))
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("nothing was checked, since the cluster cannot be read "+
+				"(see --kubeconfig and --context): %w", err)
+		}
+		found := &owner{manifest: manifest}
+		return found, json.Unmarshal(manifest, found)
+	}
+	return nil, nil
+}
+
+func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
+	if link, paused := c.checkPause(o); paused {
+		return link
+	}
+	report := check.Manifests([]string{"-"}, bytes.NewReader(o.manifest))
+	var warnings []string
+	for _, finding := range report.Findings {
+		if finding.Severity == check.Error {
+			return broken(finding.Problem+". "+finding.Consequence, finding.Fix)
+		}
+		if finding.Severity == check.Warning {
+			warnings = append(warnings, "Warning: "+finding.Problem+". "+finding.Fix)
+		}
+	}
+	if report.Triggers == 0 {
+		return broken("it has no inferscale trigger",
+			"Add an external-push trigger with scalerAddress and queueSource.")
+	}
+
+	var link Link
+	ready := o.Status.Conditions.get("Ready")
+	switch {
+	case ready.Status != "True" && ready.Reason == "":
+		return broken("KEDA has not taken it up", "See that KEDA's operator runs and watches this namespace.")
+	case slices.Contains(triggerFailures, ready.Reason):
+		link = relayed(ready.String(), reachScaler)
+	case ready.Status != "True":
+		link = broken(ready.String(), "Correct what KEDA names. If it cannot get the metric: "+reachScaler)
+	case o.Status.Conditions.get("Fallback").Status == "True":
+		link = relayed("the trigger fails, so KEDA uses the fallback", reachScaler)
+	default:
+		return Link{State: OK, Detail: "ready, and not paused", Notes: warnings}
+	}
+	if warning := c.latestWarning(ctx, o); warning != "" {
+		link.Notes = []string{"Latest warning: " + warning}
+	}
+	return link
+}
+
+func (c *cluster) checkPause(o *owner) (link Link, paused bool) {
+	for _, pause := range []struct{ name, effect string }{
+		{"paused-replicas", "holds it at a fixed count"},
+		{"paused", "stops all scaling"},
+		{"paused-scale-out", "stops it from growing"},
+		{"paused-scale-in", "stops it from shrinking"},
+		{"force-activation", "keeps it awake"},
+	} {
+		name := "autoscaling.keda.sh/" + pause.name
+		text, found := o.Metadata.Annotations[name]
+		// KEDA takes any value but a readable false as true.
+		on, err := strconv.ParseBool(text)
+		if found && (on || err != nil || pause.name == "paused-replicas") {
+			fix := fmt.Sprintf("Remove it: kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, name)
+			return broken("the annotation "+name+" "+pause.effect, fix), true
+		}
+	}
+	return Link{}, false
+}
+
+// latestWarning finds the cause that KEDA's conditions leave out, if the user may read events.
+func (c *cluster) latestWarning(ctx context.Context, o *owner) (message string) {
+	request := c.get(corev1.SchemeGroupVersion.WithResource("events")).
+		Param("fieldSelector", "type=Warning,involvedObject.uid="+string(o.Metadata.UID))
+	events, err := kube.Fetch[corev1.EventList](ctx, request)
+	if err != nil {
+		return ""
+	}
+	var latest time.Time
+	for _, event := range events.Items {
+		at := cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
+		if event.Series != nil {
+			at = event.Series.LastObservedTime.Time
+		}
+		if !at.Before(latest) {
+			latest, message = at, event.Message
+		}
+	}
+	return message
+}

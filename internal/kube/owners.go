@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/rest"
+)
+
+// owners mirrors one namespace's ScaledObjects and ScaledJobs.
+type owners struct {
+	namespace     string
+	objects, jobs *mirror[*ownerManifest, owner]
+}
+
+func (c *Client) watchOwners(namespace string) *owners {
+	start := func(resource string) *mirror[*ownerManifest, owner] {
+		m := newMirror(c, collection[*ownerManifest, owner]{
+			namespace: namespace,
+			resource:  resource + "." + KEDA.Group,
+			request:   func() *rest.Request { return c.api.Get(KEDA.WithResource(resource), namespace) },
+			trim:      func(manifest *ownerManifest, _ *owner) *owner { return trimOwner(manifest, c.publicKeys) },
+		})
+		m.start()
+		return m
+	}
+	return &owners{namespace: namespace, objects: start("scaledobjects"), jobs: start("scaledjobs")}
+}
+
+func (o *owners) Close() {
+	o.objects.Close()
+	o.jobs.Close()
+}
+
+func (o *owners) awaitFirst(ctx context.Context) {
+	o.objects.first.wait(ctx)
+	o.jobs.first.wait(ctx)
+}
+
+// find tells the kinds apart by their triggers, since KEDA's calls carry only a name.
+func (o *owners) find(name string, trigger fingerprint) (*owner, error) {
+	objectsStale, jobsStale := o.objects.stale(), o.jobs.stale()
+	object, job := o.objects.get(name), o.jobs.get(name)
+	inObject := object != nil && slices.Contains(object.triggers, trigger)
+	inJob := job != nil && slices.Contains(job.triggers, trigger)
+	switch {
+	case inObject && !inJob:
+		return object, objectsStale
+	case inJob && !inObject:
+		return job, jobsStale
+	case objectsStale != nil || jobsStale != nil:
+		return nil, cmp.Or(objectsStale, jobsStale)
+	case object != nil && job != nil:
+		return nil, fmt.Errorf("a ScaledObject and a ScaledJob are both named %s/%s, "+
+			"and this trigger could belong to either: rename one", o.namespace, name)
+	case object == nil && job == nil:
+		return nil, fmt.Errorf("there is no ScaledObject or ScaledJob named %s/%s: "+
+			"create it, or check that KEDA and inferscale use the same cluster", o.namespace, name)
+	}
+	return cmp.Or(object, job), nil
+}

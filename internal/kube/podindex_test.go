@@ -1,0 +1,72 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"pgregory.net/rapid"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+func TestIndexAgreesWithTryingEveryPod(t *testing.T) {
+	names := rapid.SampledFrom([]string{"p", "q", "r", "s"})
+	labelSets := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"", "1", "2"}))
+	selectors := rapid.SampledFrom([]string{
+		"a=1", "a=2", "a=", "a=1,b=2", "b=1,a==2", "a in (1)", "a in (1,2)", "a=1,b notin (2)", "!c", "c", "a=1,a=2", "b!=1",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		index, pods := newPodIndex(), map[string]*pod{}
+		// live holds the count of pods that each selection has been told of.
+		live := map[*selection]int{}
+		var open []*selection
+		set := func(name string, after *pod) {
+			for s, growth := range index.update(pods[name], after) {
+				live[s] += growth
+			}
+			pods[name] = after
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"put": func(t *rapid.T) {
+				p := &pod{labels: internLabels(labelSets.Draw(t, "labels"))}
+				p.Name, p.Phase = names.Draw(t, "name"), signal.PodPhase(rapid.Uint8Max(3).Draw(t, "phase"))
+				set(p.Name, p)
+			},
+			"delete": func(t *rapid.T) { set(names.Draw(t, "name"), nil) },
+			"select": func(t *rapid.T) {
+				selector, err := labels.Parse(selectors.Draw(t, "selector"))
+				if err != nil {
+					t.Fatal(err)
+				}
+				s := index.selectPods(selector, nil)
+				open, live[s] = append(open, s), len(s.current().pods)-s.current().fleet.Terminating
+			},
+			"close": func(t *rapid.T) {
+				if len(open) == 0 {
+					t.Skip()
+				}
+				open[0].close()
+				open = open[1:]
+			},
+			"": func(t *rapid.T) {
+				for _, s := range open {
+					var want []*pod
+					for _, name := range slices.Sorted(maps.Keys(pods)) {
+						if p := pods[name]; p != nil && s.selector.Matches(p.labels) {
+							want = append(want, p)
+						}
+					}
+					got := s.current()
+					if !slices.Equal(got.pods, want) || live[s] != len(want)-got.fleet.Terminating {
+						t.Fatalf("%s selects %v and was told of %d, want %v", s.selector, got.pods, live[s], want)
+					}
+				}
+				if len(open) == 0 && len(index.groupings) > 0 {
+					t.Fatal("a grouping outlives its selections")
+				}
+			},
+		})
+	})
+}
