@@ -3,92 +3,112 @@ package dcgm
 
 import (
 	"context"
-	"strings"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/refresh"
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/source/promtext"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
-	defaultPort  = 9400
+	defaultPort = 9400
+	// fetchTimeout outlasts a read, so that a slow exporter's page still lands in a later one.
 	fetchTimeout = 5 * time.Second
 	// searchInterval is for the exporters that hold none of a trigger's pods, usually nearly all.
 	searchInterval = 5 * time.Second
+
+	// A trigger reads every GPU node. At 50 ms a page, 2,000 of them take under half a second.
+	maxFetches, maxFetchesPerNamespace = 1024, 256
 )
 
 type provider struct {
-	interval  time.Duration
-	exporters refresh.Pool[node]
+	env       source.Env
+	poller    *poll.Poller
+	exporters *poll.Servers[node]
 }
 
 // New returns the provider of the dcgm source.
 func New(env source.Env) source.Provider {
-	return &provider{interval: env.Interval, exporters: refresh.Pool[node]{
-		Network: env.Network, DefaultPort: defaultPort, Fetch: fetchNode(promtext.NewParser(metrics()...)),
-		Timing: refresh.Timing{Timeout: fetchTimeout, Patience: refresh.Patience},
-	}}
+	return newProvider(env, poll.Options{
+		Source: name, Timeout: fetchTimeout, AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
+	})
+}
+
+func newProvider(env source.Env, options poll.Options) *provider {
+	poller, fetch := poll.NewPoller(env, options), newNodeFetch()
+	exporters := poll.NewServers(poller, func() poll.HTTPFetch[node] { return fetch })
+	return &provider{env: env, poller: poller, exporters: exporters}
 }
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
+	settings := settingsOf(config)
+	connector := connect.NewConnector(p.env.Network, keyNames(), connect.Access{TLS: settings.TLS})
 	return &reader{
-		namespace: namespace, prefix: settingsOf(config).PodPrefix, hold: config.UnknownHold, interval: p.interval,
-		exporters: p.exporters.Open(settingsOf(config).Addresses, ""),
+		namespace:    namespace,
+		podPrefix:    settings.PodPrefix,
+		interval:     p.env.Interval,
+		resolver:     p.poller.NewResolver(namespace, settings.Addresses, defaultPort),
+		exporters:    poll.NewMembers[node, struct{}](p.exporters, namespace, connector),
+		exporterRoll: source.RollCall[poll.ID]{Hold: config.UnknownHold, Members: "exporters"},
+		podRoll:      source.RollCall[string]{Hold: config.UnknownHold, Members: "pods"},
 	}
 }
 
 type reader struct {
-	namespace, prefix string
-	hold, interval    time.Duration
-	exporters         *refresh.Servers[node]
+	namespace, podPrefix string
+	interval             time.Duration
+	resolver             *poll.Resolver
+	exporters            *poll.Members[node, struct{}]
 
-	silentExporters refresh.Absences[scrape.Endpoint]
-	missingPods     refresh.Absences[string]
+	// exporterRoll awaits only exporters that have never answered. What any other holds is known, so
+	// podRoll awaits those pods instead.
+	exporterRoll source.RollCall[poll.ID]
+	podRoll      source.RollCall[string]
 }
 
-func (r *reader) Close() { r.exporters.Close() }
-
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	r.silentExporters.Begin(request.Now)
-	r.missingPods.Begin(request.Now)
-
-	fleet := request.Fleet
-	// ready stays nil when pods are told by their prefix.
-	var ready map[string]bool
-	switch {
-	case fleet.State == signal.Known && fleet.Ready == 0:
+	r.exporterRoll.Begin(request.Now)
+	r.podRoll.Begin(request.Now)
+	if request.Fleet.State == signal.Known && request.Fleet.Ready == 0 {
 		return source.Sample{Memory: signal.Memory{Status: signal.Nothing("no pod is ready")}}
-	case fleet.State == signal.Known && fleet.Pods != nil:
-		ready = make(map[string]bool, fleet.Ready)
-		for _, pod := range fleet.Pods {
-			if pod.Phase == signal.PodReady {
-				ready[pod.Name] = true
-			}
-		}
-	case r.prefix != "":
-	case fleet.State == signal.Unknown:
-		return source.Failure("dcgm cannot tell which pods are the workload's: %s", fleet.Cause)
-	default:
-		return source.Failure("dcgm cannot tell which pods are the workload's without Kubernetes access: set dcgmPodPrefix")
 	}
-	ours := func(name string) bool { return ready[name] || ready == nil && strings.HasPrefix(name, r.prefix) }
+	ours, err := selectPods(r.namespace, r.podPrefix, request.Fleet)
+	if err != nil {
+		return source.Failure("%v", err)
+	}
+	survey := r.survey(ctx, ours, request.Now)
+	return survey.sample(survey.cover(&r.podRoll))
+}
 
-	exporters, err := r.exporters.Read(ctx, request.Now, func(exporter *refresh.Server[node]) time.Duration {
-		for name := range exporter.Value.pods[r.namespace] {
-			if ours(name) {
-				return r.interval
-			}
-		}
-		return max(r.interval, searchInterval)
-	})
-	s := survey{reader: r, ours: ours, ready: ready, found: make(map[string]usage), lost: make(map[string]bool)}
+func (r *reader) survey(ctx context.Context, ours podSelection, now time.Time) *survey {
+	resolution := r.resolver.Resolve(ctx, now)
+	exporters := r.exporters.Follow(resolution.Servers)
 	for _, exporter := range exporters {
-		s.add(exporter, request.Now)
+		every := r.interval
+		if !ours.anyOn(exporter.Latest().Value) {
+			every = max(every, searchInterval)
+		}
+		exporter.Refresh(now, every)
 	}
-	s.addUnlisted(err)
-	return s.sample()
+
+	s := newSurvey(ours, &r.exporterRoll)
+	for _, exporter := range exporters {
+		result := exporter.Wait(ctx)
+		if result.Err == nil {
+			s.addAnswer(result.Value, result.Age(now))
+		} else {
+			s.addSilent(exporter.ID, result)
+		}
+	}
+	if err := resolution.Doubt(); err != nil {
+		s.addUnlisted(err)
+	}
+	return s
+}
+
+func (r *reader) Close() {
+	r.exporters.Close()
+	r.resolver.Close()
 }

@@ -23,11 +23,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // patient outwaits a loaded machine, so that each read sees its own fetch.
-func patient(env source.Env) *provider {
-	p := New(env).(*provider)
-	p.exporters.Timing.Timeout, p.exporters.Timing.Patience = time.Minute, time.Minute
-	return p
-}
+func patient(env source.Env) source.Provider { return newProvider(env, sourcetest.Patient(name)) }
 
 func open(t testing.TB, p source.Provider, addresses string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
@@ -141,7 +137,7 @@ func TestPodsMustBeToldSomehow(t *testing.T) {
 func TestMissingLabelsReportCoverage(t *testing.T) {
 	d := open(t, patient(sourcetest.Env(t)), sourcetest.Serve(t, gpu(held("a", "worker-0"), 30)+gpu(held("b", ""), 95)).Address)
 	sample := d.After(0)
-	if expect(t, sample, signal.OK(), 0.3); !slices.Contains(sample.Warnings, warnAnonymous) {
+	if expect(t, sample, signal.OK(), 0.3); !slices.Contains(sample.Warnings, warnUnlabelled) {
 		t.Errorf("by prefix: %q", sample.Warnings)
 	}
 	d.Request.Fleet = sourcetest.Ready("worker-0", "worker-1")
@@ -211,9 +207,9 @@ func TestExporterThatNeverAnswered(t *testing.T) {
 func TestHangingExporterDoesNotHoldTheOthers(t *testing.T) {
 	servers, addresses := cluster(t, gpu(held("a", "worker-0"), 30), "")
 	servers[1].Handle(sourcetest.Hang)
-	p := patient(sourcetest.Env(t))
-	p.exporters.Timing.Timeout, p.exporters.Timing.Patience = time.Hour, 50*time.Millisecond
-	d := open(t, p, addresses)
+	options := sourcetest.Patient(name)
+	options.MaxWait = 50 * time.Millisecond
+	d := open(t, newProvider(sourcetest.Env(t), options), addresses)
 	d.Request.Fleet = sourcetest.Ready("worker-0")
 	for _, used := range []int{30, 60} {
 		servers[0].Reply(gpu(held("a", "worker-0"), used))
@@ -254,10 +250,6 @@ func TestNames(t *testing.T) {
 	expect(t, d.After(time.Minute), signal.OK(), 0.3)
 }
 
-func TestGuardRefuses(t *testing.T) {
-	expect(t, open(t, patient(sourcetest.ClosedEnv(t)), sourcetest.Serve(t, "").Address).After(0), signal.Failed("--allow-hosts"), 0)
-}
-
 func TestPublishedScrapes(t *testing.T) {
 	const missing = -1
 	for file, test := range map[string]struct {
@@ -284,7 +276,7 @@ func TestPublishedScrapes(t *testing.T) {
 			}
 			for id, d := range devices {
 				got := float64(missing)
-				if use := d.usage(); !use.blind {
+				if use := d.usage(); !use.lacksSeries {
 					got = use.used / use.total
 				}
 				if want := test.devices[id.index+"/"+id.instance]; math.Abs(got-want) > 1e-6 {
@@ -307,7 +299,7 @@ func FuzzNode(f *testing.F) {
 		page, _ := parser.Parse([]byte(text))
 		for _, pods := range nodeOf(devicesOf(page)).pods {
 			for _, use := range pods {
-				if share := use.used / use.total; !use.blind && !(share >= 0 && share <= 1) {
+				if share := use.used / use.total; !use.lacksSeries && !(share >= 0 && share <= 1) {
 					t.Errorf("%+v", use)
 				}
 			}

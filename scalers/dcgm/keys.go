@@ -6,18 +6,20 @@ import (
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-var podPrefixPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,252}$`)
-
 const name trigger.Source = "dcgm"
+
+var podPrefixPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,252}$`)
 
 // Kind is the source's registration.
 func Kind() source.Kind {
 	return source.Kind{New: New, Declaration: trigger.Declaration{
 		Name: name, Title: "DCGM", Gives: trigger.GivesMemory,
-		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
+		NewSettings:  func() trigger.Settings { return new(settings) },
+		Placeholders: placeholders,
 	}}
 }
 
@@ -29,38 +31,50 @@ func placeholders(map[string]string) map[string]string {
 type settings struct {
 	Addresses []trigger.Address
 	PodPrefix string
+	TLS       connect.TLS
 }
 
-func (d *settings) Keys() []trigger.Key {
-	return []trigger.Key{
+func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }
+
+func keyNames() connect.KeyNames {
+	return connect.SwitchedTLS("dcgm", "dcgmAddresses",
+		"no token or password is sent to an exporter: have it accept dcgmClientCert instead")
+}
+
+func (s *settings) Keys() []trigger.Key {
+	keys := []trigger.Key{
 		{
-			Name: "dcgmAddresses", DefaultDoc: "required", Set: trigger.Into(&d.Addresses, trigger.ParseAddresses),
+			Name: "dcgmAddresses", DefaultDoc: "required",
+			Set: trigger.Into(&s.Addresses, trigger.ParseAddresses),
 			Doc: "Every dcgm-exporter or GPU agent, as a `host:port` list. A name stands for all its addresses, " +
 				"so use a headless Service. The port defaults to 9400.",
 		},
 		{
-			Name: "dcgmPodPrefix", Set: trigger.Into(&d.PodPrefix, parsePodPrefix),
-			Doc: "Without Kubernetes access: the start of the workload's pod names, in the trigger's namespace.",
+			Name: "dcgmPodPrefix",
+			Set:  trigger.Into(&s.PodPrefix, parsePodPrefix),
+			Doc:  "Without Kubernetes access: the start of the workload's pod names, in the trigger's namespace.",
 		},
+		s.TLS.SwitchKey(keyNames()),
 	}
+	return append(keys, s.TLS.Keys(keyNames())...)
 }
 
-func (d *settings) Validate(p *trigger.Parser) {
-	p.Require("dcgmAddresses", "set it to a headless Service of the exporters, such as dcgm-exporter.gpu-operator.svc:9400")
+func (s *settings) Validate(p *trigger.Parser) {
+	p.Require("dcgmAddresses",
+		"set it to a headless Service of the exporters, such as dcgm-exporter.gpu-operator.svc:9400")
+	s.TLS.Validate(p, keyNames())
 }
 
-func (d *settings) Traits() trigger.Traits { return trigger.Traits{} }
+func (s *settings) Traits() trigger.Traits { return trigger.Traits{} }
 
 // Work is empty, since the source reads no queue.
-func (d *settings) Work() string { return "" }
+func (s *settings) Work() string { return "" }
 
 // parsePodPrefix also takes the prefix as a shell pattern, with a star at its end.
 func parsePodPrefix(text string) (string, error) {
 	prefix := strings.ToLower(strings.TrimSuffix(text, "*"))
 	if !podPrefixPattern.MatchString(prefix) {
-		return "", errors.New("not the start of a pod's Name: write one such as worker-, with no namespace or pattern")
+		return "", errors.New("not the start of a pod's name: write one such as worker-, with no namespace or pattern")
 	}
 	return prefix, nil
 }
-
-func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/inferscale/inferscale/internal/scrape"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/source/promtext"
 )
 
@@ -16,6 +17,9 @@ const (
 	// inUseAbove is the share of memory that the driver alone does not reach.
 	inUseAbove = 0.05
 )
+
+var errNoGPU = errors.New("the reply lists no GPU: check that this is dcgm-exporter's port, and that it exports " +
+	usedMetric + " and " + freeMetric)
 
 // metrics lists the two that are read, then those that show a device whose memory series are missing.
 func metrics() []string {
@@ -29,19 +33,19 @@ func metrics() []string {
 type node struct {
 	// pods is by namespace, then name.
 	pods map[string]map[string]usage
-	// anonymous means that a device is in use and names no pod.
-	anonymous bool
+	// hasUnlabelled means that a device is in use and names no pod.
+	hasUnlabelled bool
 }
 
 // usage adds up a pod's devices, in MiB.
 type usage struct {
 	used, total float64
-	// blind means that one of them has no memory series.
-	blind bool
+	// lacksSeries means that one of them has no memory series.
+	lacksSeries bool
 }
 
 func (u usage) plus(more usage) usage {
-	return usage{u.used + more.used, u.total + more.total, u.blind || more.blind}
+	return usage{u.used + more.used, u.total + more.total, u.lacksSeries || more.lacksSeries}
 }
 
 // deviceID needs the instance because MIG slices carry their GPU's UUID, and the index in case the
@@ -64,28 +68,29 @@ type gauge struct {
 
 func (g *gauge) observe(value float64) {
 	if value >= 0 && value <= maxMiB {
-		g.value, g.seen = max(g.value, value), true
+		g.value = max(g.value, value)
+		g.seen = true
 	}
 }
 
 func (d *device) usage() usage {
 	total := d.used.value + d.free.value
 	if !d.used.seen || !d.free.seen || total == 0 {
-		return usage{blind: true}
+		return usage{lacksSeries: true}
 	}
 	return usage{used: d.used.value, total: total}
 }
 
-func fetchNode(parser *promtext.Parser) func(context.Context, *scrape.Client) (node, error) {
-	return func(ctx context.Context, client *scrape.Client) (node, error) {
+func newNodeFetch() poll.HTTPFetch[node] {
+	parser := promtext.NewParser(metrics()...)
+	return func(ctx context.Context, client connect.Client) (node, error) {
 		page, err := client.Metrics(ctx, "/metrics", parser)
 		if err != nil {
 			return node{}, err
 		}
 		devices := devicesOf(page)
 		if len(devices) == 0 {
-			return node{}, errors.New("the reply lists no GPU: check that this is dcgm-exporter's port, and that it exports " +
-				usedMetric + " and " + freeMetric)
+			return node{}, errNoGPU
 		}
 		return nodeOf(devices), nil
 	}
@@ -107,12 +112,7 @@ func devicesOf(page promtext.Page) map[deviceID]*device {
 			case freeMetric:
 				d.free.observe(series.Value)
 			}
-			// Where Prometheus has relabelled the series, pod and namespace name the exporter.
-			pod := podID{
-				firstLabel(series, "exported_namespace", "pod_namespace", "namespace"),
-				firstLabel(series, "exported_pod", "pod_name", "pod"),
-			}
-			if pod.name != "" {
+			if pod := podOf(series); pod.name != "" {
 				d.pods[pod] = struct{}{}
 			}
 		}
@@ -120,18 +120,29 @@ func devicesOf(page promtext.Page) map[deviceID]*device {
 	return devices
 }
 
+// podOf prefers the exported labels: where Prometheus has relabelled the series, pod and namespace
+// name the exporter.
+func podOf(series promtext.Series) podID {
+	return podID{
+		namespace: firstLabel(series, "exported_namespace", "pod_namespace", "namespace"),
+		name:      firstLabel(series, "exported_pod", "pod_name", "pod"),
+	}
+}
+
 func nodeOf(devices map[deviceID]*device) node {
 	n := node{pods: make(map[string]map[string]usage)}
 	// A GPU that is cut into slices belongs to no pod itself. It speaks for slices that show nothing.
 	sliced := make(map[deviceID]bool)
 	for id, d := range devices {
-		if id.instance != "" && (len(d.pods) > 0 || !d.usage().blind) {
+		if id.instance != "" && (len(d.pods) > 0 || !d.usage().lacksSeries) {
 			sliced[deviceID{uuid: id.uuid, index: id.index}] = true
 		}
 	}
 	for id, d := range devices {
 		use := d.usage()
-		n.anonymous = n.anonymous || len(d.pods) == 0 && !sliced[id] && use.used > inUseAbove*use.total
+		if len(d.pods) == 0 && !sliced[id] && use.used > inUseAbove*use.total {
+			n.hasUnlabelled = true
+		}
 		for pod := range d.pods {
 			if n.pods[pod.namespace] == nil {
 				n.pods[pod.namespace] = make(map[string]usage)

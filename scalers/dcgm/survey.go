@@ -2,168 +2,179 @@ package dcgm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/refresh"
-	"github.com/inferscale/inferscale/internal/scrape"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/poll"
+)
+
+var (
+	errNoLabels = errors.New("no exporter names the pod on a device: set DCGM_EXPORTER_KUBERNETES=true, " +
+		"and KUBERNETES_VIRTUAL_GPUS=true for shared GPUs, and check that dcgmAddresses is a headless Service")
+	errNoMemorySeries = errors.New("a device of the pod has no memory series: " +
+		"export " + usedMetric + " and " + freeMetric + ", and for MIG check the exporter's log")
 )
 
 const (
-	noLabels = "no exporter names the pod on a device: set DCGM_EXPORTER_KUBERNETES=true, " +
-		"and KUBERNETES_VIRTUAL_GPUS=true for shared GPUs, and check that dcgmAddresses is a headless Service"
-	noMemorySeries = "a device of the pod has no memory series: export " + usedMetric + " and " + freeMetric +
-		", and for MIG check the exporter's log"
-
-	warnAnonymous = "dcgm: GPU memory may not cover every pod, because a GPU in use has no pod label: " +
+	warnUnlabelled = "dcgm: GPU memory may not cover every pod, because a GPU in use has no pod label: " +
 		"set DCGM_EXPORTER_KUBERNETES=true, and check that the exporter reaches the kubelet"
 	warnSilent  = "dcgm: an exporter does not answer and is left out: check the pods behind dcgmAddresses"
 	warnLeftOut = "dcgm: GPU memory leaves out pods that have had no reading for unknownHold: " +
 		"check that their nodes' exporters answer, label devices with pods and export memory series"
 )
 
-// survey gathers one read's exporters into the mean over the workload's pods.
+// survey gathers what the exporters say of the workload's pods in one read.
 type survey struct {
-	*reader
-	ours  func(name string) bool
-	ready map[string]bool
+	ours      podSelection
+	exporters *source.RollCall[poll.ID]
 
+	// found has the pods on exporters that answer, and lost those last seen on one that is now silent.
 	found map[string]usage
-	// lost holds the pods last seen on an exporter that is now silent.
-	lost map[string]bool
-	// failure is the first exporter's that matters, or failing that any exporter's.
-	failure, anyFailure string
-	// unseen counts the exporters that have never answered, and are still waited for.
-	unseen int
+	lost  map[string]bool
+	// These are the first failures of an exporter that held one of the pods, that may hold one, and of any.
+	holderFailure, unseenFailure, anyFailure error
 
-	answered            int
-	labelled, anonymous bool
-	age                 time.Duration
+	// hasPodLabels means that some device names a pod, and hasUnlabelled that one in use names none.
+	hasPodLabels, hasUnlabelled bool
+	age                         time.Duration
 }
 
-func (s *survey) add(exporter *refresh.Server[node], now time.Time) {
-	if exporter.Err == nil {
-		s.answered++
-		s.labelled = s.labelled || len(exporter.Value.pods) > 0
-		s.anonymous = s.anonymous || exporter.Value.anonymous
-	}
-	holdsOurs := false
-	for name, use := range exporter.Value.pods[s.namespace] {
-		switch {
-		case !s.ours(name):
-		case exporter.Err == nil:
-			s.found[name], s.age = s.found[name].plus(use), max(s.age, exporter.Age(now))
-		default:
-			s.lost[name], holdsOurs = true, true
+func newSurvey(ours podSelection, exporters *source.RollCall[poll.ID]) *survey {
+	return &survey{ours: ours, exporters: exporters, found: make(map[string]usage), lost: make(map[string]bool)}
+}
+
+func (s *survey) addAnswer(n node, age time.Duration) {
+	s.exporters.Present()
+	s.hasPodLabels = s.hasPodLabels || len(n.pods) > 0
+	s.hasUnlabelled = s.hasUnlabelled || n.hasUnlabelled
+	for pod, use := range n.pods[s.ours.namespace] {
+		if s.ours.includes(pod) {
+			s.found[pod] = s.found[pod].plus(use)
+			s.age = max(s.age, age)
 		}
 	}
-	if exporter.Err != nil {
-		s.addSilent(exporter.Endpoint, fmt.Sprintf("exporter %s: %v", exporter.Endpoint, exporter.Err), holdsOurs, !exporter.Answered)
+}
+
+func (s *survey) addSilent(id poll.ID, result poll.Result[node]) {
+	failure := fmt.Errorf("exporter %s: %w", id.Endpoint, result.Err)
+	s.anyFailure = cmp.Or(s.anyFailure, failure)
+	if !result.Answered {
+		s.addUnseen(id, failure)
+	}
+	for pod := range result.Value.pods[s.ours.namespace] {
+		if s.ours.includes(pod) {
+			s.lost[pod] = true
+			s.holderFailure = cmp.Or(s.holderFailure, failure)
+		}
 	}
 }
 
 // addUnlisted takes an error in finding the exporters as one more that has never answered.
 func (s *survey) addUnlisted(err error) {
-	if err != nil {
-		s.addSilent(scrape.Endpoint{}, "dcgmAddresses: "+err.Error(), false, true)
+	failure := fmt.Errorf("dcgmAddresses: %w", err)
+	s.anyFailure = cmp.Or(s.anyFailure, failure)
+	s.addUnseen(poll.ID{}, failure)
+}
+
+func (s *survey) addUnseen(id poll.ID, failure error) {
+	overdue := s.exporters.Absent(id, failure)
+	if !overdue {
+		s.unseenFailure = cmp.Or(s.unseenFailure, failure)
 	}
 }
 
-func (s *survey) addSilent(endpoint scrape.Endpoint, failure string, holdsOurs, neverAnswered bool) {
-	s.anyFailure = cmp.Or(s.anyFailure, failure)
-	unseen := neverAnswered && s.silentExporters.Missing(endpoint) < s.hold
-	if holdsOurs || unseen && s.failure == "" {
-		s.failure = failure
+// pods lists the workload's pods in order, so that every replica adds up to the very same figure.
+func (s *survey) pods() []string {
+	if !s.ours.byPrefix() {
+		return slices.Sorted(maps.Keys(s.ours.ready))
 	}
-	if unseen {
-		s.unseen++
+	pods := maps.Clone(s.lost)
+	for pod := range s.found {
+		pods[pod] = true
 	}
+	return slices.Sorted(maps.Keys(pods))
 }
 
 // coverage counts the workload's pods by what is known of them.
 type coverage struct {
-	// sum is over the read pods.
-	sum                    float64
-	read, missing, leftOut int
-	// unreachable counts the pods that may be behind a silent exporter.
+	pods source.Attendance
+	// usedSum adds up the shares of memory that the present pods use.
+	usedSum float64
+	// unreachable counts the awaited pods that may be behind a silent exporter.
 	unreachable int
-	blind       bool
+	// unseenNodes may hold pods that nobody has named. It is zero where Kubernetes lists the pods.
+	unseenNodes int
+	// cause says why pods are missing, if any are.
+	cause error
 }
 
-func (s *survey) cover() (c coverage) {
-	pods := s.ready
-	if pods == nil {
-		// Without a list of pods, any node that has not been seen may hold one.
-		pods, c.unreachable = maps.Clone(s.lost), s.unseen
-		for name := range s.found {
-			pods[name] = true
+func (s *survey) cover(roll *source.RollCall[string]) coverage {
+	c := coverage{cause: cmp.Or(s.holderFailure, s.unseenFailure, s.anyFailure, errNoLabels)}
+	if s.ours.byPrefix() {
+		c.unseenNodes = s.exporters.End().Awaited
+	}
+	lacksSeries := false
+	for _, pod := range s.pods() {
+		use, found := s.found[pod]
+		if found && !use.lacksSeries {
+			roll.Present()
+			c.usedSum += use.used / use.total
+			continue
+		}
+		lacksSeries = lacksSeries || use.lacksSeries
+		overdue := roll.Absent(pod, c.cause)
+		if !overdue && !found && s.anyFailure != nil {
+			c.unreachable++
 		}
 	}
-	// In order, so that every replica adds up to the very same figure.
-	for _, name := range slices.Sorted(maps.Keys(pods)) {
-		use, found := s.found[name]
-		c.blind = c.blind || use.blind
-		switch {
-		case found && !use.blind:
-			c.sum += use.used / use.total
-			c.read++
-		case s.missingPods.Missing(name) >= s.hold:
-			c.leftOut++
-		default:
-			c.missing++
-			if !found && s.anyFailure != "" {
-				c.unreachable++
-			}
-		}
+	if lacksSeries && c.unreachable+c.unseenNodes == 0 {
+		c.cause = errNoMemorySeries
 	}
+	c.pods = roll.End()
 	return c
 }
 
-func (s *survey) sample() source.Sample {
-	c := s.cover()
-	byPrefix := s.ready == nil
-	memory := signal.Memory{Status: s.status(c, byPrefix && s.unseen > 0)}
+func (s *survey) sample(c coverage) source.Sample {
+	memory := signal.Memory{Status: s.status(c)}
 	if memory.HasValue() {
 		// A pod behind a silent exporter counts as zero, so that a fault cannot raise the mean.
-		memory.Used, memory.Age = c.sum/float64(c.read+c.unreachable), s.age
+		memory.Used = c.usedSum / float64(c.pods.Present+c.unreachable+c.unseenNodes)
+		memory.Age = s.age
 	}
 	sample := source.Sample{Memory: memory}
-	if s.anonymous && (byPrefix || c.missing+c.leftOut > 0) {
-		sample.Warnings = append(sample.Warnings, warnAnonymous)
+	if s.hasUnlabelled && (s.ours.byPrefix() || c.pods.Awaited+c.pods.LeftOut > 0) {
+		sample.Warnings = append(sample.Warnings, warnUnlabelled)
 	}
-	if s.anyFailure != "" && memory.State != signal.Unknown {
+	if s.anyFailure != nil && memory.State != signal.Unknown {
 		sample.Warnings = append(sample.Warnings, warnSilent)
 	}
-	if c.leftOut > 0 && c.read > 0 {
+	if c.pods.LeftOut > 0 {
 		sample.Warnings = append(sample.Warnings, warnLeftOut)
 	}
 	return sample
 }
 
-// status is given whether there may be pods that nobody has named.
-func (s *survey) status(c coverage, mayBeMore bool) signal.Status {
-	pods := c.read + c.missing + c.leftOut
-	cause := cmp.Or(s.failure, s.anyFailure, noLabels)
-	if c.blind && c.unreachable == 0 {
-		cause = noMemorySeries
-	}
+func (s *survey) status(c coverage) signal.Status {
+	pods := c.pods.Present + c.pods.Awaited + c.pods.LeftOut
+	labelsAreOff := s.hasUnlabelled && !s.hasPodLabels
 	switch {
-	case s.answered == 0:
-		return signal.Failed("%s", cause)
-	case pods == 0 && !mayBeMore && (s.labelled || !s.anonymous):
+	case s.exporters.End().Present == 0:
+		return signal.Failed("%v", c.cause)
+	case pods == 0 && c.unseenNodes == 0 && !labelsAreOff:
 		return signal.Nothing("no GPU belongs to a pod whose name starts with dcgmPodPrefix")
 	case pods == 0:
-		return signal.Failed("%s", cause)
-	case c.read == 0:
-		return signal.Failed("GPU memory covers 0 of %d pods: %s", pods, cause)
-	case c.missing > 0:
-		return signal.Incomplete("GPU memory covers %d of %d pods: %s", c.read, pods, cause)
-	case mayBeMore:
-		return signal.Incomplete("GPU memory may not cover every pod: %s", cause)
+		return signal.Failed("%v", c.cause)
+	case c.pods.Present == 0:
+		return signal.Failed("GPU memory covers 0 of %d pods: %v", pods, c.cause)
+	case c.pods.Awaited > 0:
+		return signal.Incomplete("GPU memory covers %d of %d pods: %v", c.pods.Present, pods, c.cause)
+	case c.unseenNodes > 0:
+		return signal.Incomplete("GPU memory may not cover every pod: %v", c.cause)
 	}
 	return signal.OK()
 }
