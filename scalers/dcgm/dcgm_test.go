@@ -118,7 +118,8 @@ func TestOnlyReadyPodsCount(t *testing.T) {
 	d := open(t, patient(sourcetest.Env(t)), server.Address)
 	d.Request.Fleet = sourcetest.Ready()
 	d.Request.Fleet.Pods = []signal.Pod{{Name: "worker-1", Phase: signal.PodStarting}}
-	if expect(t, d.After(0), signal.Nothing("no pod is ready"), 0); server.Requests.Load() != 0 {
+	expect(t, d.After(0), signal.Nothing("no pod is ready"), 0)
+	if server.Requests.Load() != 0 {
 		t.Error("a workload with no ready pod made a request")
 	}
 	d.Request.Fleet.Ready, d.Request.Fleet.Pods = 1, append(d.Request.Fleet.Pods, signal.Pod{Name: "worker-0", Phase: signal.PodReady})
@@ -137,14 +138,16 @@ func TestPodsMustBeToldSomehow(t *testing.T) {
 func TestMissingLabelsReportCoverage(t *testing.T) {
 	d := open(t, patient(sourcetest.Env(t)), sourcetest.Serve(t, gpu(held("a", "worker-0"), 30)+gpu(held("b", ""), 95)).Address)
 	sample := d.After(0)
-	if expect(t, sample, signal.OK(), 0.3); !slices.Contains(sample.Warnings, warnUnlabelled) {
+	expect(t, sample, signal.OK(), 0.3)
+	if !slices.Contains(sample.Warnings, warnUnlabelled) {
 		t.Errorf("by prefix: %q", sample.Warnings)
 	}
 	d.Request.Fleet = sourcetest.Ready("worker-0", "worker-1")
 	expect(t, d.After(time.Second), signal.Incomplete("covers 1 of 2 pods"), 0.3)
 	expect(t, d.After(59*time.Second), signal.Incomplete("covers 1 of 2 pods"), 0.3)
 	sample = d.After(time.Second)
-	if expect(t, sample, signal.OK(), 0.3); !slices.Contains(sample.Warnings, warnLeftOut) {
+	expect(t, sample, signal.OK(), 0.3)
+	if !slices.Contains(sample.Warnings, warnLeftOut) {
 		t.Errorf("after the hold: %q", sample.Warnings)
 	}
 }
@@ -180,7 +183,8 @@ func TestSilentExporters(t *testing.T) {
 
 			servers[2].Handle(sourcetest.Status(500, ""))
 			sample := d.After(searchInterval)
-			if expect(t, sample, signal.OK(), 0.5); !slices.Contains(sample.Warnings, warnSilent) {
+			expect(t, sample, signal.OK(), 0.5)
+			if !slices.Contains(sample.Warnings, warnSilent) {
 				t.Errorf("%q", sample.Warnings)
 			}
 			servers[1].Handle(sourcetest.Status(500, ""))
@@ -222,7 +226,7 @@ func TestHangingExporterDoesNotHoldTheOthers(t *testing.T) {
 	}
 }
 
-func TestFaultsAreUnknownAndPass(t *testing.T) {
+func TestBrokenHTTPRepliesAreUnknownAndPass(t *testing.T) {
 	for name, fault := range sourcetest.Faults() {
 		t.Run(name, func(t *testing.T) {
 			page := gpu(held("a", "worker-0"), 30)

@@ -18,6 +18,7 @@ func TestDCGMKeys(t *testing.T) {
 			{},
 			{Changes: keys{"dcgmPodPrefix": "Worker-*"}},
 			{Changes: keys{"dcgmPodPrefix": "inference/worker-"}, Key: "dcgmPodPrefix", Fix: "no namespace"},
+			{Changes: keys{"dcgmServerName": "a"}, Key: "dcgmServerName", Fix: "set dcgmTLS to true"},
 			{Changes: keys{"dcgmAddresses": ""}, Key: "dcgmAddresses", Fix: "headless Service"},
 			{Changes: keys{"dcgmAddresses": "http://a:9400/metrics"}, Key: "dcgmAddresses", Fix: "no scheme"},
 			{Changes: keys{"gpuMemorySource": ""}, Key: "dcgmAddresses", Fix: "gpuMemorySource"},

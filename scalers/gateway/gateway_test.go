@@ -46,7 +46,7 @@ func counts(concurrency, requests int) string {
 		concurrency, requests, sourcetest.Planted)
 }
 
-func TestFaultsAreUnknownAndPass(t *testing.T) {
+func TestBrokenHTTPRepliesAreUnknownAndPass(t *testing.T) {
 	for kind, page := range map[string]string{"keda-http": counts(3, 10), "endpoint-picker": newNames(0, 3, 10, 7)} {
 		for name, fault := range sourcetest.Faults() {
 			t.Run(kind+" "+name, func(t *testing.T) {
@@ -78,6 +78,33 @@ func TestSilentReplicaMakesALowerBoundUntilTheHoldEnds(t *testing.T) {
 	}
 	second.Reply(counts(2, 504))
 	expect(t, d.After(time.Second), signal.OK(), work{running: 5, arrived: 4, completed: 4})
+}
+
+func TestRequestAfterARestartCountsAtTheOldTotal(t *testing.T) {
+	for kind, page := range map[string]func(total int) string{
+		"keda-http":       func(total int) string { return counts(0, total) },
+		"endpoint-picker": func(total int) string { return newNames(0, 0, total, total) },
+	} {
+		server := sourcetest.Serve(t, page(1))
+		d := open(t, patient(sourcetest.Env(t)), kind, server.Address)
+		expect(t, d.After(0), signal.OK(), work{})
+		server.Reply(page(0))
+		expect(t, d.After(time.Second), signal.OK(), work{})
+		server.Reply(page(1))
+		expect(t, d.After(time.Second), signal.OK(), work{arrived: 1, completed: 1})
+	}
+}
+
+func TestNamespacesShareOneFetch(t *testing.T) {
+	server, p := sourcetest.Serve(t, counts(3, 10)), patient(sourcetest.Env(t))
+	for _, namespace := range []string{"first", "second"} {
+		d := sourcetest.OpenIn(t, namespace, schema, p, "queueSource", "gateway", "queueTarget", "4",
+			"gatewayKind", "keda-http", "gatewayAddresses", server.Address, "gatewayRoute", "inference/llama")
+		expect(t, d.After(0), signal.OK(), work{running: 3})
+	}
+	if got := server.Requests.Load(); got != 1 {
+		t.Errorf("%d requests", got)
+	}
 }
 
 func TestReplicasComeAndGo(t *testing.T) {

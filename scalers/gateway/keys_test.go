@@ -18,6 +18,7 @@ func TestGatewayKeys(t *testing.T) {
 			{Changes: keys{"gatewayRoute": "other/llama"}},
 			{Changes: keys{"gatewayKind": "endpoint-picker", "gatewayRoute": "", "gatewayTokenFromEnv": "s3cret"}},
 			{Changes: keys{"gatewayKind": "envoy"}, Key: "gatewayKind", Fix: "keda-http or endpoint-picker"},
+			{Changes: keys{"gatewayServerName": "a"}, Key: "gatewayServerName", Fix: "set gatewayTLS to true"},
 			{Changes: keys{"gatewayAddresses": ""}, Key: "gatewayAddresses", Fix: "missing"},
 			{Changes: keys{"gatewayRoute": ""}, Key: "gatewayRoute", Fix: "InterceptorRoute"},
 			{Changes: keys{"gatewayRoute": "/v1/chat"}, Key: "gatewayRoute", Fix: "not a URL or a path"},

@@ -26,6 +26,25 @@ func TestPrometheusKeys(t *testing.T) {
 		{Changes: keys{"prometheusURL": "http://user:s3cret@host", "prometheusTokenFromEnv": "s3cret"}, Key: "prometheusTokenFromEnv", Fix: "keep one"},
 		{Changes: keys{"prometheusTokenFromEnv": "s3cret\r\nOther: header"}, Key: "prometheusTokenFromEnv", Fix: "token alone"},
 		{Changes: keys{"prometheusURL": "https://host", "prometheusCA": "/etc/s3cret.pem"}, Key: "prometheusCA", Fix: "not a file name"},
+		{Changes: keys{"prometheusServerName": "prometheus.test"}, Key: "prometheusServerName", Fix: "with https://"},
+		{Changes: keys{"prometheusURL": "ftp://host", "prometheusServerName": "a"}, Key: "prometheusURL", Fix: "http://"},
+		{Changes: keys{"prometheusUsername": "a", "prometheusPasswordFromEnv": "s3cret", "prometheusTenant": "a|b"}},
+		{Changes: keys{"prometheusUsername": "a:s3cret"}, Key: "prometheusUsername", Fix: "user alone"},
+		{Changes: keys{"prometheusPasswordFromEnv": "s3cret"}, Key: "prometheusUsername", Fix: "needs its user"},
+		{
+			Changes: keys{"prometheusUsername": "a", "prometheusTokenFromEnv": "s3cret"},
+			Key:     "prometheusTokenFromEnv", Fix: "not both",
+		},
+		{Changes: keys{"prometheusTenant": "a\r\nOther: s3cret"}, Key: "prometheusTenant", Fix: "on one line"},
+		{Changes: keys{"prometheusTenantHeader": "THANOS-TENANT"}, Key: "prometheusTenant", Fix: "missing"},
+		{
+			Changes: keys{"prometheusTenant": "a", "prometheusTenantHeader": "X-Scope-OrgID: a"},
+			Key:     "prometheusTenantHeader", Fix: "not the name of a header",
+		},
+		{
+			Changes: keys{"prometheusTenant": "a", "prometheusTenantHeader": "authorization"},
+			Key:     "prometheusTenantHeader", Fix: "sets itself",
+		},
 		{Changes: keys{"prometheusInterval": "1h"}, Key: "prometheusInterval", Fix: "at most 5m"},
 		{Changes: keys{"queueQuery": " "}, Key: "queueQuery", Fix: "missing"},
 		{Changes: keys{"latencyQuery": "up", "latencyTarget": "2s"}, Key: "latencyQuery", Fix: "set latencySource to prometheus"},
@@ -48,7 +67,7 @@ func TestPrometheusURLsAsPeopleTypeThem(t *testing.T) {
 		"HTTPS://[::1]:9090/":                "https://[::1]:9090",
 		"http://mimir/prom/api/v1/query?a=b": "http://mimir/prom?a=b",
 	} {
-		if got, err := parsePrometheusURL(text); got != want {
+		if got, err := parseURL(text); got != want {
 			t.Errorf("%s: got %s, %v", text, string(got), err)
 		}
 	}
@@ -57,7 +76,7 @@ func TestPrometheusURLsAsPeopleTypeThem(t *testing.T) {
 func FuzzPrometheusURL(f *testing.F) {
 	f.Add("https://user:password@host:9090/prefix/api/v1/query?a=b")
 	f.Fuzz(func(t *testing.T, text string) {
-		got, err := parsePrometheusURL(text)
+		got, err := parseURL(text)
 		if err != nil {
 			return
 		}

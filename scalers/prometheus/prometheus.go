@@ -5,102 +5,125 @@ import (
 	"context"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/refresh"
-	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-// queryTimeout outlasts a read, so that a slow query still lands in a later one.
-const queryTimeout = 10 * time.Second
+const (
+	// queryTimeout outlasts a read, so that a slow query still lands in a later one.
+	queryTimeout = 10 * time.Second
+
+	// maxQueries at once stay within the 512 connections that Prometheus accepts by default.
+	maxQueries = 256
+	// maxQueriesPerNamespace stay below the 20 that Prometheus runs at once by default. It makes the
+	// rest wait in one line, so with 64 here, slow queries delayed another namespace's by seconds each.
+	maxQueriesPerNamespace = 16
+)
 
 type provider struct {
 	env     source.Env
-	timing  refresh.Timing
+	poller  *poll.Poller
 	servers source.Shared[serverKey, *server]
 }
 
 // New returns the provider of the prometheus source.
-func New(env source.Env) source.Provider {
-	return &provider{env: env, timing: refresh.Timing{Timeout: queryTimeout, Patience: refresh.Patience}}
+func New(env source.Env) source.Provider { return newProvider(env, pollOptions()) }
+
+func pollOptions() poll.Options {
+	return poll.Options{
+		Source: name, Timeout: queryTimeout, AtOnce: maxQueries, AtOncePerNamespace: maxQueriesPerNamespace,
+	}
 }
 
-func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
+func newProvider(env source.Env, options poll.Options) *provider {
+	return &provider{env: env, poller: poll.NewPoller(env, options)}
+}
+
+func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	settings := settingsOf(config)
-	key := serverKey{settings.URL, settings.Token, settings.CA}
-	shared, release := p.servers.Acquire(key, func() *server { return newServer(p.env.Network, key, p.timing) })
-	r := &reader{server: shared, release: release, interval: settings.Interval, sampleInterval: p.env.Interval}
-	r.waiting = r.open("queueQuery", settings.QueueQuery)
-	r.running = r.open("runningQuery", settings.RunningQuery)
-	r.completed = r.open("completedQuery", settings.CompletedQuery)
-	r.latency = r.open("latencyQuery", settings.LatencyQuery)
-	r.memory = r.open("gpuMemoryQuery", settings.MemoryQuery)
+	key := serverKey{url: settings.URL, access: settings.Access}
+	server, release := p.servers.Acquire(key, func() *server { return newServer(key, p.env.Network, p.poller) })
+	r := &reader{releaseServer: release, queryInterval: settings.Interval, sampleInterval: p.env.Interval}
+	if settings.Interval == 0 {
+		r.scrapeInterval = server.openScrapeInterval(namespace)
+	}
+	open := func(keyName, text string) *query {
+		if text == "" {
+			return nil
+		}
+		q := &query{key: keyName, poll: server.openQuery(namespace, text)}
+		r.queries = append(r.queries, q)
+		return q
+	}
+	r.waiting = open("queueQuery", settings.QueueQuery)
+	r.running = open("runningQuery", settings.RunningQuery)
+	r.completed = open("completedQuery", settings.CompletedQuery)
+	r.latency = open("latencyQuery", settings.LatencyQuery)
+	r.memory = open("gpuMemoryQuery", settings.MemoryQuery)
 	return r
 }
 
 type reader struct {
-	server  *server
-	release func()
-	// interval is zero when the server's own applies.
-	interval, sampleInterval time.Duration
+	releaseServer                 func()
+	queryInterval, sampleInterval time.Duration
+	// scrapeInterval is nil where the trigger gives its own queryInterval.
+	scrapeInterval *poll.Poll[time.Duration]
 
-	queries []*query
-	// Each is nil if the trigger has no such query.
+	// Each is nil if the trigger has no such query. queries lists the others.
 	waiting, running, completed, latency, memory *query
-	completions                                  counter
+	queries                                      []*query
+	completions                                  source.Counter
 }
 
-// query is one key's share of a running query.
+// query is one key's share of a query, and its result in the current read.
 type query struct {
-	key     string
-	shared  *refresh.Value[answer]
-	release func()
-	refresh.Result[answer]
-}
-
-func (r *reader) open(key, text string) *query {
-	if text == "" {
-		return nil
-	}
-	q := &query{key: key}
-	q.shared, q.release = r.server.acquire(text)
-	r.queries = append(r.queries, q)
-	return q
+	key    string
+	poll   *poll.Poll[answer]
+	result poll.Result[answer]
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	every := r.interval
-	if every == 0 {
-		every = r.server.scrapeInterval(request.Now)
+	every := max(r.currentQueryInterval(request.Now), r.sampleInterval)
+	for _, q := range r.queries {
+		q.poll.Refresh(request.Now, every)
 	}
 	for _, q := range r.queries {
-		q.shared.Refresh(request.Now, max(every, r.sampleInterval))
-	}
-	for _, q := range r.queries {
-		q.Result = q.shared.Wait(ctx)
+		q.result = q.poll.Wait(ctx)
 	}
 
 	var sample source.Sample
-	noPods := request.Fleet.NoneServing()
 	if r.waiting != nil {
-		sample.Queue = r.readQueue(noPods)
-		sample.Queue.Age = age(request.Now, r.waiting, r.running, r.completed)
+		sample.Queue = r.readQueue(request.Fleet)
+		sample.Queue.Age = oldestAge(request.Now, r.waiting, r.running, r.completed)
 	}
 	if r.latency != nil {
-		sample.Latency = readLatency(r.latency, noPods)
-		sample.Latency.Age = age(request.Now, r.latency)
+		sample.Latency = readLatency(r.latency, request.Fleet)
+		sample.Latency.Age = oldestAge(request.Now, r.latency)
 	}
 	if r.memory != nil {
-		sample.Memory = readMemory(r.memory, request.Fleet.State == signal.Known && request.Fleet.Ready == 0)
-		sample.Memory.Age = age(request.Now, r.memory)
+		sample.Memory = readMemory(r.memory, request.Fleet)
+		sample.Memory.Age = oldestAge(request.Now, r.memory)
 	}
 	return sample
 }
 
-func age(now time.Time, queries ...*query) (oldest time.Duration) {
+// currentQueryInterval never waits for the server.
+func (r *reader) currentQueryInterval(now time.Time) time.Duration {
+	if r.scrapeInterval == nil {
+		return r.queryInterval
+	}
+	r.scrapeInterval.Refresh(now, rereadConfigAfter)
+	if found := r.scrapeInterval.Latest(); found.Answered {
+		return found.Value
+	}
+	return usualScrapeInterval
+}
+
+func oldestAge(now time.Time, queries ...*query) (oldest time.Duration) {
 	for _, q := range queries {
-		if q != nil && q.Err == nil {
-			oldest = max(oldest, q.Age(now))
+		if q != nil && q.result.Err == nil {
+			oldest = max(oldest, q.result.Age(now))
 		}
 	}
 	return oldest
@@ -108,7 +131,10 @@ func age(now time.Time, queries ...*query) (oldest time.Duration) {
 
 func (r *reader) Close() {
 	for _, q := range r.queries {
-		q.release()
+		q.poll.Close()
 	}
-	r.release()
+	if r.scrapeInterval != nil {
+		r.scrapeInterval.Close()
+	}
+	r.releaseServer()
 }

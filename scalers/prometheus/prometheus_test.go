@@ -2,12 +2,9 @@ package prometheus
 
 import (
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -23,16 +20,18 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // patient outwaits a loaded machine, so that each read sees its own fetch.
-func patient(env source.Env) *provider {
-	p := New(env).(*provider)
-	p.timing.Timeout, p.timing.Patience = time.Minute, time.Minute
-	return p
-}
+func patient(env source.Env) *provider { return newProvider(env, sourcetest.Patient(name)) }
 
 func open(t *testing.T, p source.Provider, url string, pairs ...string) *sourcetest.Driver {
 	t.Helper()
-	return sourcetest.Open(t, schema, p, append([]string{
-		"queueSource", "prometheus", "queueTarget", "1", "prometheusURL", url, "prometheusInterval", "1s", "queueQuery", "waiting",
+	return openIn(t, sourcetest.Namespace, p, url, pairs...)
+}
+
+func openIn(t *testing.T, namespace string, p source.Provider, url string, pairs ...string) *sourcetest.Driver {
+	t.Helper()
+	return sourcetest.OpenIn(t, namespace, schema, p, append([]string{
+		"queueSource", "prometheus", "queueTarget", "1",
+		"prometheusURL", url, "prometheusInterval", "1s", "queueQuery", "waiting",
 	}, pairs...)...)
 }
 
@@ -55,7 +54,7 @@ func byQuery(replies map[string]string) http.HandlerFunc {
 	}
 }
 
-func TestFaultsAreUnknownAndPass(t *testing.T) {
+func TestBrokenHTTPRepliesAreUnknownAndPass(t *testing.T) {
 	faults := sourcetest.Faults()
 	for name, result := range map[string]string{
 		"null series":   `"vector","result":[null]`,
@@ -67,9 +66,10 @@ func TestFaultsAreUnknownAndPass(t *testing.T) {
 		faults[name] = sourcetest.Status(200, `{"status":"success","data":{"resultType":`+result+`}}`)
 	}
 	faults["query error"] = sourcetest.Status(422, fmt.Sprintf(`{"status":"error","errorType":%[1]q,"error":%[1]q}`, sourcetest.Planted))
+	faults["too large"] = sourcetest.Status(200, vector("8")+strings.Repeat(" ", maxReplyBytes))
 	causes := map[string]string{
 		"denied": "prometheusTokenFromEnv", "redirect": "redirects are not followed", "endless once decompressed": "1 MiB",
-		"overloaded": "503",
+		"overloaded": "503", "too large": "1 MiB",
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
@@ -87,50 +87,13 @@ func TestFaultsAreUnknownAndPass(t *testing.T) {
 	}
 }
 
-func TestHangingServerIsUnknown(t *testing.T) {
-	server := sourcetest.Serve(t, vector("8"))
-	p := patient(sourcetest.Env(t))
-	p.timing.Timeout = 50 * time.Millisecond
-	server.Handle(sourcetest.Hang)
-	sourcetest.Expect(t, open(t, p, server.Address).After(0).Queue.Status, signal.Failed("no complete reply in time"))
-}
-
-func TestGuardRefuses(t *testing.T) {
-	d := open(t, patient(sourcetest.ClosedEnv(t)), sourcetest.Serve(t, vector("8")).Address)
-	sourcetest.Expect(t, d.After(0).Queue.Status, signal.Failed("--allow-hosts"))
-}
-
-func TestTriggersShareQueriesOnlyWithTheSameCredentials(t *testing.T) {
+func TestSlowQueryGetsAdvice(t *testing.T) {
 	server := sourcetest.Serve(t, "")
-	server.Handle(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer "+sourcetest.Planted {
-			w.WriteHeader(http.StatusUnauthorized)
-		}
-		_, _ = io.WriteString(w, vector("8"))
-	})
-	p := patient(sourcetest.Env(t))
-	for range 3 {
-		sourcetest.Expect(t, open(t, p, server.Address, "prometheusTokenFromEnv", sourcetest.Planted).After(0).Queue.Status, signal.OK())
-	}
-	if got := server.Requests.Load(); got != 1 {
-		t.Errorf("three like triggers made %d requests", got)
-	}
-	for _, token := range []string{"", "another"} {
-		sourcetest.Expect(t, open(t, p, server.Address, "prometheusTokenFromEnv", token).After(0).Queue.Status, signal.Failed("401"))
-	}
-}
-
-func TestCustomCA(t *testing.T) {
-	server := httptest.NewUnstartedServer(sourcetest.Status(200, vector("8")))
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	p := patient(sourcetest.Env(t))
-	for _, key := range []string{"prometheusCA", "prometheusCAFromEnv"} {
-		sourcetest.Expect(t, open(t, p, server.URL, key, ca).After(0).Queue.Status, signal.OK())
-	}
-	sourcetest.Expect(t, open(t, p, server.URL).After(0).Queue.Status, signal.Failed("set prometheusCA"))
+	server.Handle(sourcetest.Hang)
+	options := sourcetest.Patient(name)
+	options.Timeout = 50 * time.Millisecond
+	d := open(t, newProvider(sourcetest.Env(t), options), server.Address)
+	sourcetest.Expect(t, d.After(0).Queue.Status, signal.Failed("recording rule"))
 }
 
 func TestQueriesRunOncePerIntervalAndCompletionsCountOnce(t *testing.T) {
@@ -152,21 +115,6 @@ func TestQueriesRunOncePerIntervalAndCompletionsCountOnce(t *testing.T) {
 	}
 }
 
-func TestCounter(t *testing.T) {
-	for name, test := range map[string]struct{ totals, increases []float64 }{
-		"a restart":              {[]float64{100, 0, 3, 7}, []float64{0, 0, 3, 4}},
-		"a pod leaves the sum":   {[]float64{900, 600, 610}, []float64{0, 0, 10}},
-		"an exporter comes back": {[]float64{900, 0, 0, 905, 906}, []float64{0, 0, 0, 5, 1}},
-	} {
-		var c counter
-		for i, total := range test.totals {
-			if got, moved := c.advance(total); got != test.increases[i] || moved != (got > 0) {
-				t.Errorf("%s, step %d: got %g and %v", name, i, got, moved)
-			}
-		}
-	}
-}
-
 func TestIntervalComesFromTheServer(t *testing.T) {
 	config := func(yaml string) http.HandlerFunc {
 		quoted, _ := json.Marshal(yaml)
@@ -177,9 +125,9 @@ func TestIntervalComesFromTheServer(t *testing.T) {
 		want    time.Duration
 	}{
 		"the shortest job": {config("global:\n  scrape_interval: 1m\nscrape_configs:\n- job_name: a\n  scrape_interval: 30s\n"), 30 * time.Second},
-		"very long":        {config("global:\n  scrape_interval: 1d\n"), longestInterval},
-		"nonsense":         {config("global:\n  scrape_interval: soon\n"), usualInterval},
-		"not shown":        {sourcetest.Status(404, ""), usualInterval},
+		"very long":        {config("global:\n  scrape_interval: 1d\n"), longestScrapeInterval},
+		"nonsense":         {config("global:\n  scrape_interval: soon\n"), usualScrapeInterval},
+		"not shown":        {sourcetest.Status(404, ""), usualScrapeInterval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := sourcetest.Serve(t, "")
@@ -193,9 +141,12 @@ func TestIntervalComesFromTheServer(t *testing.T) {
 			p := patient(sourcetest.Env(t))
 			d := open(t, p, server.Address, "prometheusInterval", "")
 			d.After(0)
-			shared, release := p.servers.Acquire(serverKey{url: trigger.Secret("http://" + server.Address)}, nil)
+			key := serverKey{url: trigger.Secret("http://" + server.Address)}
+			shared, release := p.servers.Acquire(key, nil)
 			defer release()
-			shared.interval.Wait(t.Context())
+			interval := shared.openScrapeInterval(sourcetest.Namespace)
+			defer interval.Close()
+			interval.Wait(t.Context())
 			if before, after := d.After(test.want-time.Second).Queue.Age, d.After(time.Second).Queue.Age; before == 0 || after != 0 {
 				t.Errorf("the ages around %v are %v and %v", test.want, before, after)
 			}
@@ -239,7 +190,8 @@ func TestWarningOfMissingDataMakesALowerBound(t *testing.T) {
 	} {
 		server := sourcetest.Serve(t, fmt.Sprintf(`{"warnings":[%q],`, warning)+vector("8")[1:])
 		queue := open(t, patient(sourcetest.Env(t)), server.Address).After(0).Queue
-		if sourcetest.Expect(t, queue.Status, want); queue.Waiting != 8 {
+		sourcetest.Expect(t, queue.Status, want)
+		if queue.Waiting != 8 {
 			t.Errorf("%g waiting", queue.Waiting)
 		}
 	}

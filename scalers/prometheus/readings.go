@@ -1,128 +1,122 @@
 package prometheus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/connect"
 )
 
 const (
-	maxCount   = 1e14
-	maxSeconds = 30 * 24 * 60 * 60
+	// maxCount is far above any real count, and low enough for sums to stay exact.
+	maxCount = 1e14
+	// maxLatency is the longest duration that a trigger's keys take.
+	maxLatency = 30 * 24 * time.Hour
 )
 
 var (
-	errNoSeries = errors.New("the result is empty, which is not zero: check the metric's name and labels, and that its exporter is up")
+	errNoSeries = errors.New("the result is empty, which is not zero: " +
+		"check the metric's name and labels, and that its exporter is up")
 	errNaN      = errors.New("the result is NaN: check the query for a division by zero")
 	errWarnings = errors.New("the server says that the result may be incomplete: run the query there to see its warnings")
 )
 
-// number returns the query's value if it lies between zero and most. With errWarnings it still
+// number returns the query's value if it lies between zero and limit. With errWarnings it still
 // returns the value, as a lower bound.
-func (q *query) number(most float64, want string) (float64, error) {
-	value := q.Value.number
+func (q *query) number(limit float64, want string) (float64, error) {
+	answer, err := q.result.Value, q.result.Err
 	switch {
-	case q.Err != nil:
-		return 0, q.Err
-	case q.Value.empty && q.Value.partial:
+	case errors.Is(err, connect.ErrTimeout):
+		return 0, fmt.Errorf("%w; if the query is slow, make it cheaper with a recording rule", err)
+	case err != nil:
+		return 0, err
+	case answer.empty && answer.partial:
 		return 0, errWarnings
-	case q.Value.empty:
+	case answer.empty:
 		return 0, errNoSeries
-	case math.IsNaN(value):
+	case math.IsNaN(answer.number):
 		return 0, errNaN
-	case value < 0 || value > most:
+	case answer.number < 0 || answer.number > limit:
 		return 0, fmt.Errorf("the result is out of range: make the query give %s", want)
-	case q.Value.partial:
-		return value, errWarnings
+	case answer.partial:
+		return answer.number, errWarnings
 	}
-	return value, nil
+	return answer.number, nil
 }
 
 func (q *query) count() (float64, error) { return q.number(maxCount, "a count of zero or more") }
 
-func (r *reader) readQueue(noPods bool) signal.Queue {
-	waiting, err := r.waiting.count()
-	queue := signal.Queue{Status: signal.OK(), Waiting: waiting, SeesRunning: r.running != nil, SeesCompleted: r.completed != nil}
-	if err != nil {
-		queue.Status = signal.Failed("%s: %v", r.waiting.key, err)
+func (q *query) failed(err error) signal.Status { return signal.Failed("%s: %v", q.key, err) }
+
+// workerProblem describes the error of a count that workers often export themselves, and which may
+// therefore vanish with the last pod.
+func (q *query) workerProblem(err error, fleet signal.Fleet) error {
+	switch {
+	case err == nil, errors.Is(err, errNoSeries) && fleet.NoneServing():
+		return nil
+	case errors.Is(err, errNoSeries):
+		return fmt.Errorf("%s: %w; if it exists only after the first job, add `or vector(0)`", q.key, err)
 	}
-	// Workers often export these two themselves, so they vanish with the last pod.
-	check := func(q *query, err error) {
-		switch {
-		case err == nil, errors.Is(err, errNoSeries) && noPods, queue.State != signal.Known:
-		case errors.Is(err, errNoSeries):
-			queue.Status = signal.Incomplete("%s: %v; if it exists only after the first job, add `or vector(0)`", q.key, err)
-		default:
-			queue.Status = signal.Incomplete("%s: %v", q.key, err)
-		}
-	}
+	return fmt.Errorf("%s: %w", q.key, err)
+}
+
+func (r *reader) readQueue(fleet signal.Fleet) signal.Queue {
+	waiting, waitingErr := r.waiting.count()
+	queue := signal.Queue{Waiting: waiting, SeesRunning: r.running != nil, SeesCompleted: r.completed != nil}
+	var workerErr error
 	if r.running != nil {
-		queue.Running, err = r.running.count()
-		check(r.running, err)
+		running, err := r.running.count()
+		queue.Running = running
+		workerErr = r.running.workerProblem(err, fleet)
 	}
 	if r.completed != nil {
 		total, err := r.completed.count()
-		check(r.completed, err)
 		if err == nil {
-			queue.Completed, queue.Progressed = r.completions.advance(total)
+			queue.Completed = r.completions.Advance(total)
+			queue.Progressed = queue.Completed > 0
 		}
+		workerErr = cmp.Or(workerErr, r.completed.workerProblem(err, fleet))
 	}
-	// Whatever work was seen is a lower bound, even if the waiting count failed.
-	queue.Partial = queue.Partial || queue.State == signal.Unknown && (queue.Demand() > 0 || queue.Progressed)
+
+	switch {
+	case waitingErr != nil:
+		queue.Status = r.waiting.failed(waitingErr)
+		// Whatever work was seen is still a lower bound.
+		queue.Partial = queue.Demand() > 0 || queue.Progressed
+	case workerErr != nil:
+		queue.Status = signal.Incomplete("%v", workerErr)
+	default:
+		queue.Status = signal.OK()
+	}
 	return queue
 }
 
-// counter turns a total into increases. The total is usually a sum, which falls when one of its
-// series goes, so a fall counts for nothing.
-type counter struct {
-	started bool
-	last    float64
-	// fallenFrom is the total before a fall that no rise has followed yet.
-	fallenFrom float64
-}
-
-func (c *counter) advance(total float64) (increase float64, moved bool) {
-	last, started := c.last, c.started
-	c.last, c.started = total, true
-	switch {
-	case !started || total == last:
-		return 0, false
-	case total < last:
-		c.fallenFrom = max(c.fallenFrom, last)
-		return 0, false
-	case total >= c.fallenFrom:
-		// A series that was away for a while is back, and its past is not new work.
-		last = max(last, c.fallenFrom)
-	}
-	c.fallenFrom = 0
-	return total - last, total > last
-}
-
-func readLatency(q *query, noPods bool) signal.Latency {
-	seconds, err := q.number(maxSeconds, "a finite time in seconds")
+func readLatency(q *query, fleet signal.Fleet) signal.Latency {
+	seconds, err := q.number(maxLatency.Seconds(), "a finite time in seconds")
 	switch {
 	case errors.Is(err, errNaN):
 		return signal.Latency{Status: signal.Nothing("%s is NaN, as it is without requests", q.key)}
-	case errors.Is(err, errNoSeries) && noPods:
+	case errors.Is(err, errNoSeries) && fleet.NoneServing():
 		return signal.Latency{Status: signal.Nothing("no pod is serving")}
 	case err != nil:
-		return signal.Latency{Status: signal.Failed("%s: %v", q.key, err)}
+		return signal.Latency{Status: q.failed(err)}
 	}
 	p99 := time.Duration(seconds * float64(time.Second))
 	return signal.Latency{Status: signal.OK(), P99: p99, Above: p99, AtMost: p99}
 }
 
-func readMemory(q *query, noneReady bool) signal.Memory {
-	used, err := q.number(1, "a share from 0 to 1, not a percentage or bytes")
-	switch {
-	case noneReady:
+func readMemory(q *query, fleet signal.Fleet) signal.Memory {
+	if fleet.State == signal.Known && fleet.Ready == 0 {
 		// Prometheus may go on answering with the series of pods that have gone.
 		return signal.Memory{Status: signal.Nothing("no pod is ready")}
-	case err != nil:
-		return signal.Memory{Status: signal.Failed("%s: %v", q.key, err)}
+	}
+	used, err := q.number(1, "a share from 0 to 1, not a percentage or bytes")
+	if err != nil {
+		return signal.Memory{Status: q.failed(err)}
 	}
 	return signal.Memory{Status: signal.OK(), Used: used}
 }

@@ -33,15 +33,20 @@ aws_sqs_approximate_number_of_messages_not_visible_average{dimension_QueueName="
 servicebus_queue_active_messages{name="jobs"} 7
 `
 
-// startPrometheus returns a function that kills the server.
-func startPrometheus(t *testing.T, address, target string) (kill func()) {
+// startPrometheus takes files by name: config.yml, and for TLS web.yml. It returns a function that kills
+// the server.
+func startPrometheus(t *testing.T, address string, files map[string]string) (kill func()) {
 	folder := t.TempDir()
-	config := fmt.Sprintf("global: {scrape_interval: 1s}\nscrape_configs: [{job_name: test, static_configs: [{targets: [%q]}]}]\n", target)
-	if err := os.WriteFile(filepath.Join(folder, "config.yml"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	command := exec.CommandContext(t.Context(), testkit.Program(t, "prometheus"),
-		"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
+	flags := []string{"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=" + address}
+	if files["web.yml"] != "" {
+		flags = append(flags, "--web.config.file=web.yml")
+	}
+	command := exec.CommandContext(t.Context(), testkit.Program(t, "prometheus"), flags...)
 	command.Dir = folder
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
@@ -56,7 +61,9 @@ func startPrometheus(t *testing.T, address, target string) (kill func()) {
 
 func TestRealPrometheus(t *testing.T) {
 	exporter, address := sourcetest.Serve(t, exported+"done 10\n"), testkit.FreeAddress(t)
-	kill := startPrometheus(t, address, exporter.Address)
+	files := map[string]string{"config.yml": fmt.Sprintf(`global: {scrape_interval: 1s}
+scrape_configs: [{job_name: test, static_configs: [{targets: [%q]}]}]`, exporter.Address)}
+	kill := startPrometheus(t, address, files)
 	p := patient(sourcetest.Env(t))
 	d := open(t, p, address, "prometheusInterval", "", "queueQuery", "sum(waiting)", "runningQuery", `waiting{queue="b"}`, "completedQuery", "done")
 	if q := d.Until(time.Second, func(s source.Sample) bool { return s.Queue.State == signal.Known }).Queue; q.Waiting != 7 || q.Running != 2 {
@@ -76,8 +83,8 @@ func TestRealPrometheus(t *testing.T) {
 	sample := d.Until(time.Second, func(s source.Sample) bool { return !s.Queue.HasValue() })
 	sourcetest.Expect(t, sample.Queue.Status, signal.Failed("queueQuery: the result is empty, which is not zero"))
 	kill()
-	sourcetest.Expect(t, d.After(time.Second).Queue.Status, signal.Failed("check prometheusURL"))
-	startPrometheus(t, address, exporter.Address)
+	sourcetest.Expect(t, d.After(time.Second).Queue.Status, signal.Failed("prometheusURL"))
+	startPrometheus(t, address, files)
 	d.Until(time.Second, func(s source.Sample) bool { return strings.Contains(s.Queue.Cause, "the result is empty") })
 }
 
@@ -122,7 +129,8 @@ func testResults(t *testing.T, p source.Provider, address string) {
 	} {
 		t.Run(test.key+" "+test.query, func(t *testing.T) {
 			status, value := readQuery(t, p, address, test.key, test.query)
-			if sourcetest.Expect(t, status, test.want); value != test.value {
+			sourcetest.Expect(t, status, test.want)
+			if value != test.value {
 				t.Errorf("got %g, want %g", value, test.value)
 			}
 		})

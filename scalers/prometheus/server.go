@@ -1,7 +1,6 @@
 package prometheus
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,38 +10,83 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/api"
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
-	"github.com/inferscale/inferscale/internal/refresh"
-	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/fair"
 	"github.com/inferscale/inferscale/internal/source/netguard"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
-	// usualInterval stands in for a server that does not show its configuration, such as Thanos.
-	usualInterval   = 15 * time.Second
-	longestInterval = time.Minute
-	rereadConfig    = 10 * time.Minute
+	// usualScrapeInterval stands in for a server that does not show its configuration, such as Thanos.
+	usualScrapeInterval = 15 * time.Second
+	// longestScrapeInterval bounds the delay that queries add to a server that scrapes rarely.
+	longestScrapeInterval = time.Minute
+	rereadConfigAfter     = 10 * time.Minute
 )
 
 var scrapeIntervalLine = regexp.MustCompile(`(?m)^[ -]*scrape_interval: (\w+)$`)
 
-// serverKey holds all that decides what a server will answer, so that a trigger never sees a result
-// that it could not have fetched itself.
+// serverKey holds all that decides what a server will answer, the tenant included, so that a trigger
+// never sees a result that it could not have fetched itself.
 type serverKey struct {
-	url, token trigger.Secret
-	ca         string
+	url    trigger.Secret
+	access connect.Access
 }
 
+// server is what the triggers with one serverKey share, in whichever namespace.
 type server struct {
-	api       v1.API
-	transport *transport
-	timing    refresh.Timing
-	interval  *refresh.Value[time.Duration]
-	queries   source.Shared[string, *refresh.Value[answer]]
+	base   *url.URL
+	client connect.Client
+	// queries is by PromQL text.
+	queries        *poll.Pool[string, answer]
+	scrapeInterval *poll.Pool[struct{}, time.Duration]
+}
+
+func newServer(key serverKey, network *netguard.Guard, poller *poll.Poller) *server {
+	base, _ := url.Parse(string(key.url)) // It has been validated.
+	return &server{
+		base:           base,
+		client:         connect.NewConnector(network, keyNames(), key.access).ToHost(base.Host),
+		queries:        poll.NewPool[string, answer](poller),
+		scrapeInterval: poll.NewPool[struct{}, time.Duration](poller),
+	}
+}
+
+func (s *server) Close() { s.client.Close() }
+
+func (s *server) api(memory *fair.Account) v1.API {
+	return v1.NewAPI(apiClient{base: s.base, http: s.client.Charging(memory)})
+}
+
+// openScrapeInterval polls how often the server's data can change.
+func (s *server) openScrapeInterval(namespace string) *poll.Poll[time.Duration] {
+	return s.scrapeInterval.Open(namespace, struct{}{}, func() poll.Fetcher[time.Duration] {
+		return poll.Fetcher[time.Duration]{Fetch: s.fetchScrapeInterval}
+	})
+}
+
+// fetchScrapeInterval takes the shortest of all jobs, since a query does not say which ones it reads.
+func (s *server) fetchScrapeInterval(ctx context.Context, memory *fair.Account) (time.Duration, error) {
+	config, err := s.api(memory).Config(ctx)
+	// An error is tried again within seconds, which a refusal does not deserve.
+	if exchange, ok := errors.AsType[exchangeError](err); ok && exchange.transient {
+		return 0, exchange
+	}
+	var intervals []time.Duration
+	for _, match := range scrapeIntervalLine.FindAllStringSubmatch(config.YAML, -1) {
+		interval, err := model.ParseDuration(match[1])
+		if err == nil && interval > 0 {
+			intervals = append(intervals, time.Duration(interval))
+		}
+	}
+	if len(intervals) == 0 {
+		return usualScrapeInterval, nil
+	}
+	return min(slices.Min(intervals), longestScrapeInterval), nil
 }
 
 // answer is the outcome of a query that ran.
@@ -53,63 +97,24 @@ type answer struct {
 	partial bool
 }
 
-func newServer(network *netguard.Guard, key serverKey, timing refresh.Timing) *server {
-	s := &server{transport: newTransport(network, key), timing: timing}
-	client, _ := api.NewClient(api.Config{Address: string(key.url), Client: s.transport.client()}) // The URL has been validated.
-	s.api = v1.NewAPI(client)
-	s.interval = refresh.New(timing, s.findInterval)
-	return s
-}
-
-func (s *server) Close() {
-	s.interval.Close()
-	s.transport.close()
-}
-
-// scrapeInterval is how often the server's data can change. It never waits for the server.
-func (s *server) scrapeInterval(now time.Time) time.Duration {
-	s.interval.Refresh(now, rereadConfig)
-	return cmp.Or(s.interval.Latest().Value, usualInterval)
-}
-
-// findInterval takes the shortest of all jobs, since a query does not say which ones it reads.
-func (s *server) findInterval(ctx context.Context) (time.Duration, error) {
-	config, err := s.api.Config(ctx)
-	if err != nil {
-		if status := statusOf(err); status/100 == 5 || errors.As(err, new(*url.Error)) {
-			return 0, errors.New("the server is away") // A failure is tried again soon; a refusal is not.
+func (s *server) openQuery(namespace, text string) *poll.Poll[answer] {
+	run := func(ctx context.Context, memory *fair.Account) (answer, error) {
+		// The zero time leaves "now" to the server, whose clock stamped the samples.
+		value, warnings, err := s.api(memory).Query(ctx, text, time.Time{}, v1.WithTimeout(queryTimeout))
+		if err != nil {
+			return answer{}, explain(err)
 		}
-		return usualInterval, nil
+		result, err := answerOf(value)
+		result.partial = slices.ContainsFunc(warnings, warnsOfMissingData)
+		return result, err
 	}
-	var intervals []time.Duration
-	for _, match := range scrapeIntervalLine.FindAllStringSubmatch(config.YAML, -1) {
-		if interval, err := model.ParseDuration(match[1]); err == nil && interval > 0 {
-			intervals = append(intervals, min(time.Duration(interval), longestInterval))
-		}
-	}
-	if len(intervals) == 0 {
-		return usualInterval, nil
-	}
-	return slices.Min(intervals), nil
+	return s.queries.Open(namespace, text, func() poll.Fetcher[answer] { return poll.Fetcher[answer]{Fetch: run} })
 }
 
-func (s *server) acquire(text string) (*refresh.Value[answer], func()) {
-	return s.queries.Acquire(text, func() *refresh.Value[answer] {
-		return refresh.New(s.timing, func(ctx context.Context) (answer, error) {
-			// The zero time leaves "now" to the server, whose clock stamped the samples.
-			value, warnings, err := s.api.Query(ctx, text, time.Time{}, v1.WithTimeout(queryTimeout))
-			if err != nil {
-				return answer{}, explain(ctx, err)
-			}
-			result, err := answerOf(value)
-			// Remarks on the query itself start like this; the others come from a store that failed.
-			result.partial = slices.ContainsFunc(warnings, func(w string) bool { return !strings.HasPrefix(w, "PromQL ") })
-			return result, err
-		})
-	})
-}
+// warnsOfMissingData is true of a warning from a store that failed, and false of a remark on the query.
+func warnsOfMissingData(warning string) bool { return !strings.HasPrefix(warning, "PromQL ") }
 
-// answerOf checks timestamps because the client decodes a missing value as zero.
+// answerOf checks timestamps because the library decodes a missing value as zero.
 func answerOf(value model.Value) (answer, error) {
 	switch result := value.(type) {
 	case *model.Scalar:
@@ -117,19 +122,25 @@ func answerOf(value model.Value) (answer, error) {
 			return answer{number: float64(result.Value)}, nil
 		}
 	case model.Vector:
-		switch {
-		case len(result) == 0:
-			return answer{empty: true}, nil
-		case len(result) > 1:
-			return answer{}, fmt.Errorf("the result has %d series: aggregate them into one, as with sum(...) or max(...)", len(result))
-		case result[0] == nil:
-		case result[0].Histogram != nil:
-			return answer{}, errors.New("the result is a histogram: reduce it to a number, as with histogram_quantile(0.99, ...)")
-		case result[0].Timestamp != 0:
-			return answer{number: float64(result[0].Value)}, nil
-		}
+		return answerOfVector(result)
 	case model.Matrix:
 		return answer{}, errors.New("the result is a range of samples: reduce it to a number, as with max_over_time(...)")
 	}
 	return answer{}, errNotPrometheus
+}
+
+func answerOfVector(series model.Vector) (answer, error) {
+	switch {
+	case len(series) == 0:
+		return answer{empty: true}, nil
+	case len(series) > 1:
+		return answer{}, fmt.Errorf("the result has %d series: "+
+			"aggregate them into one, as with sum(...) or max(...)", len(series))
+	case series[0] != nil && series[0].Histogram != nil:
+		return answer{}, errors.New("the result is a histogram: " +
+			"reduce it to a number, as with histogram_quantile(0.99, ...)")
+	case series[0] == nil || series[0].Timestamp == 0:
+		return answer{}, errNotPrometheus
+	}
+	return answer{number: float64(series[0].Value)}, nil
 }

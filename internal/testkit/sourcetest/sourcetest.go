@@ -26,7 +26,7 @@ import (
 // Planted stands for a secret, or the text of a reply. A Driver fails its test if a sample shows it.
 const Planted = "planted-s3cret"
 
-// Namespace is the one that a Driver's trigger is in.
+// Namespace is the one that a trigger is in, unless it is opened with OpenIn.
 const Namespace = "inference"
 
 // Env can reach this machine only.
@@ -69,6 +69,12 @@ type Driver struct {
 // Open takes the trigger's keys and values in turn; of two for one key, the later wins.
 func Open(t testing.TB, schema trigger.Schema, provider source.Provider, pairs ...string) *Driver {
 	t.Helper()
+	return OpenIn(t, Namespace, schema, provider, pairs...)
+}
+
+// OpenIn is Open for a trigger in any namespace.
+func OpenIn(t testing.TB, namespace string, schema trigger.Schema, provider source.Provider, pairs ...string) *Driver {
+	t.Helper()
 	metadata := make(map[string]string)
 	for i := 0; i+1 < len(pairs); i += 2 {
 		metadata[pairs[i]] = pairs[i+1]
@@ -77,10 +83,10 @@ func Open(t testing.TB, schema trigger.Schema, provider source.Provider, pairs .
 	if err != nil {
 		t.Fatal(err)
 	}
-	reader := provider.Open(Namespace, config)
+	reader := provider.Open(namespace, config)
 	t.Cleanup(reader.Close)
-	request := source.Request{Now: time.Unix(1e9, 0), Fleet: signal.Fleet{Status: signal.Nothing("no Kubernetes access")}}
-	return &Driver{Request: request, t: t, reader: reader}
+	fleet := signal.Fleet{Status: signal.Nothing("no Kubernetes access")}
+	return &Driver{Request: source.Request{Now: time.Unix(1e9, 0), Fleet: fleet}, t: t, reader: reader}
 }
 
 // After moves the clock and reads.
@@ -89,6 +95,19 @@ func (d *Driver) After(step time.Duration) source.Sample {
 	d.Request.Now = d.Request.Now.Add(step)
 	ctx, cancel := context.WithTimeout(d.t.Context(), time.Minute)
 	defer cancel()
+	return d.read(ctx)
+}
+
+// Glance reads with a deadline that has passed, so it starts fetches and waits for none.
+func (d *Driver) Glance() source.Sample {
+	d.t.Helper()
+	ctx, cancel := context.WithTimeout(d.t.Context(), 0)
+	defer cancel()
+	return d.read(ctx)
+}
+
+func (d *Driver) read(ctx context.Context) source.Sample {
+	d.t.Helper()
 	sample := d.reader.Read(ctx, d.Request)
 	if text := fmt.Sprintf("%+v", sample); strings.Contains(text, Planted) {
 		d.t.Errorf("the sample shows a secret: %s", text)
@@ -97,17 +116,16 @@ func (d *Driver) After(step time.Duration) source.Sample {
 }
 
 // Until reads, a step apart on the driver's clock, until a sample is accepted.
-func (d *Driver) Until(step time.Duration, accept func(source.Sample) bool) source.Sample {
+func (d *Driver) Until(step time.Duration, accept func(source.Sample) bool) (sample source.Sample) {
 	d.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		sample := d.After(step)
-		if accept(sample) {
-			return sample
+	testkit.Eventually(d.t, func() error {
+		sample = d.After(step)
+		if !accept(sample) {
+			return fmt.Errorf("gave up at %+v", sample)
 		}
-		if time.Now().After(deadline) {
-			d.t.Fatalf("gave up at %+v", sample)
-		}
-	}
+		return nil
+	})
+	return sample
 }
 
 // Ready is a fleet of ready pods.
