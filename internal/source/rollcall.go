@@ -78,6 +78,7 @@ func (r *RollCall[K]) Absent(member K, cause error) (overdue bool) {
 
 // End returns the outcome of this read.
 func (r *RollCall[K]) End() Attendance {
+	r.earlier = nil
 	awaited, leftOut := r.awaited, r.overdue
 	if r.present == 0 {
 		awaited.add(leftOut)

@@ -22,6 +22,8 @@ const (
 // has the fewest. Within a namespace, a quarter of the turns is kept for Proven work.
 type Turns struct {
 	limits Limits
+	// The errors are made once, since thousands of waiting members may each ask for one at every read.
+	errNamespace, errInAll, errUnproven error
 
 	// mu guards the fields below.
 	mu      sync.Mutex
@@ -41,7 +43,12 @@ type line struct {
 
 // NewTurns returns turns that are all free.
 func NewTurns(limits Limits) *Turns {
-	return &Turns{limits: limits, lines: make(map[string]*line), blocked: make(map[*line]struct{})}
+	t := &Turns{limits: limits, lines: make(map[string]*line), blocked: make(map[*line]struct{})}
+	t.errNamespace = limits.reached("this namespace", limits.PerNamespace, limits.NamespaceFix)
+	t.errInAll = limits.reached("inferscale", limits.InAll, limits.InAllFix)
+	limits.What += " that are new or have timed out"
+	t.errUnproven = limits.reached("this namespace", t.maxUnproven(), limits.NamespaceFix)
+	return t
 }
 
 // Go runs work in a goroutine of its own once its turn comes. Until then it costs no goroutine.
@@ -88,12 +95,13 @@ func (t *Turns) Limit(namespace string) error {
 	if _, waits := t.blocked[l]; !waits {
 		return nil
 	}
-	if err := t.limits.check(l.running+1, t.running+1); err != nil {
-		return err
+	switch {
+	case l.running >= t.limits.PerNamespace:
+		return t.errNamespace
+	case !t.limits.allow(l.running+1, t.running+1):
+		return t.errInAll
 	}
-	limits := t.limits
-	limits.What += " that are new or have timed out"
-	return limits.reached("this namespace", t.maxUnproven(), limits.NamespaceFix)
+	return t.errUnproven
 }
 
 func (t *Turns) maxUnproven() int { return t.limits.PerNamespace - t.limits.PerNamespace/4 }

@@ -180,10 +180,14 @@ func (j *job[T]) wait(ctx context.Context) {
 	if fetch == nil || slow {
 		return
 	}
+	left := j.poller.options.MaxWait - time.Since(fetch.asked)
+	if left <= 0 {
+		return
+	}
 	select {
 	case <-fetch.done:
 	case <-ctx.Done():
-	case <-time.After(j.poller.options.MaxWait - time.Since(fetch.asked)):
+	case <-time.After(left):
 	}
 }
 

@@ -2,7 +2,9 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"unique"
 
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/fair"
@@ -27,8 +29,9 @@ type Servers[T any] struct {
 }
 
 type serverKey struct {
-	id     ID
-	access connect.Access
+	id ID
+	// access is interned, since several copies of the key are kept for each of thousands of servers.
+	access unique.Handle[connect.Access]
 }
 
 // NewServers calls newFetch once for each server, so a fetch may remember things about its own.
@@ -37,13 +40,37 @@ func NewServers[T any](poller *Poller, newFetch func() HTTPFetch[T]) *Servers[T]
 }
 
 func (s *Servers[T]) open(namespace string, id ID, connector *connect.Connector) *Poll[T] {
-	return s.pool.Open(namespace, serverKey{id, connector.Access}, func() Fetcher[T] {
-		client, fetch := connector.ToEndpoint(id.Endpoint), s.newFetch()
-		return Fetcher[T]{
-			Fetch: func(ctx context.Context, memory *fair.Account) (T, error) { return fetch(ctx, client.Charging(memory)) },
-			Close: client.Close,
-		}
+	return s.pool.Open(namespace, serverKey{id, unique.Make(connector.Access)}, func() Fetcher[T] {
+		server := &httpServer[T]{connector: connector, endpoint: id.Endpoint, get: s.newFetch()}
+		return Fetcher[T]{Fetch: server.fetch, Close: server.disconnect}
 	})
+}
+
+// httpServer has a client only from its first fetch, and drops it after a timeout. A client takes over
+// 1 kB, and a namespace may list thousands of addresses that never answer.
+type httpServer[T any] struct {
+	connector *connect.Connector
+	endpoint  connect.Endpoint
+	get       HTTPFetch[T]
+	client    *connect.Client
+}
+
+func (s *httpServer[T]) fetch(ctx context.Context, memory *fair.Account) (T, error) {
+	if s.client == nil {
+		s.client = new(s.connector.ToEndpoint(s.endpoint))
+	}
+	value, err := s.get(ctx, s.client.Charging(memory))
+	if errors.Is(err, connect.ErrTimeout) {
+		s.disconnect()
+	}
+	return value, err
+}
+
+func (s *httpServer[T]) disconnect() {
+	if s.client != nil {
+		s.client.Close()
+		s.client = nil
+	}
 }
 
 // Members is the servers that one trigger reads. S is what its reader remembers of each. It is not

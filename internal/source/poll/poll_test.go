@@ -172,6 +172,25 @@ func TestRefreshLaterGivesEachReadANewResult(t *testing.T) {
 	})
 }
 
+func TestReadingAFetchThatWaitsForItsTurnAllocatesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var hanging server
+		hanging.takes(time.Hour)
+		pool := newPool()
+		var last *Poll[int64]
+		for i := range testOptions.AtOnce {
+			last = hanging.open(t, pool, "a", fmt.Sprint(i))
+			last.Refresh(time.Now(), time.Second)
+		}
+		time.Sleep(2 * time.Second)
+		var result Result[int64]
+		allocations := testing.AllocsPerRun(100, func() { result = last.Wait(t.Context()) })
+		if _, limited := errors.AsType[*fair.LimitError](result.Err); !limited || allocations > 0 {
+			t.Errorf("got %v, with %g allocations", result.Err, allocations)
+		}
+	})
+}
+
 func TestHangingServersCrowdOutNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var hanging, healthy server
