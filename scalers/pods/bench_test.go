@@ -229,7 +229,8 @@ func benchmarkPods(b *testing.B, podsEach, hangEvery int) {
 }
 
 // BenchmarkHangingNamespace reads ten healthy pods beside another namespace's 16,000 addresses that accept
-// a request and never answer. Run it alone, with -benchtime 1x, since it reports the process's peak memory.
+// a request and never answer. Run it alone, since it reports the process's peak memory. With
+// -benchtime 24x it lasts until every address has timed out.
 func BenchmarkHangingNamespace(b *testing.B) {
 	const triggers, addressesEach, healthy = 8, 2000, 10
 	servers := startServers(b, benchPods)
@@ -255,20 +256,23 @@ func BenchmarkHangingNamespace(b *testing.B) {
 	}
 	sampleFor(b, readers, benchWarmUp)
 
-	var known, oldest float64
+	var readings []signal.Queue
 	usedBefore, began := processorTime(b), time.Now()
 	for b.Loop() {
-		readings := sampleFor(b, readers, 2*benchPeriod)
-		known = 0
-		for _, reading := range readings[:len(readings)/len(readers)] {
-			if reading.State == signal.Known && reading.Waiting == healthy {
-				known += float64(len(readers)) / float64(len(readings))
-			}
-			oldest = max(oldest, reading.Age.Seconds())
-		}
+		all := sampleFor(b, readers, benchPeriod)
+		// The first reading follows a pause, while the other readers ended their previous period.
+		readings = append(readings, all[1:len(all)/len(readers)]...)
 	}
 	b.ReportMetric((processorTime(b)-usedBefore).Seconds()/time.Since(began).Seconds(), "cores")
-	b.ReportMetric(100*known, "healthy-known-%")
+
+	var known, oldest float64
+	for _, reading := range readings {
+		if reading.State == signal.Known && reading.Waiting == healthy {
+			known++
+		}
+		oldest = max(oldest, reading.Age.Seconds())
+	}
+	b.ReportMetric(100*known/float64(len(readings)), "healthy-known-%")
 	b.ReportMetric(oldest, "healthy-max-age-s")
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
