@@ -2,7 +2,6 @@ package check
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -10,11 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-const maxFileBytes = 64 << 20
+const maxFileMiB = 64
 
 func displayName(path string) string {
 	if path == "-" {
@@ -39,8 +37,10 @@ func (c *checker) readPath(path string, stdin io.Reader) {
 func (c *checker) readDirectory(directory string) {
 	if _, err := os.Stat(filepath.Join(directory, "Chart.yaml")); err == nil {
 		c.add(Warning, place{file: directory}, advice{
-			"unrendered", "this directory is a Helm chart", "Its templates were not checked.",
-			"Render it: helm template " + directory + " | inferscale check -",
+			rule:        "unrendered",
+			problem:     "this directory is a Helm chart",
+			consequence: "Its templates were not checked.",
+			fix:         "Render it: helm template " + directory + " | inferscale check -",
 		})
 		return
 	}
@@ -49,7 +49,8 @@ func (c *checker) readDirectory(directory string) {
 		c.cannotRead(directory, err)
 	}
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(directory, entry.Name())
+		name := entry.Name()
+		path := filepath.Join(directory, name)
 		switch {
 		case strings.HasPrefix(name, "."), name == "node_modules":
 		case entry.IsDir():
@@ -62,12 +63,12 @@ func (c *checker) readDirectory(directory string) {
 
 func (c *checker) readFile(path string) {
 	path = filepath.Clean(path)
-	if _, seen := c.order[path]; seen || c.full() {
+	if _, seen := c.fileOrder[path]; seen || c.overLimit() {
 		return
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		c.order[path] = len(c.order)
+		c.fileOrder[path] = len(c.fileOrder)
 		c.cannotRead(path, err)
 		return
 	}
@@ -76,20 +77,20 @@ func (c *checker) readFile(path string) {
 }
 
 func (c *checker) readStream(name string, input io.Reader) {
-	c.order[name] = len(c.order)
-	// PowerShell's > writes UTF-16, and Notepad a byte order mark.
-	decoded := transform.NewReader(input, unicode.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	c.fileOrder[name] = len(c.fileOrder)
+	text, err := yamldoc.ReadText(input, maxFileMiB)
 	switch {
+	case errors.Is(err, yamldoc.ErrTooLarge):
+		c.add(Error, place{file: name}, advice{
+			rule:        "too-large",
+			problem:     "the input is " + err.Error(),
+			consequence: notChecked,
+			fix:         "Split it into smaller files.",
+		})
 	case err != nil:
 		c.cannotRead(name, err)
-	case len(data) > maxFileBytes:
-		c.add(Error, place{file: name}, advice{
-			"too-large", fmt.Sprintf("the input is over the limit of %d MiB", maxFileBytes>>20),
-			"It was not checked.", "Split it into smaller files.",
-		})
 	default:
-		c.readDocuments(name, data)
+		c.readDocuments(name, text)
 	}
 }
 
@@ -98,6 +99,9 @@ func (c *checker) cannotRead(name string, err error) {
 		err = pathError.Err
 	}
 	c.add(Error, place{file: name}, advice{
-		"unreadable", err.Error(), "It was not checked.", "Name a readable file or directory, or - for standard input.",
+		rule:        "unreadable",
+		problem:     err.Error(),
+		consequence: notChecked,
+		fix:         "Name a readable file or directory, or - for standard input.",
 	})
 }

@@ -63,7 +63,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		if f.Object != "" {
 			head += f.Object + ": "
 		}
-		fmt.Fprintf(&text, "%s [%s]\n    %s\n    Fix: %s\n\n", Printable(head+f.Problem), f.Rule, Printable(f.Consequence), Printable(f.Fix))
+		fmt.Fprintf(&text, "%s [%s]\n", Printable(head+f.Problem), f.Rule)
+		fmt.Fprintf(&text, "    %s\n", Printable(f.Consequence))
+		fmt.Fprintf(&text, "    Fix: %s\n\n", Printable(f.Fix))
 	}
 	fmt.Fprintf(&text, "Checked %s: %s, %s.\n",
 		counted(r.Triggers, "inferscale trigger"), counted(r.Errors, "error"), counted(r.Warnings, "warning"))

@@ -13,35 +13,50 @@ const safeFallback = "Use fallback: {failureThreshold: 3, replicas: 1, behavior:
 func (c *checker) checkBounds(s *scaler) {
 	if s.minimum.value > s.maximum.value && !s.job {
 		c.add(Error, s.at(s.minimum.line), advice{
-			"bad-field", fmt.Sprintf("minReplicaCount (%d) is above maxReplicaCount (%d)", s.minimum.value, s.maximum.value),
-			"KEDA refuses the ScaledObject.", "Lower the one or raise the other.",
+			rule: "bad-field",
+			problem: fmt.Sprintf("minReplicaCount (%d) is above maxReplicaCount (%d)",
+				s.minimum.value, s.maximum.value),
+			consequence: "KEDA refuses the ScaledObject.",
+			fix:         "Lower the one or raise the other.",
 		})
 	}
+}
+
+// mayWake is true of a queue that outlives the pods. A trigger with mistakes may turn out to have one.
+func (t *scalerTrigger) mayWake() bool { return t.config == nil || t.config.Upstream != "" }
+
+// mayCoolDown is true unless inferscale is known to remove idle replicas at once.
+func (t *scalerTrigger) mayCoolDown() bool {
+	return t.config == nil || t.config.LearnsCooldown || t.config.Cooldown > 0
 }
 
 func (c *checker) checkWaking(s *scaler) {
 	if !s.reachesZero() {
 		return
 	}
-	mayWake := func(t *scalerTrigger) bool { return t.config == nil || t.config.Upstream != "" }
-	if !s.otherWaker && !slices.ContainsFunc(s.triggers, mayWake) {
+	if !s.otherWaker && !slices.ContainsFunc(s.triggers, (*scalerTrigger).mayWake) {
 		fix := "Set minReplicaCount: 1, or add a source that outlives the pods, as in queueSource: gateway,pods."
 		if s.idle.given() {
 			fix = "Remove idleReplicaCount, or add a source that outlives the pods, as in queueSource: gateway,pods."
 		}
 		c.add(Error, s.triggers[0].key("queueSource"), advice{
-			"cannot-wake", "the minimum is zero, and the only queue is in the pods",
-			"Once the last pod is gone, nothing can wake the workload.", fix,
+			rule:        "cannot-wake",
+			problem:     "the minimum is zero, and the only queue is in the pods",
+			consequence: "Once the last pod is gone, nothing can wake the workload.",
+			fix:         fix,
 		})
 	}
 	for _, t := range s.triggers {
-		if !mayWake(t) {
+		if !t.mayWake() {
 			continue
 		}
 		if !t.push && !s.job {
 			c.add(Warning, t.place, advice{
-				"slow-wake", "the trigger's type is external",
-				"Work waits for KEDA's next poll, 30 s apart by default, before the first pod is asked for.", "Set type: external-push.",
+				rule:    "slow-wake",
+				problem: "the trigger's type is external",
+				consequence: "Work waits for KEDA's next poll, 30 s apart by default, " +
+					"before the first pod is asked for.",
+				fix: "Set type: external-push.",
 			})
 		}
 		if t.config != nil && !s.otherWaker {
@@ -53,16 +68,20 @@ func (c *checker) checkWaking(s *scaler) {
 func (c *checker) checkActivation(t *scalerTrigger) {
 	if t.config.ActivationDepth >= 1 && t.config.ActivationMaxWait == 0 {
 		c.add(Warning, t.key("activationQueueDepth"), advice{
-			"stranded-jobs", "activationQueueDepth is set without activationMaxWait",
-			fmt.Sprintf("Up to %d jobs can wait for ever while the workload sleeps.", int(t.config.ActivationDepth)),
-			"Add activationMaxWait, such as 5m, or remove activationQueueDepth.",
+			rule:    "stranded-jobs",
+			problem: "activationQueueDepth is set without activationMaxWait",
+			consequence: fmt.Sprintf("Up to %d jobs can wait for ever while the workload sleeps.",
+				int(t.config.ActivationDepth)),
+			fix: "Add activationMaxWait, such as 5m, or remove activationQueueDepth.",
 		})
 	}
 	if key := t.config.Traits.PodMetricKey; key != "" {
 		c.add(Warning, t.key(key), advice{
-			"cannot-wake", "the minimum is zero, and " + key + " reads a model server's own metric",
-			"If that server is this workload, the metric goes with the last pod and new work cannot wake it.",
-			"Set minReplicaCount: 1, or query the broker or gateway in front of it.",
+			rule:    "cannot-wake",
+			problem: "the minimum is zero, and " + key + " reads a model server's own metric",
+			consequence: "If that server is this workload, " +
+				"the metric goes with the last pod and new work cannot wake it.",
+			fix: "Set minReplicaCount: 1, or query the broker or gateway in front of it.",
 		})
 	}
 }
@@ -70,9 +89,11 @@ func (c *checker) checkActivation(t *scalerTrigger) {
 func (c *checker) checkStrategy(s *scaler) {
 	if s.strategy == "eager" {
 		c.add(Warning, s.at(s.strategyLine), advice{
-			"job-strategy", "the scalingStrategy is eager",
-			"Every poll starts more Jobs for the same items until a pod claims them, and GPU pods start slowly.",
-			"Use the strategy default or accurate.",
+			rule:    "job-strategy",
+			problem: "the scalingStrategy is eager",
+			consequence: "Every poll starts more Jobs for the same items until a pod claims them, " +
+				"and GPU pods start slowly.",
+			fix: "Use the strategy default or accurate.",
 		})
 	}
 }
@@ -81,27 +102,30 @@ func (c *checker) checkWindows(s *scaler) {
 	const behavior = "advanced.horizontalPodAutoscalerConfig.behavior"
 	if s.upWindow.value > harmlessWindow {
 		c.add(Warning, s.at(s.upWindow.line), advice{
-			"stacked-window", "the HPA's scale-up window is " + seconds(s.upWindow),
-			"Growth waits that long on top of the pods' start-up time.", "Set " + behavior + ".scaleUp.stabilizationWindowSeconds: 0.",
+			rule:        "stacked-window",
+			problem:     "the HPA's scale-up window is " + seconds(s.upWindow),
+			consequence: "Growth waits that long on top of the pods' start-up time.",
+			fix:         "Set " + behavior + ".scaleUp.stabilizationWindowSeconds: 0.",
 		})
 	}
 	// A cooldown of zero hands the waiting to KEDA and the HPA on purpose.
-	if !slices.ContainsFunc(s.triggers, func(t *scalerTrigger) bool {
-		return t.config == nil || t.config.LearnsCooldown || t.config.Cooldown > 0
-	}) {
+	if !slices.ContainsFunc(s.triggers, (*scalerTrigger).mayCoolDown) {
 		return
 	}
 	if s.downWindow.value > harmlessWindow {
 		c.add(Warning, s.at(s.downWindow.line), advice{
-			"stacked-window", "the HPA's scale-down window is " + seconds(s.downWindow),
-			"It starts after inferscale's scaleDownCooldown, so idle GPUs stay that much longer.",
-			"Set " + behavior + ".scaleDown.stabilizationWindowSeconds: 0.",
+			rule:        "stacked-window",
+			problem:     "the HPA's scale-down window is " + seconds(s.downWindow),
+			consequence: "It starts after inferscale's scaleDownCooldown, so idle GPUs stay that much longer.",
+			fix:         "Set " + behavior + ".scaleDown.stabilizationWindowSeconds: 0.",
 		})
 	}
 	if s.reachesZero() && s.cooldown.value > harmlessWindow {
 		c.add(Warning, s.at(s.cooldown.line), advice{
-			"stacked-window", "KEDA's cooldownPeriod is " + seconds(s.cooldown),
-			"It starts after inferscale's scaleDownCooldown, so the last idle GPU stays that much longer.", "Set cooldownPeriod: 0.",
+			rule:        "stacked-window",
+			problem:     "KEDA's cooldownPeriod is " + seconds(s.cooldown),
+			consequence: "It starts after inferscale's scaleDownCooldown, so the last idle GPU stays that much longer.",
+			fix:         "Set cooldownPeriod: 0.",
 		})
 	}
 }
@@ -122,18 +146,27 @@ func (c *checker) checkFallback(s *scaler) {
 	case "", "static", "currentReplicasIfLower":
 		if replicas.value < s.maximum.value {
 			c.add(Warning, s.at(replicas.line), advice{
-				"unsafe-fallback", fmt.Sprintf("fallback can lower the count to %d", replicas.value),
-				"When the queue cannot be read, KEDA shrinks a busy fleet.", safeFallback,
+				rule:        "unsafe-fallback",
+				problem:     fmt.Sprintf("fallback can lower the count to %d", replicas.value),
+				consequence: "When the queue cannot be read, KEDA shrinks a busy fleet.",
+				fix:         safeFallback,
 			})
 		}
 	case "currentReplicas", "currentReplicasIfHigher", "scalingModifiers":
 		if replicas.value == 0 && s.reachesZero() {
 			c.add(Warning, s.at(replicas.line), advice{
-				"unsafe-fallback", "fallback.replicas is 0",
-				"Whatever the behavior, KEDA takes a busy fleet to zero when the queue cannot be read.", safeFallback,
+				rule:        "unsafe-fallback",
+				problem:     "fallback.replicas is 0",
+				consequence: "Whatever the behavior, KEDA takes a busy fleet to zero when the queue cannot be read.",
+				fix:         safeFallback,
 			})
 		}
 	default:
-		c.add(Error, s.at(replicas.line), advice{"bad-field", "fallback.behavior is not one that KEDA knows", refusedByAPI, safeFallback})
+		c.add(Error, s.at(replicas.line), advice{
+			rule:        "bad-field",
+			problem:     "fallback.behavior is not one that KEDA knows",
+			consequence: refusedByAPI,
+			fix:         safeFallback,
+		})
 	}
 }

@@ -2,9 +2,9 @@ package check
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // These mistakes would otherwise hide an object, a trigger or a setting from the other rules.
@@ -12,40 +12,70 @@ import (
 func (c *checker) checkKind(o object) {
 	for _, kind := range []string{"ScaledObject", "ScaledJob"} {
 		if o.kind != kind && strings.EqualFold(o.kind, kind) {
-			c.add(Error, o.place, advice{"bad-field", "the kind is in the wrong letter case", refusedByAPI, "Write kind: " + kind + "."})
+			c.add(Error, o.place, advice{
+				rule:        "bad-field",
+				problem:     "the kind is in the wrong letter case",
+				consequence: refusedByAPI,
+				fix:         "Write kind: " + kind + ".",
+			})
 		}
 	}
 }
 
 // checkSpecFields passes over fields that it does not know, which a later KEDA may have.
 func (c *checker) checkSpecFields(o object, spec value) {
-	meant := map[string]string{"trigger": "triggers", "minreplicas": "minReplicaCount", "maxreplicas": "maxReplicaCount"}
-	for _, name := range []string{"triggers", "minReplicaCount", "maxReplicaCount", "idleReplicaCount", "cooldownPeriod", "pollingInterval"} {
-		meant[strings.ToLower(name)] = name
-	}
-	for key := range spec.entries() {
-		if name, found := meant[strings.ToLower(key.text())]; found && name != key.text() {
-			c.add(Error, o.at(key.line()), advice{
-				"bad-field", "spec has no field " + key.text(), "The API server refuses the object, or drops the field.", "Write " + name + ".",
+	fields := spec.Fields()
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		meant := specFieldMeantBy(key)
+		if meant != key {
+			c.add(Error, o.at(fields[key].KeyLine()), advice{
+				rule:        "bad-field",
+				problem:     "spec has no field " + key,
+				consequence: "The API server refuses the object, or drops the field.",
+				fix:         "Write " + meant + ".",
 			})
 		}
 	}
 }
 
+// specFieldMeantBy corrects letter case and the HPA's names. It returns any other key as it is.
+func specFieldMeantBy(key string) string {
+	switch strings.ToLower(key) {
+	case "trigger", "triggers":
+		return "triggers"
+	case "minreplicas", "minreplicacount":
+		return "minReplicaCount"
+	case "maxreplicas", "maxreplicacount":
+		return "maxReplicaCount"
+	case "idlereplicacount":
+		return "idleReplicaCount"
+	case "cooldownperiod":
+		return "cooldownPeriod"
+	case "pollinginterval":
+		return "pollingInterval"
+	}
+	return key
+}
+
 // checkForeignTrigger looks at a trigger that is not inferscale's as it stands, but may be meant to be.
-func (c *checker) checkForeignTrigger(t *scalerTrigger, item value) {
-	kind, metadata := item.get("type").text(), item.get("metadata")
-	_, addressed := t.metadata["scalerAddress"]
-	_, sourced := t.metadata["queueSource"]
+func (c *checker) checkForeignTrigger(t *scalerTrigger, spec triggerSpec) {
+	kind := spec.Type.Text()
+	_, hasAddress := t.metadata["scalerAddress"]
+	_, hasSource := t.metadata["queueSource"]
 	switch {
-	case isExternal(kind) && !metadata.is(yaml.MappingNode):
+	case isExternal(kind) && !spec.Metadata.IsMapping():
 		c.add(Error, t.place, advice{
-			"bad-field", "the trigger has no map of metadata", refusedByAPI, "Write metadata: beside type, and indent its keys below it.",
+			rule:        "bad-field",
+			problem:     "the trigger has no map of metadata",
+			consequence: refusedByAPI,
+			fix:         "Write metadata: beside type, and indent its keys below it.",
 		})
-	case sourced || addressed && isOurs(t.metadata):
+	case hasSource, hasAddress && c.isOurs(t.metadata):
 		c.add(Error, t.place, advice{
-			"bad-field", fmt.Sprintf("the trigger is for inferscale, but its type is %.32q", kind),
-			"KEDA never calls inferscale.", "Set type: external-push.",
+			rule:        "bad-field",
+			problem:     fmt.Sprintf("the trigger is for inferscale, but its type is %.32q", kind),
+			consequence: "KEDA never calls inferscale.",
+			fix:         "Set type: external-push.",
 		})
 	}
 }

@@ -9,15 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
-)
-
-const (
-	refusedByAPI    = "The API server refuses the object."
-	refusedByScaler = "inferscale refuses the trigger, so the workload is not scaled."
+	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
 // scalerTrigger is an inferscale trigger in a manifest.
@@ -27,59 +20,88 @@ type scalerTrigger struct {
 	metricType     string
 	metricTypeLine int
 	metadata       map[string]string
-	lines          map[string]int
+	keyLines       map[string]int
 	// config is nil while the metadata has mistakes.
 	config *trigger.Config
 }
 
-func (t *scalerTrigger) key(name string) place { return t.at(t.lines[name]) }
+func (t *scalerTrigger) key(name string) place { return t.at(t.keyLines[name]) }
 
-// readTrigger returns nil for a trigger of another scaler.
-func (c *checker) readTrigger(at place, item value) *scalerTrigger {
-	kind, metadata := item.get("type").text(), item.get("metadata")
-	t, written := readMetadata(at.at(item.line()), metadata)
-	if !isExternal(kind) || !isOurs(t.metadata) {
-		c.checkForeignTrigger(t, item)
-		return nil
-	}
-	t.push = kind == "external-push"
-	t.metricType, t.metricTypeLine = item.get("metricType").text(), item.get("metricType").line()
-	for _, name := range slices.Sorted(maps.Keys(t.metadata)) {
-		if entry := written[name]; !entry.isString() {
-			problem, fix := "is not quoted", "Put the value in double quotes."
-			if !entry.is(yaml.ScalarNode) {
-				problem, fix = "is a list or a map", "Write one quoted string, with commas between entries."
-			}
-			c.add(Error, t.key(name), advice{
-				"unquoted", fmt.Sprintf("the value of %.64s %s", name, problem),
-				"The API server refuses the object, since trigger metadata holds only strings.", fix,
-			})
+func newTrigger(at place, metadata value) *scalerTrigger {
+	t := &scalerTrigger{place: at, metadata: map[string]string{}, keyLines: map[string]int{}}
+	for key, field := range metadata.Fields() {
+		t.keyLines[key] = field.KeyLine()
+		if field.Present() {
+			t.metadata[key] = field.Text()
 		}
-	}
-	if key := metadata.repeatedKey(); key.present() {
-		c.add(Warning, t.at(key.line()), advice{
-			"repeated-key", fmt.Sprintf("%.64s is written twice", key.text()), "Only the last value counts.", "Remove one of them.",
-		})
 	}
 	return t
 }
 
-// readMetadata also returns the values as they were written.
-func readMetadata(at place, metadata value) (*scalerTrigger, map[string]value) {
-	t := &scalerTrigger{place: at, metadata: map[string]string{}, lines: map[string]int{}}
-	written := map[string]value{}
-	for key, entry := range metadata.entries() {
-		t.metadata[key.text()], t.lines[key.text()], written[key.text()] = entry.text(), key.line(), entry
+// readTriggers keeps inferscale's triggers, and notes whether one of the others can wake the workload.
+func (c *checker) readTriggers(s *scaler, list value) {
+	if list.IsMapping() {
+		c.add(Error, s.at(list.Line()), advice{
+			rule:        "bad-field",
+			problem:     "triggers is not a list",
+			consequence: refusedByAPI,
+			fix:         `Start each trigger with "- ".`,
+		})
 	}
-	maps.DeleteFunc(t.metadata, func(name, _ string) bool { return !written[name].present() })
-	return t, written
+	for _, item := range list.Items() {
+		spec := yamldoc.Decode[triggerSpec](item)
+		kind := spec.Type.Text()
+		t := newTrigger(s.at(item.Line()), spec.Metadata)
+		if !isExternal(kind) || !c.isOurs(t.metadata) {
+			c.checkForeignTrigger(t, spec)
+			// CPU and memory are measured in the pods, so they cannot ask for a first one.
+			if kind != "cpu" && kind != "memory" {
+				s.otherWaker = true
+			}
+			continue
+		}
+		t.push = kind == "external-push"
+		t.metricType = spec.MetricType.Text()
+		t.metricTypeLine = spec.MetricType.Line()
+		c.checkMetadataForm(t, spec.Metadata)
+		s.triggers = append(s.triggers, t)
+	}
+}
+
+// checkMetadataForm looks at how the keys are written, whatever they mean.
+func (c *checker) checkMetadataForm(t *scalerTrigger, metadata value) {
+	fields := metadata.Fields()
+	for _, key := range slices.Sorted(maps.Keys(t.metadata)) {
+		if fields[key].IsString() {
+			continue
+		}
+		problem, fix := "is not quoted", "Put the value in double quotes."
+		if !fields[key].IsScalar() {
+			problem, fix = "is a list or a map", "Write one quoted string, with commas between entries."
+		}
+		c.add(Error, t.key(key), advice{
+			rule:        "unquoted",
+			problem:     fmt.Sprintf("the value of %.64s %s", key, problem),
+			consequence: "The API server refuses the object, since trigger metadata holds only strings.",
+			fix:         fix,
+		})
+	}
+	if repeats := metadata.Repeats(); len(repeats) > 0 {
+		c.add(Warning, t.at(repeats[0].Line), advice{
+			rule:        "repeated-key",
+			problem:     fmt.Sprintf("%.64s is written twice", repeats[0].Key),
+			consequence: "Only the last value counts.",
+			fix:         "Remove one of them.",
+		})
+	}
 }
 
 // checkWorkloadsFile checks the trigger keys of a file for serve --workloads, or of the chart's values.
-func (c *checker) checkWorkloadsFile(file string, root value) {
-	for _, entry := range root.get("workloads").items() {
-		name := reference{"workload", entry.get("namespace").text() + "/" + entry.get("name").text()}
-		if t, _ := readMetadata(place{file, entry.line(), name.String()}, entry.get("trigger")); !c.full() && isOurs(t.metadata) {
+func (c *checker) checkWorkloadsFile(file string, entries []workloadsFileEntry) {
+	for _, entry := range entries {
+		name := reference{kind: "workload", name: entry.Namespace.Text() + "/" + entry.Name.Text()}
+		t := newTrigger(place{file: file, line: entry.Line(), object: name.String()}, entry.Trigger)
+		if !c.overLimit() && c.isOurs(t.metadata) {
 			c.report.Triggers++
 			c.checkKeys(t)
 		}
@@ -87,7 +109,7 @@ func (c *checker) checkWorkloadsFile(file string, root value) {
 }
 
 // isOurs tells an inferscale trigger, even a misspelt one, from that of another external scaler.
-func isOurs(metadata map[string]string) bool {
+func (c *checker) isOurs(metadata map[string]string) bool {
 	service, _, _ := strings.Cut(metadata["scalerAddress"], ".")
 	if _, ok := metadata["queueSource"]; ok || strings.Contains(service, "inferscale") {
 		return true
@@ -96,10 +118,12 @@ func isOurs(metadata map[string]string) bool {
 		return false
 	}
 	// Any scaler might have one of these keys, so they count only as the greater part of a trigger.
-	common := []string{"concurrency", "redisURL", "redisURLFromEnv", "redisPasswordFromEnv", "prometheusURL", "podPort", "podPath"}
+	common := []string{
+		"concurrency", "redisURL", "redisURLFromEnv", "redisPasswordFromEnv", "prometheusURL", "podPort", "podPath",
+	}
 	lead := 0
 	for name := range metadata {
-		switch nearest, near := catalog.Schema().NearKey(name); {
+		switch nearest, near := c.schema.NearKey(name); {
 		case near && !slices.Contains(common, nearest):
 			return true
 		case near:
@@ -118,31 +142,41 @@ func (c *checker) checkTrigger(s *scaler, t *scalerTrigger) {
 	case t.metricType == "":
 	case s.job:
 		c.add(Error, t.at(t.metricTypeLine), advice{
-			"metric-type", "a ScaledJob's trigger has a metricType", "KEDA refuses the ScaledJob.", "Remove metricType.",
+			rule:        "metric-type",
+			problem:     "a ScaledJob's trigger has a metricType",
+			consequence: "KEDA refuses the ScaledJob.",
+			fix:         "Remove metricType.",
 		})
 	case t.metricType != "AverageValue":
 		consequence := "KEDA refuses the ScaledObject."
 		if t.metricType == "Value" {
-			consequence = "The HPA multiplies inferscale's replica count by the ready pods, so the fleet runs to its maximum."
+			consequence = "The HPA multiplies inferscale's replica count by the ready pods, " +
+				"so the fleet runs to its maximum."
 		}
 		c.add(Error, t.at(t.metricTypeLine), advice{
-			"metric-type", fmt.Sprintf("metricType is %.32s", t.metricType), consequence, "Set metricType: AverageValue, or remove it.",
+			rule:        "metric-type",
+			problem:     fmt.Sprintf("metricType is %.32s", t.metricType),
+			consequence: consequence,
+			fix:         "Set metricType: AverageValue, or remove it.",
 		})
 	}
 	if t.config != nil && !s.job && !t.config.Traits.SeesRunning {
 		c.add(Warning, t.key("queueSource"), advice{
-			"running-unseen", "the source cannot see running jobs",
-			"An empty queue looks idle while jobs still run, so a job that outlasts the cooldown loses its pod.",
-			t.config.Traits.ToSeeRunning,
+			rule:    "running-unseen",
+			problem: "the source cannot see running jobs",
+			consequence: "An empty queue looks idle while jobs still run, " +
+				"so a job that outlasts the cooldown loses its pod.",
+			fix: t.config.Traits.ToSeeRunning,
 		})
 	}
 }
 
 func (c *checker) checkKeys(t *scalerTrigger) {
 	var err error
-	t.config, err = catalog.Schema().ParseManifest(t.metadata)
+	t.config, err = c.schema.ParseManifest(t.metadata)
 	mistakes, _ := errors.AsType[trigger.Mistakes](err)
 	for _, mistake := range mistakes {
+		// An unknown key comes back in quotes.
 		name := mistake.Key
 		if unquoted, err := strconv.Unquote(name); err == nil {
 			name = unquoted
@@ -151,13 +185,19 @@ func (c *checker) checkKeys(t *scalerTrigger) {
 		if !found {
 			problem, fix = "not valid", mistake.Text
 		}
-		c.add(Error, t.key(name), advice{"bad-key", mistake.Key + ": " + problem, refusedByScaler, sentence(fix)})
+		c.add(Error, t.key(name), advice{
+			rule:        "bad-key",
+			problem:     mistake.Key + ": " + problem,
+			consequence: refusedByScaler,
+			fix:         sentence(fix),
+		})
 	}
 }
 
 // sentence gives a fix its capital and full stop, unless it starts with the name of a key.
 func sentence(text string) string {
-	if first, _, _ := strings.Cut(text, " "); first != "" && first == strings.ToLower(first) {
+	first, _, _ := strings.Cut(text, " ")
+	if first != "" && first == strings.ToLower(first) {
 		text = strings.ToUpper(text[:1]) + text[1:]
 	}
 	if strings.HasSuffix(text, "?") {
@@ -167,20 +207,27 @@ func sentence(text string) string {
 }
 
 func (c *checker) checkAddress(t *scalerTrigger) {
-	address, problem := t.metadata["scalerAddress"], ""
-	_, _, err := net.SplitHostPort(address)
-	switch {
-	case address == "":
-		problem = "scalerAddress is missing"
-	case strings.HasPrefix(address, "dns:"), strings.HasPrefix(address, "passthrough:"):
-		return
-	case err != nil || strings.ContainsAny(address, "/ "):
-		problem = "scalerAddress is not host:port"
-	default:
+	address := t.metadata["scalerAddress"]
+	if isDialable(address) {
 		return
 	}
+	problem := "scalerAddress is not host:port"
+	if address == "" {
+		problem = "scalerAddress is missing"
+	}
 	c.add(Error, t.key("scalerAddress"), advice{
-		"scaler-address", problem, "KEDA cannot reach inferscale, so the workload is not scaled.",
-		"Name inferscale's Service and port, such as inferscale.inferscale.svc:6000.",
+		rule:        "scaler-address",
+		problem:     problem,
+		consequence: "KEDA cannot reach inferscale, so the workload is not scaled.",
+		fix:         "Name inferscale's Service and port, such as inferscale.inferscale.svc:6000.",
 	})
+}
+
+// isDialable accepts host:port, and any address that names one of gRPC's resolvers.
+func isDialable(address string) bool {
+	if strings.HasPrefix(address, "dns:") || strings.HasPrefix(address, "passthrough:") {
+		return true
+	}
+	_, _, err := net.SplitHostPort(address)
+	return err == nil && !strings.ContainsAny(address, "/ ")
 }

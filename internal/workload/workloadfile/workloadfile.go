@@ -5,24 +5,24 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload"
+	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
 const (
-	// maxBytes holds 10,000 ordinary entries, and is four times what a ConfigMap does.
-	maxBytes = 4 << 20
-	// maxShown keeps a file that is wrong throughout from filling the log.
-	maxShown = 100
+	// maxMiB holds 10,000 ordinary entries, and is four times what a ConfigMap does.
+	maxMiB = 4
+	// maxValues, with aliases expanded, leaves room for a million keys and their values.
+	maxValues = 2_500_000
 )
 
 // Entry is one workload of the file.
@@ -31,6 +31,25 @@ type Entry struct {
 	workload.Ref
 }
 
+// The file's format. Any other key is a mistake.
+type (
+	fileFields struct {
+		Workloads yamldoc.Value `yaml:"workloads"`
+	}
+	entryFields struct {
+		Namespace      yamldoc.Value `yaml:"namespace"`
+		Name           yamldoc.Value `yaml:"name"`
+		ScaleTargetRef yamldoc.Value `yaml:"scaleTargetRef"`
+		Trigger        yamldoc.Value `yaml:"trigger"`
+		Env            yamldoc.Value `yaml:"env"`
+	}
+	targetFields struct {
+		APIVersion yamldoc.Value `yaml:"apiVersion"`
+		Kind       yamldoc.Value `yaml:"kind"`
+		Name       yamldoc.Value `yaml:"name"`
+	}
+)
+
 // Read returns the file's entries. Its error lists every mistake with its line, and quotes no value.
 func Read(path string) ([]Entry, error) {
 	file, err := os.Open(path) //nolint:gosec // The operator names the file.
@@ -38,204 +57,182 @@ func Read(path string) ([]Entry, error) {
 		return nil, err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	text, err := yamldoc.ReadText(file, maxMiB)
+	if errors.Is(err, yamldoc.ErrTooLarge) {
+		return nil, fmt.Errorf("%s is %w: split its workloads between several inferscales", path, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > maxBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB: split its workloads between several inferscales", path, maxBytes>>20)
-	}
-	entries, mistakes := parse(content)
+	entries, mistakes := parse(text)
 	if len(mistakes) > 0 {
-		return nil, report(path, mistakes)
+		return nil, mistakes.report(path)
 	}
 	return entries, nil
 }
 
-type mistake struct {
-	line int
-	text string
-}
-
-func report(path string, mistakes []mistake) error {
-	slices.SortStableFunc(mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
-	var out strings.Builder
-	out.WriteString("the file is not valid:")
-	for _, m := range mistakes[:min(len(mistakes), maxShown)] {
-		fmt.Fprintf(&out, "\n%s:%d: %s", path, m.line, m.text)
-	}
-	if more := len(mistakes) - maxShown; more > 0 {
-		fmt.Fprintf(&out, "\nand %d more", more)
-	}
-	return errors.New(out.String())
-}
-
 type parser struct {
+	schema   trigger.Schema
 	entries  []Entry
-	mistakes []mistake
-	// reported keeps a mistake under an anchor from being listed for each alias.
-	reported map[mistake]bool
+	mistakes mistakes
 	// firstLine maps namespace/name to the line of its entry.
 	firstLine map[string]int
-	// work counts the keys that were read, of which aliases can make far more than the file holds.
-	work int
 }
 
-func parse(content []byte) ([]Entry, []mistake) {
-	p := &parser{reported: make(map[mistake]bool), firstLine: make(map[string]int)}
-	documents := p.documents(content)
-	if len(documents)+len(p.mistakes) == 0 {
-		p.fail(1, "the file is empty: list entries under workloads, or write workloads: []")
+func parse(text []byte) ([]Entry, mistakes) {
+	p := &parser{schema: catalog.Schema(), mistakes: mistakes{}, firstLine: map[string]int{}}
+	documents, syntax := yamldoc.Parse(text, yamldoc.Options{})
+	switch {
+	case syntax != nil && syntax.UnknownAnchor:
+		p.mistakes.add(syntax.Line, "this alias has no anchor: define it first, or quote a value that starts with *")
+	case syntax != nil:
+		p.mistakes.add(syntax.Line, "not valid YAML here or just below (%s): save the file as UTF-8, "+
+			"indent with spaces, and quote values that hold punctuation", syntax.Reason)
+	case len(documents) == 0:
+		p.mistakes.add(1, "the file is empty: list entries under workloads, or write workloads: []")
 	}
+	budget := yamldoc.Budget{Values: maxValues}
 	for _, document := range documents {
+		line, ok := budget.Spend(document)
+		if !ok {
+			p.mistakes.add(line, "aliases expand to over %d values, or an anchor holds its own alias: "+
+				"write the keys out", maxValues)
+			break
+		}
 		p.readDocument(document)
-	}
-	if p.work > maxWork {
-		return nil, []mistake{{1, fmt.Sprintf("aliases expand to over %d keys: use fewer", maxWork)}}
 	}
 	return p.entries, p.mistakes
 }
 
-func (p *parser) fail(line int, format string, args ...any) {
-	if m := (mistake{line, fmt.Sprintf(format, args...)}); !p.reported[m] {
-		p.reported[m] = true
-		p.mistakes = append(p.mistakes, m)
+func (p *parser) readDocument(document yamldoc.Value) {
+	if !p.checkMapping(document, "the file", "start it with workloads: and list the entries under that") {
+		return
+	}
+	if kind, isManifest := document.Fields()["kind"]; isManifest {
+		p.mistakes.add(kind.KeyLine(), "this is a Kubernetes manifest: give a file that starts with workloads:")
+		return
+	}
+	list := decodeKnown[fileFields](p, document).Workloads
+	// Any other key was reported as unknown, and was probably meant to be workloads.
+	if len(document.Fields()) == 0 {
+		p.mistakes.add(document.Line(), "workloads is missing: list the entries under it")
+	}
+	if list.Written() && !list.IsList() {
+		p.mistakes.add(list.KeyLine(), `workloads must be a list: start each entry with "- ", or write workloads: []`)
+	}
+	for _, item := range list.Items() {
+		p.readEntry(item)
 	}
 }
 
-func (p *parser) readDocument(node *yaml.Node) {
-	top, ok := p.mapping(node, "the file", "start it with workloads: and list the entries under that")
-	if !ok {
+func (p *parser) readEntry(item yamldoc.Value) {
+	if !p.checkMapping(item, "an entry", "give it a namespace, a name and a trigger") {
 		return
 	}
-	if kind, isManifest := top.get("kind"); isManifest {
-		p.fail(kind.line, "this is a Kubernetes manifest: give a file that starts with workloads:")
-		return
-	}
-	known := p.allow(top, "workloads")
-	list, ok := top.get("workloads")
-	switch {
-	case !ok && known:
-		p.fail(node.Line, "workloads is missing: list the entries under it")
-	case !ok:
-	case list.value.Kind != yaml.SequenceNode:
-		p.fail(list.line, `workloads must be a list: start each entry with "- ", or write workloads: []`)
-	default:
-		for _, item := range list.value.Content {
-			p.readEntry(item)
-		}
-	}
-}
-
-func (p *parser) readEntry(node *yaml.Node) {
-	entry, ok := p.mapping(node, "an entry", "give it a namespace, a name and a trigger")
-	if !ok {
-		return
-	}
-	p.allow(entry, "namespace", "name", "scaleTargetRef", "trigger", "env")
+	entry := decodeKnown[entryFields](p, item)
+	line := item.Line()
 	ref := workload.Ref{
-		Namespace: p.name(entry, node.Line, "namespace", validation.IsDNS1123Label),
-		Name:      p.name(entry, node.Line, "name", validation.IsDNS1123Subdomain),
+		Namespace: p.readName(entry.Namespace, line, "namespace", validation.IsDNS1123Label),
+		Name:      p.readName(entry.Name, line, "name", validation.IsDNS1123Subdomain),
 	}
-	ref.Target = p.readTarget(entry, ref.Name)
-	ref.Metadata = p.readTrigger(entry, node.Line)
+	ref.Target = p.readTarget(entry.ScaleTargetRef, ref.Name)
+	ref.Metadata = p.readTrigger(entry, line)
 
 	id := ref.Namespace + "/" + ref.Name
 	if first, repeated := p.firstLine[id]; repeated {
-		p.fail(node.Line, "%s is already listed on line %d: remove one, or give it another name and the same scaleTargetRef", id, first)
+		p.mistakes.add(line, "%s is already listed on line %d: remove one, "+
+			"or give it another name and the same scaleTargetRef", id, first)
 	} else if ref.Namespace != "" && ref.Name != "" {
-		p.firstLine[id] = node.Line
+		p.firstLine[id] = line
 	}
-	p.entries = append(p.entries, Entry{node.Line, ref})
+	p.entries = append(p.entries, Entry{line, ref})
 }
 
-// name reads a required Kubernetes name, or returns "" after reporting why not.
-func (p *parser) name(parent fields, line int, key string, problems func(string) []string) string {
-	f, ok := parent.get(key)
-	if !ok {
-		p.fail(line, "%s is missing: add it", key)
+// readName reads a required Kubernetes name, or returns "" after reporting why not.
+func (p *parser) readName(field yamldoc.Value, parentLine int, key string, problems func(string) []string) string {
+	if !field.Written() {
+		p.mistakes.add(parentLine, "%s is missing: add it", key)
 		return ""
 	}
-	text, ok := p.scalar(f)
-	if text = strings.TrimSpace(text); ok && len(problems(text)) > 0 {
-		p.fail(f.line, "%s is not a valid Kubernetes name: use lowercase letters, digits and '-'", key)
+	text, ok := p.readScalar(field)
+	name := strings.TrimSpace(text)
+	if ok && len(problems(name)) > 0 {
+		p.mistakes.add(field.KeyLine(), "%s is not a valid Kubernetes name: "+
+			"use lowercase letters, digits and '-'", key)
 		return ""
 	}
-	return text
+	return name
 }
 
 // readTarget has the defaults of a ScaledObject, and the entry's name if there is no scaleTargetRef.
-func (p *parser) readTarget(entry fields, name string) *workload.ScaleTarget {
-	target := &workload.ScaleTarget{APIVersion: "apps/v1", Kind: "Deployment", Name: name}
-	given, ok := entry.get("scaleTargetRef")
-	if !ok {
+func (p *parser) readTarget(field yamldoc.Value, entryName string) *workload.ScaleTarget {
+	target := &workload.ScaleTarget{APIVersion: "apps/v1", Kind: "Deployment", Name: entryName}
+	if !field.Written() || !p.checkMapping(field, "scaleTargetRef", "write it as {kind: Deployment, name: NAME}") {
 		return target
 	}
-	reference, ok := p.mapping(given.value, "scaleTargetRef", "write it as {kind: Deployment, name: NAME}")
-	if !ok {
-		return target
-	}
-	p.allow(reference, "apiVersion", "kind", "name")
-	target.Name = p.name(reference, given.line, "name", validation.IsDNS1123Subdomain)
-	read := func(key string, into *string) {
-		if f, ok := reference.get(key); ok {
-			text, _ := p.scalar(f)
-			*into = cmp.Or(strings.TrimSpace(text), *into)
-		}
-	}
-	read("apiVersion", &target.APIVersion)
-	read("kind", &target.Kind)
+	given := decodeKnown[targetFields](p, field)
+	target.Name = p.readName(given.Name, field.KeyLine(), "name", validation.IsDNS1123Subdomain)
+	target.APIVersion = p.readOptional(given.APIVersion, target.APIVersion)
+	target.Kind = p.readOptional(given.Kind, target.Kind)
 	return target
 }
 
+func (p *parser) readOptional(field yamldoc.Value, preset string) string {
+	if !field.Written() {
+		return preset
+	}
+	text, _ := p.readScalar(field)
+	return cmp.Or(strings.TrimSpace(text), preset)
+}
+
 // readTrigger returns the metadata as KEDA would send it, with FromEnv keys looked up in the entry's env.
-func (p *parser) readTrigger(entry fields, line int) map[string]string {
-	given, ok := entry.get("trigger")
-	if !ok {
-		p.fail(line, "trigger is missing: put the trigger's keys, such as queueSource, under it")
+func (p *parser) readTrigger(entry entryFields, entryLine int) map[string]string {
+	if !entry.Trigger.Written() {
+		p.mistakes.add(entryLine, "trigger is missing: put the trigger's keys, such as queueSource, under it")
 		return nil
 	}
-	keys, ok := p.mapping(given.value, "trigger", "put its keys, such as queueSource: redis, on indented lines under it")
-	if !ok {
+	const fix = "put its keys, such as queueSource: redis, on indented lines under it"
+	if !p.checkMapping(entry.Trigger, "trigger", fix) {
 		return nil
 	}
-	var env fields
-	if f, ok := entry.get("env"); ok {
-		env, _ = p.mapping(f.value, "env", "write it as {NAME: value}")
+	if entry.Env.Written() {
+		p.checkMapping(entry.Env, "env", "write it as {NAME: value}")
 	}
-	metadata, unread := make(map[string]string, len(keys)), make(map[string]bool)
-	for _, f := range keys {
-		text, ok := p.scalar(f)
-		if _, near := catalog.Schema().NearKey(f.key); !ok && !near {
-			continue
-		}
-		if ok && strings.HasSuffix(f.key, "FromEnv") {
-			text, ok = p.lookUp(env, f, text)
-		}
-		if metadata[f.key] = text; !ok {
+	fields, env := entry.Trigger.Fields(), entry.Env.Fields()
+	metadata := make(map[string]string, len(fields))
+	reported := make(map[string]bool)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		text, ok := p.readTriggerValue(fields[key], env)
+		if ok {
+			metadata[key] = text
+		} else if _, near := p.schema.NearKey(key); near {
 			// The key counts as given, so that the keys which depend on it are not blamed.
-			metadata[f.key], unread[f.key] = "?", true
+			metadata[key] = "?"
+			reported[key] = true
 		}
 	}
-	_, err := catalog.Schema().Parse(metadata)
-	mistakes, _ := errors.AsType[trigger.Mistakes](err)
-	for _, m := range mistakes {
-		// An unknown key comes back in quotes.
-		if f, ok := keys.get(strings.Trim(m.Key, `"`)); !ok {
-			p.fail(given.line, "%s: %s", m.Key, m.Text)
-		} else if !unread[m.Key] {
-			p.fail(f.line, "%s: %s", m.Key, m.Text)
+	_, err := p.schema.Parse(metadata)
+	invalid, _ := errors.AsType[trigger.Mistakes](err)
+	for _, m := range invalid {
+		// An unknown key comes back in quotes, and a missing one has no line of its own.
+		line := cmp.Or(fields[strings.Trim(m.Key, `"`)].KeyLine(), entry.Trigger.KeyLine())
+		if !reported[m.Key] {
+			p.mistakes.add(line, "%s: %s", m.Key, m.Text)
 		}
 	}
 	return metadata
 }
 
-func (p *parser) lookUp(env fields, key field, variable string) (value string, ok bool) {
-	f, ok := env.get(strings.TrimSpace(variable))
-	if !ok {
-		p.fail(key.line, "%s names a variable that is not under this entry's env: add it there, as env: {NAME: value}; "+
-			"inferscale's own variables are never read", shown(key.key))
+func (p *parser) readTriggerValue(field yamldoc.Value, env map[string]yamldoc.Value) (text string, ok bool) {
+	text, ok = p.readScalar(field)
+	if !ok || !strings.HasSuffix(field.Key(), trigger.FromEnv) {
+		return text, ok
+	}
+	variable, found := env[strings.TrimSpace(text)]
+	if !found {
+		p.mistakes.add(field.KeyLine(), "%s names a variable that is not under this entry's env: add it there, "+
+			"as env: {NAME: value}; inferscale's own variables are never read", shown(field.Key()))
 		return "", false
 	}
-	return p.scalar(f)
+	return p.readScalar(variable)
 }

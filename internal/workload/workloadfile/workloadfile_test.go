@@ -71,6 +71,13 @@ workloads: []
 	}
 }
 
+func TestSeveralMergeKeys(t *testing.T) {
+	got, err := readText(t, strings.Replace(valid, "redisQueue: jobs", "<<: {redisQueue: jobs}\n      <<: {redisQueue: other, concurrency: 2}", 1))
+	if err != nil || got[0].Metadata["redisQueue"] != "jobs" || got[0].Metadata["concurrency"] != "2" {
+		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
 func TestMistakesHaveALineAndAFix(t *testing.T) {
 	t.Setenv("PASSWORD", "hunter2")
 	edit := func(old, with string) string { return strings.Replace(valid, old, with, 1) }
@@ -106,7 +113,9 @@ func TestMistakesHaveALineAndAFix(t *testing.T) {
 			"workloads:\n- {namespace: a, name: b, trigger: {queueSource: redis, redisQueue: q, queueTarget: 1, redisURL:redis://:hunter2@r}}",
 			[]string{`2: "redisURL:..." has no value`, "2: redisURL: missing"},
 		},
-		"a merge of itself": {edit("trigger:", "trigger: &t\n      <<: *t"), []string{"4: << must merge mappings"}},
+		"a merge of itself": {edit("trigger:", "trigger: &t\n      <<: *t"), []string{"4: aliases expand to over 2500000 values, or an anchor holds its own alias"}},
+		"a merge of a word": {edit("trigger:", "trigger:\n      <<: shared"), []string{"5: what << merges must be a mapping"}},
+		"an empty mapping":  {"{}", []string{"1: workloads is missing"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := readText(t, c.content)
@@ -128,11 +137,11 @@ func TestMistakesHaveALineAndAFix(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	bomb := "workloads:\n- env: &m0 {a: b}\n"
-	for i := 1; i <= maxMergeDepth; i++ {
+	for i := 1; i <= 8; i++ {
 		bomb += fmt.Sprintf("- env: &m%d {<<: [%s]}\n  trigger: *m%[1]d\n", i, strings.Repeat(fmt.Sprintf("*m%d,", i-1), 50))
 	}
 	for want, content := range map[string]string{
-		"over the limit of 4 MiB": valid + strings.Repeat("#", maxBytes),
+		"over the limit of 4 MiB": valid + strings.Repeat("#", maxMiB<<20),
 		"aliases expand to over":  bomb,
 		"and 900 more":            "workloads:\n" + strings.Repeat("- 1\n", 1000),
 	} {
@@ -155,7 +164,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("workloads:\n- &a {<<: [*a], namespace: a, name: b, env: {A: b}, scaleTargetRef: {name: c}, trigger: {redisURLFromEnv: A}}"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		entries, mistakes := parse(content)
-		for _, m := range mistakes {
+		for m := range mistakes {
 			if m.line < 1 || m.text == "" {
 				t.Errorf("a mistake with no line or text: %+v", m)
 			}
