@@ -43,7 +43,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		page, _ = gzip.NewReader(page) // Only a bad header fails.
 	}
-	_, _ = io.Copy(w, page) // A failure means that the scraper has left.
+	// A failure means that the scraper has left.
+	_, _ = io.Copy(w, page) //nolint:gosec // What is decompressed is our own page.
 }
 
 // renderInTurn returns the page compressed, whatever the reader accepts, since a slow reader keeps it in
