@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/source/fair"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload"
 )
@@ -52,11 +53,11 @@ func (s *scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectR
 // StreamIsActive sends only true, since a false could override an object's other triggers. It outlasts
 // a source's outage and ends with OK at shutdown, because any error lengthens KEDA's wait to reconnect.
 func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer) error {
-	w, err := s.workload(ref)
+	t, err := s.trigger(ref)
 	if err != nil {
 		return toStatus(ignore(err, workload.ErrClosed))
 	}
-	wakes, stop, err := w.WatchWakes()
+	wakes, stop, err := t.WatchWakes()
 	if err != nil {
 		return toStatus(err)
 	}
@@ -78,7 +79,7 @@ func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream exte
 	}
 }
 
-func (s *scaler) workload(ref *externalscaler.ScaledObjectRef) (*workload.Trigger, error) {
+func (s *scaler) trigger(ref *externalscaler.ScaledObjectRef) (*workload.Trigger, error) {
 	if ref == nil {
 		return nil, trigger.Mistakes{{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"}}
 	}
@@ -86,15 +87,15 @@ func (s *scaler) workload(ref *externalscaler.ScaledObjectRef) (*workload.Trigge
 }
 
 func (s *scaler) decision(ctx context.Context, ref *externalscaler.ScaledObjectRef) (*policy.Decision, error) {
-	w, err := s.workload(ref)
+	t, err := s.trigger(ref)
 	if err != nil {
 		return nil, toStatus(err)
 	}
-	snapshot, err := w.Await(ctx)
+	snapshot, err := t.Await(ctx)
 	switch {
 	case err != nil:
 		return nil, toStatus(err)
-	case snapshot.Denied:
+	case snapshot.Decision.Denied:
 		return nil, status.Error(codes.FailedPrecondition, snapshot.Decision.Fault)
 	case snapshot.Decision.Fault != "":
 		return nil, toStatus(errors.New(snapshot.Decision.Fault))
@@ -106,13 +107,15 @@ func toStatus(err error) error {
 	if err == nil {
 		return nil
 	}
-	code := codes.Unavailable
-	if _, ok := errors.AsType[trigger.Mistakes](err); ok {
-		code = codes.InvalidArgument
-	} else if _, ok := errors.AsType[*workload.LimitError](err); ok {
-		code = codes.ResourceExhausted
-	} else if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return status.FromContextError(err).Err()
+	}
+	code := codes.Unavailable
+	if _, invalid := errors.AsType[trigger.Mistakes](err); invalid {
+		code = codes.InvalidArgument
+	}
+	if _, overLimit := errors.AsType[*fair.LimitError](err); overLimit {
+		code = codes.ResourceExhausted
 	}
 	return status.Error(code, strings.ToValidUTF8(err.Error(), "?"))
 }

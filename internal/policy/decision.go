@@ -2,17 +2,20 @@ package policy
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/guard"
+	"github.com/inferscale/inferscale/internal/policy/plan"
 )
 
-// Decision is the answer for one workload, with its reasons. Every view renders this value.
+// Decision is the answer for one trigger, with its reasons. Every view renders this value.
 type Decision struct {
 	Replicas int
 	Active   bool
 	// Fault, if set, says why there is no answer to give. Replicas then shows what is being held.
 	Fault string
+	// Denied means that the fault is a missing right rather than an outage.
+	Denied bool
 	// Current is the replica count that the decision started from.
 	Current int
 	// Votes has one entry per signal that is turned on, the queue first.
@@ -26,59 +29,55 @@ type Decision struct {
 	// StartupTime is how long a pod takes to be ready: measured, or else startupTime.
 	StartupTime time.Duration
 	// Learned is nil with fixed sizing.
-	Learned *Learned
+	Learned *plan.Learned
 	// Warnings name what a user should fix. Their text is stable while the problem lasts.
 	Warnings []string
 	// TargetUnreachable is set while more replicas cannot meet the latency target.
 	TargetUnreachable bool
 }
 
-// Signal names a voter.
-type Signal string
+type (
+	// Signal names a voter.
+	Signal = plan.Signal
+	// Vote is the replica count that one signal asks for.
+	Vote = plan.Vote
+	// Hold is a floor under the answer.
+	Hold = guard.Hold
+	// HoldKind names the rule behind a hold.
+	HoldKind = guard.HoldKind
+)
 
 // The three signals.
 const (
-	Queue   Signal = "queue"
-	Latency Signal = "latency"
-	Memory  Signal = "gpuMemory"
+	Queue   = plan.Queue
+	Latency = plan.Latency
+	Memory  = plan.Memory
 )
 
-// Vote is the replica count that one signal asks for.
-type Vote struct {
-	Signal   Signal
-	Replicas int
-	Abstains bool
-	Reason   string
+// Desired folds activation into the count, for a plain HPA, which reads only the count. An inactive
+// workload adds no replicas, so one that is asleep stays at zero.
+func (d Decision) Desired() int {
+	if d.Active {
+		return d.Replicas
+	}
+	return min(d.Replicas, d.Current)
 }
 
-// HoldKind names a rule that keeps replicas which no signal asks for.
-type HoldKind string
-
-// The kinds of hold.
-const (
-	HoldCooldown      HoldKind = "cooldown"
-	HoldTakeover      HoldKind = "takeover"
-	HoldUnknownSignal HoldKind = "unknownSignal"
-	HoldRunningWork   HoldKind = "runningWork"
-	HoldFirstPod      HoldKind = "firstPod"
-	HoldKeptWarm      HoldKind = "keptWarm"
-	HoldBusyPods      HoldKind = "busyPods"
-)
-
-// Hold is a floor under the answer.
-type Hold struct {
-	Kind     HoldKind
-	Replicas int
-	Reason   string
-	// Until is zero for a hold that lasts as long as its cause.
-	Until time.Time
-}
-
-// Learned is what learned sizing has measured.
-type Learned struct {
-	ServiceTime, StartupTime time.Duration
-	// Reason tells it in words.
-	Reason string
+// Join gives the count that several triggers of one workload come to, as the HPA does: the highest wins,
+// and while one has no answer only growth goes through. A trigger that has yet to decide is nil.
+func Join(decisions []*Decision) (replicas int, known bool) {
+	current, allAnswer := 0, true
+	for _, d := range decisions {
+		if d != nil {
+			current = max(current, d.Current)
+		}
+		if d == nil || d.Fault != "" {
+			allAnswer = false
+			continue
+		}
+		replicas = max(replicas, d.Desired())
+	}
+	return replicas, allAnswer || replicas > current
 }
 
 // Reasons tells the whole decision, a line per part.
@@ -101,19 +100,4 @@ func (d Decision) Reasons() []string {
 		lines = append(lines, "learned: "+d.Learned.Reason)
 	}
 	return append(lines, d.Activation)
-}
-
-// count prints a quantity of work, which is usually whole.
-func count(value float64) string { return strconv.FormatFloat(math.Round(value*100)/100, 'f', -1, 64) }
-
-// brief prints a duration to about three digits.
-func brief(d time.Duration) string {
-	switch {
-	case d >= time.Minute:
-		return d.Round(time.Second).String()
-	case d >= time.Second:
-		return d.Round(10 * time.Millisecond).String()
-	default:
-		return d.Round(100 * time.Microsecond).String()
-	}
 }

@@ -25,6 +25,8 @@ type world struct {
 	now    time.Time
 	signal.Observation
 	last policy.Decision
+	// sight hides the fleet from the policy, if it is unknown or assumed.
+	sight fleetSight
 
 	// With follows set, the fleet obeys the answer as KEDA and the HPA would.
 	follows   bool
@@ -48,7 +50,7 @@ func newWorld(t reporter, replicas int, keys ...string) *world {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	w := &world{t: t, config: policy.Config{Config: config, Interval: tick}, now: time.Unix(1_800_000_000, 0), sizes: []int{replicas}}
+	w := &world{t: t, config: policy.Config{Scaling: &config.Scaling, Interval: tick}, now: time.Unix(1_800_000_000, 0), sizes: []int{replicas}}
 	w.Latency.Status, w.Memory.Status = signal.Nothing("idle"), signal.Nothing("idle")
 	w.Fleet = signal.Fleet{Status: signal.OK(), Wanted: replicas, Ready: replicas}
 	return w.queue(0, 0)
@@ -75,11 +77,23 @@ func (w *world) follow(coldStart time.Duration) *world {
 	return w
 }
 
+func (w *world) observation() signal.Observation {
+	o := w.Observation
+	switch w.sight {
+	case unknown:
+		o.Fleet = signal.Fleet{Status: signal.Failed("the API server is away")}
+	case assumed:
+		o.Fleet = signal.Fleet{Status: signal.Nothing("no access")}
+	default:
+	}
+	return o
+}
+
 func (w *world) sample() *world {
 	if w.react != nil {
 		w.react(w)
 	}
-	w.last, w.state = policy.Decide(w.config, w.state, w.Observation, w.now)
+	w.last, w.state = policy.Decide(w.config, w.state, w.observation(), w.now)
 	w.now = w.now.Add(tick)
 	if w.follows {
 		w.obey()

@@ -139,19 +139,18 @@ func TestLearnedAnswersAreAlwaysSane(t *testing.T) {
 		drawCounters(t, w)
 		drawHistory(t, w, func(before int) {
 			d, q := w.last, w.Queue
+			w.shrinksOnlyOnEvidence(before)
 			switch {
 			case d.Replicas < 0 || d.Replicas > 2_000_000 || d.Learned.ServiceTime < 0 || d.Learned.StartupTime < 0:
 				t.Fatalf("%d replicas, having learned %+v", d.Replicas, *d.Learned)
 			case strings.Contains(d.Learned.Reason+d.Votes[0].Reason+d.Votes[1].Reason, "NaN") || strings.Contains(d.Learned.Reason, " -"):
 				t.Fatalf("%s", w.told())
-			case q.State == signal.Unknown && (d.Replicas < before || w.Fleet.Wanted < before):
-				t.Fatalf("an unknown queue shrank %d to %d:\n%s", before, d.Replicas, w.told())
 			case q.State == signal.Known && q.Running > 0 && d.Fault == "" && (!d.Active || d.Replicas == 0):
 				t.Fatalf("asleep while work runs:\n%s", w.told())
 			}
 		})
-		first, _ := policy.Decide(w.config, w.state, w.Observation, w.now)
-		if again, _ := policy.Decide(w.config, w.state, w.Observation, w.now); !reflect.DeepEqual(first, again) {
+		first, _ := policy.Decide(w.config, w.state, w.observation(), w.now)
+		if again, _ := policy.Decide(w.config, w.state, w.observation(), w.now); !reflect.DeepEqual(first, again) {
 			t.Fatalf("Decide changed its input: %+v, then %+v", first, again)
 		}
 	})

@@ -43,10 +43,37 @@ func drawSignals(t *rapid.T, w *world) {
 	w.Queue.Status, w.Latency.Status, w.Memory.Status = status.Draw(t, "queue"), status.Draw(t, "latency"), status.Draw(t, "gpu")
 }
 
-// drawHistory plays random signals, and calls check after each sample with the fleet's size before it.
+// fleetSight is how much the policy is shown of the fleet.
+type fleetSight string
+
+const (
+	counted fleetSight = "counted"
+	// unknown is an outage of the API server.
+	unknown fleetSight = "unknown"
+	// assumed is a server without Kubernetes access.
+	assumed fleetSight = "assumed"
+)
+
+// drawSight shows the fleet through outages of the API server, or never.
+func drawSight(t *rapid.T) *rapid.Generator[fleetSight] {
+	if rapid.IntRange(0, 3).Draw(t, "noKubernetes") == 0 {
+		return rapid.Just(assumed)
+	}
+	return rapid.SampledFrom([]fleetSight{counted, counted, counted, unknown})
+}
+
+// drawHistory plays random signals and fleet states, and calls check after each sample with the fleet's
+// size before it. It leaves the fleet in sight, if it ever is.
 func drawHistory(t *rapid.T, w *world, check func(before int)) {
+	sight := drawSight(t)
+	defer func() {
+		if w.sight == unknown {
+			w.sight = counted
+		}
+	}()
 	for range rapid.IntRange(1, 12).Draw(t, "phases") {
 		drawSignals(t, w)
+		w.sight = sight.Draw(t, "fleet")
 		for range rapid.IntRange(1, 80).Draw(t, "samples") {
 			before := w.Fleet.Wanted
 			w.sample()
@@ -55,17 +82,55 @@ func drawHistory(t *rapid.T, w *world, check func(before int)) {
 	}
 }
 
+// shrinksOnlyOnEvidence checks the sample that took the fleet from before to its present size.
+func (w *world) shrinksOnlyOnEvidence(before int) {
+	w.t.Helper()
+	d := w.last
+	switch {
+	case w.sight == assumed:
+		// The policy cannot know the real size, only the one that it assumes.
+		if w.Queue.State == signal.Unknown && d.Replicas < d.Current {
+			w.t.Fatalf("an unknown queue shrank an assumed %d to %d:\n%s", d.Current, d.Replicas, w.told())
+		}
+	case w.sight == unknown || w.Queue.State == signal.Unknown:
+		if w.Fleet.Wanted < before || w.sight == counted && d.Replicas < before {
+			w.t.Fatalf("an unknown queue or fleet shrank %d to %d:\n%s", before, d.Replicas, w.told())
+		}
+	}
+}
+
+func TestJobsFollowTheQueueAlone(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := drawWorld(t)
+		if rapid.Bool().Draw(t, "learned") {
+			w = drawLearner(t)
+			drawCounters(t, w)
+		}
+		w.Fleet.Job = &signal.JobScaling{RunningShare: rapid.SampledFrom([]float64{0, 0.5, 1}).Draw(t, "share")}
+		w.sample()
+		drawHistory(t, w, func(int) {
+			d, q := w.last, w.Queue
+			switch {
+			case len(d.Holds) > 0 || len(d.Votes) != 1 || d.Replicas != d.Votes[0].Replicas:
+				t.Fatalf("more than the queue had a say:\n%s", w.told())
+			case q.State == signal.Known && q.Demand() == 0 && d.Active:
+				t.Fatalf("active with no work:\n%s", w.told())
+			case q.State == signal.Unknown && d.Fault == "" && (q.Waiting == 0 || !q.Partial):
+				t.Fatalf("an unknown queue was answered:\n%s", w.told())
+			}
+		})
+	})
+}
+
 func TestAnswersAreAlwaysSane(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		drawHistory(t, w, func(before int) {
 			d := w.last
-			unknown := w.Queue.State == signal.Unknown
+			w.shrinksOnlyOnEvidence(before)
 			switch {
 			case d.Replicas < 0 || d.Replicas > 2_000_000:
 				t.Fatalf("%d replicas", d.Replicas)
-			case unknown && (d.Replicas < before || w.Fleet.Wanted < before):
-				t.Fatalf("an unknown queue shrank %d to %d:\n%s", before, d.Replicas, w.told())
 			case w.Queue.State == signal.Known && w.Queue.Running > 0 && d.Fault == "" && (!d.Active || d.Replicas == 0):
 				t.Fatalf("asleep while work runs:\n%s", w.told())
 			case len(d.Votes) != 3 || d.Activation == "":
@@ -81,8 +146,8 @@ func TestMoreDemandNeverMeansFewerReplicas(t *testing.T) {
 		drawHistory(t, w, func(int) {})
 		drawSignals(t, w)
 		w.queue(rapid.Float64Range(0, 300).Draw(t, "base"), rapid.Float64Range(0, 300).Draw(t, "running"))
-		less, _ := policy.Decide(w.config, w.state, w.Observation, w.now)
-		if again, _ := policy.Decide(w.config, w.state, w.Observation, w.now); !reflect.DeepEqual(less, again) {
+		less, _ := policy.Decide(w.config, w.state, w.observation(), w.now)
+		if again, _ := policy.Decide(w.config, w.state, w.observation(), w.now); !reflect.DeepEqual(less, again) {
 			t.Fatalf("Decide changed its input: %+v, then %+v", less, again)
 		}
 		w.Queue.Waiting += rapid.Float64Range(0, 300).Draw(t, "more")

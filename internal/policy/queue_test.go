@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/policy/guard"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -72,7 +72,7 @@ func TestNoisyDemandNeverShrinksInsideTheCooldown(t *testing.T) {
 		w.queue(demand, 0).stays(15*time.Second, []int{5, 7, 7, 8, 8, 8, 8}[i])
 	}
 	hold := w.last.Holds[0]
-	if want := w.now.Add(5*time.Minute - 20*time.Second); hold.Kind != policy.HoldCooldown || !hold.Until.Equal(want) {
+	if want := w.now.Add(5*time.Minute - 20*time.Second); hold.Kind != guard.Cooldown || !hold.Until.Equal(want) {
 		t.Fatalf("got %+v, want a cooldown until %s", hold, want)
 	}
 	w.run(5*time.Minute).wants(7, true)
@@ -170,15 +170,14 @@ func TestAScaledJobGetsWhatItsStrategyNeeds(t *testing.T) {
 }
 
 func TestSpareBusyPods(t *testing.T) {
-	shrinking := policy.Decision{Replicas: 1, Current: 4}
 	for _, c := range []struct {
 		running    float64
 		busy, want int
 		problem    string
 	}{{3, 3, 3, ""}, {1, 1, 1, ""}, {9, 9, 4, ""}, {1, 0, 4, "unknown"}, {0, 0, 1, "unknown"}} {
-		if got := policy.SpareBusyPods(shrinking, c.running, c.busy, c.problem); got.Replicas != c.want {
-			t.Errorf("%+v: got %d", c, got.Replicas)
-		}
+		w := newWorld(t, 4, "queueTarget=100", "scaleDownCooldown=0", "protectBusyPods=true").queue(1, c.running)
+		w.Busy = signal.BusyPods{Count: c.busy, Problem: c.problem}
+		w.sample().wants(c.want, true)
 	}
 }
 

@@ -73,3 +73,14 @@ type PodLoad struct {
 	// ByPod maps a pod's name to the work it holds. In a Known reading, a pod left out is idle.
 	ByPod map[string]float64
 }
+
+// BusyPods says how many pods scale-in must leave alone.
+type BusyPods struct {
+	// Count is the pods that hold a broker's job. Requests inside a model server do not count: they finish
+	// within the grace period, and a load balancer keeps every pod busy, which would pin the fleet.
+	Count int
+	// Problem, if set, says why busy pods cannot be told from idle ones, or cannot be marked as such.
+	Problem string
+	// Denied means that the problem is a missing right.
+	Denied bool
+}

@@ -85,6 +85,11 @@ type Queue struct {
 // Demand is waiting plus running work.
 func (q Queue) Demand() float64 { return q.Waiting + q.Running }
 
+// Moved reports work that finished or advanced since the previous reading, or that came and went.
+func (q Queue) Moved() bool {
+	return q.Completed > 0 || q.Progressed || q.Arrived > 0 && q.Demand() == 0
+}
+
 // Unbounded is the upper limit of a histogram's top bucket.
 const Unbounded time.Duration = math.MaxInt64
 
@@ -118,4 +123,6 @@ type Observation struct {
 	Latency Latency
 	Memory  Memory
 	Fleet   Fleet
+	// Busy is set only with protectBusyPods.
+	Busy BusyPods
 }

@@ -34,7 +34,7 @@ func newScaler(c *cluster) *scaler {
 	}
 	return &scaler{
 		cluster: c, completed: c.completed,
-		config:    policy.Config{Config: config, Interval: c.settings.SampleInterval},
+		config:    policy.Config{Scaling: &config.Scaling, Interval: c.settings.SampleInterval},
 		estimator: latency.NewEstimator(&config.Scaling),
 		window:    latency.NewWindow(config.Latency.Window, config.Latency.MinSamples),
 	}
@@ -63,15 +63,6 @@ func (s *scaler) decide(observation signal.Observation) {
 	c := s.cluster
 	s.estimator.Complete(s.now(), &observation)
 	s.decision, s.state = policy.Decide(s.config, s.state, observation, s.now())
-	if s.config.ProtectBusyPods && s.decision.Replicas < c.wanted {
-		busy := 0
-		for _, p := range c.pods {
-			if p.running > 0 && !p.draining {
-				busy++
-			}
-		}
-		s.decision = policy.SpareBusyPods(s.decision, float64(c.running), busy, "")
-	}
 	// Waking is pushed to KEDA, so it does not wait for a poll.
 	if s.decision.Active && s.decision.Fault == "" {
 		c.scaleTo(max(c.wanted, 1))
@@ -85,8 +76,11 @@ func (s *scaler) observe() signal.Observation {
 	if s.cluster.unreported != nil {
 		o.Latency = s.readLatency()
 	}
-	if s.config.MemorySource != "" {
+	if s.config.Memory.On {
 		o.Memory = s.readMemory()
+	}
+	if s.config.ProtectBusyPods && s.config.Traits.PodsHoldJobs {
+		o.Busy = s.readBusyPods()
 	}
 	return o
 }
@@ -123,6 +117,15 @@ func (s *scaler) readFleet() signal.Fleet {
 		Status: signal.OK(), Wanted: c.wanted, Max: c.settings.MaxReplicas, Pods: s.pods,
 		Ready: ready, Starting: starting, Terminating: len(c.pods) - ready - starting,
 	}
+}
+
+func (s *scaler) readBusyPods() (busy signal.BusyPods) {
+	for _, p := range s.cluster.pods {
+		if p.running > 0 && !p.draining {
+			busy.Count++
+		}
+	}
+	return busy
 }
 
 func (s *scaler) readLatency() signal.Latency {

@@ -9,6 +9,9 @@ type Traits struct {
 	SeesRunning, SeesCompletions bool
 	// SeesPods means that work can be traced to the pod that holds it.
 	SeesPods bool
+	// PodsHoldJobs means that such work is a broker's jobs, not requests inside a model server. The key
+	// engine sets it.
+	PodsHoldJobs bool
 	// HoldsRequests describes a gateway. It keeps requests open until a first pod is ready, and counts
 	// them as running meanwhile.
 	HoldsRequests bool
@@ -51,6 +54,7 @@ func (c *Config) joinTraits() Traits {
 			joined.addQueue(traits)
 		}
 		if used.name == c.Upstream {
+			joined.PodsHoldJobs = traits.SeesPods
 			joined.ToSeeRunning = cmp.Or(traits.ToSeeRunning, joined.ToSeeRunning)
 		}
 		if used.name == c.LatencySource {

@@ -38,56 +38,61 @@ func newJournal(t *Trigger) journal {
 }
 
 func (j *journal) record(previous, next *Snapshot) {
-	var before Snapshot
-	if previous != nil {
-		before = *previous
-	}
-	d := &next.Decision
 	if answerChanged(previous, next) {
-		reasons := zap.Strings("reasons", d.Reasons())
-		limiter := j.answers
-		if before.Decision.Fault != "" && before.Decision.Replicas == d.Replicas {
-			limiter = j.trouble
-		}
-		if d.Fault != "" {
-			j.write(j.trouble, zap.WarnLevel, "no answer", zap.String("cause", d.Fault), reasons)
-		} else {
-			j.write(limiter, zap.InfoLevel, "answer changed", zap.Int("replicas", d.Replicas), zap.Bool("active", d.Active), reasons)
-		}
+		j.recordAnswer(previous, &next.Decision)
 	}
-	for _, warning := range d.Warnings {
-		if !slices.Contains(before.Decision.Warnings, warning) {
+	for _, warning := range next.Decision.Warnings {
+		if previous == nil || !slices.Contains(previous.Decision.Warnings, warning) {
 			j.write(j.trouble, zap.WarnLevel, "warning", zap.String("detail", warning))
 		}
 	}
-	if d.Fault == "" {
-		wasUnknown := func(s signal.Status) bool { return previous != nil && s.State == signal.Unknown }
-		j.recordSignal(policy.Latency, wasUnknown(before.Observation.Latency.Status), next.Observation.Latency.Status)
-		j.recordSignal(policy.Memory, wasUnknown(before.Observation.Memory.Status), next.Observation.Memory.Status)
+	if next.Decision.Fault != "" {
+		return
 	}
+	latencyWas, memoryWas := signal.Known, signal.Known
+	if previous != nil {
+		latencyWas, memoryWas = previous.Observation.Latency.State, previous.Observation.Memory.State
+	}
+	j.recordSignal(policy.Latency, latencyWas, next.Observation.Latency.Status)
+	j.recordSignal(policy.Memory, memoryWas, next.Observation.Memory.Status)
 }
 
-func (j *journal) recordSignal(name policy.Signal, wasUnknown bool, status signal.Status) {
-	switch unknown := status.State == signal.Unknown; {
-	case unknown && !wasUnknown:
-		j.write(j.trouble, zap.WarnLevel, "signal is unknown", zap.String("signal", string(name)), zap.String("cause", status.Cause))
-	case !unknown && wasUnknown:
-		j.write(j.trouble, zap.InfoLevel, "signal is back", zap.String("signal", string(name)))
+func (j *journal) recordAnswer(previous *Snapshot, d *policy.Decision) {
+	reasons := zap.Strings("reasons", d.Reasons())
+	if d.Fault != "" {
+		j.write(j.trouble, zap.WarnLevel, "no answer", zap.String("cause", d.Fault), reasons)
+		return
+	}
+	limiter := j.answers
+	if previous != nil && previous.Decision.Fault != "" && previous.Decision.Replicas == d.Replicas {
+		// The same answer after a fault is the other half of a source that flaps.
+		limiter = j.trouble
+	}
+	j.write(limiter, zap.InfoLevel, "answer changed", zap.Int("replicas", d.Replicas), zap.Bool("active", d.Active), reasons)
+}
+
+func (j *journal) recordSignal(name policy.Signal, was signal.State, status signal.Status) {
+	field := zap.String("signal", string(name))
+	switch {
+	case status.State == signal.Unknown && was != signal.Unknown:
+		j.write(j.trouble, zap.WarnLevel, "signal is unknown", field, zap.String("cause", status.Cause))
+	case status.State != signal.Unknown && was == signal.Unknown:
+		j.write(j.trouble, zap.InfoLevel, "signal is back", field)
 	}
 }
 
 func (j *journal) expired() { j.write(j.answers, zap.InfoLevel, "trigger expired") }
 
-// contain runs work. If it panics, contain logs that and returns a cause to show to users.
-func (j *journal) contain(where string, work func()) (fault string) {
+// contain runs work. If it panics, contain logs that and returns an error to show to users.
+func (j *journal) contain(where string, work func()) (bug error) {
 	defer func() {
 		if value := recover(); value != nil {
-			fault = "a bug in " + where + " of inferscale: see its log"
+			bug = panics.Error(where)
 			j.write(j.trouble, zap.ErrorLevel, "panic in "+where, panics.Fields(value)...)
 		}
 	}()
 	work()
-	return ""
+	return nil
 }
 
 func (j *journal) write(limiter *rate.Limiter, level zapcore.Level, message string, fields ...zap.Field) {
@@ -96,7 +101,8 @@ func (j *journal) write(limiter *rate.Limiter, level zapcore.Level, message stri
 		return
 	}
 	t := j.trigger
-	fields = append([]zap.Field{zap.String("namespace", t.Namespace), zap.String("name", t.Name), zap.String("trigger", t.ID)}, fields...)
+	who := []zap.Field{zap.String("namespace", t.Namespace), zap.String("name", t.Name), zap.String("trigger", t.ID)}
+	fields = slices.Concat(who, fields)
 	if skipped := j.skipped.Swap(0); skipped > 0 {
 		fields = append(fields, zap.Int64("linesSkipped", skipped))
 	}

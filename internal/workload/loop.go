@@ -2,9 +2,7 @@ package workload
 
 import (
 	"context"
-	"math"
-	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
@@ -31,103 +29,127 @@ type Target interface {
 	Close()
 }
 
-// loop is the state that only sampling touches.
+// loop samples one trigger. Between samples it is only a timer, since thousands of sleeping goroutines
+// would each keep a stack.
 type loop struct {
-	*Trigger
-	// cluster is nil without Kubernetes access.
-	cluster   Target
+	trigger  *Trigger
+	registry *Registry
+	// offset is the loop's place in the interval.
+	offset time.Duration
+
+	// timerMu keeps stop from missing a timer that is about to be set.
+	timerMu sync.Mutex
+	timer   *time.Timer
+
+	// Only one tick runs at a time, and it alone uses the fields below.
+
+	// target is nil without Kubernetes access.
+	target    Target
 	readers   []namedReader
 	estimator *latency.Estimator
-	state     policy.State
-	startup   time.Duration
-	journal   journal
+	// startupTime is that of the latest decision.
+	startupTime time.Duration
+	journal     journal
 }
 
-// start samples at once and then at each tick, until ctx ends or the trigger expires, and then calls
-// done. Between samples a loop is only a timer, since thousands of sleeping goroutines would each
-// keep a stack.
-func (t *Trigger) start(ctx context.Context, done func()) {
-	l := &loop{Trigger: t, estimator: latency.NewEstimator(&t.Config.Scaling), startup: t.Config.StartupTime, journal: newJournal(t)}
-	// The timer and ctx both call wake. Whichever clears asleep has the loop to itself.
-	var asleep atomic.Bool
-	var timer *time.Timer
-	var unwatch func() bool
-	wake := func() {
-		for asleep.CompareAndSwap(true, false) {
-			if !l.step(ctx) {
-				unwatch()
-				timer.Stop()
-				l.close()
-				done()
-				return
-			}
-			asleep.Store(true)
-			if timer.Reset(t.untilNextTick()); ctx.Err() == nil {
-				return
-			}
-		}
+// startLoop samples at once and then at each tick, until the trigger expires or the registry closes.
+func startLoop(t *Trigger, phase int) *loop {
+	r := t.registry
+	l := &loop{
+		trigger: t, registry: r, offset: r.options.Interval * time.Duration(phase) / phases,
+		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
 	}
-	timer, unwatch = time.AfterFunc(math.MaxInt64, wake), context.AfterFunc(ctx, wake)
-	asleep.Store(true)
-	timer.Reset(0)
+	for _, name := range t.Config.Sources() {
+		l.readers = append(l.readers, namedReader{name: name})
+	}
+	r.loops.Add(1)
+	l.timerMu.Lock()
+	defer l.timerMu.Unlock()
+	l.timer = time.AfterFunc(0, l.tick)
+	return l
 }
 
-// step takes one sample, and reports whether another is due.
-func (l *loop) step(ctx context.Context) (again bool) {
-	if ctx.Err() != nil {
-		return false
-	}
-	if l.registry.expire(l.Trigger) {
+func (l *loop) tick() {
+	if l.registry.expire(l.trigger) {
 		l.journal.expired()
-		return false
+		l.release()
+		return
 	}
-	snapshot := l.sampleSafely(ctx)
+	ctx := l.registry.ctx
+	snapshot, state := l.sampleSafely(ctx)
 	// A read that shutdown cut short says nothing about the source.
-	if ctx.Err() != nil {
+	if ctx.Err() == nil {
+		l.journal.record(l.trigger.latest.Load(), snapshot)
+		l.trigger.publish(snapshot, &state)
+	}
+	if !l.scheduleNextTick() {
+		l.release()
+	}
+}
+
+// scheduleNextTick reports false once the registry is closing.
+func (l *loop) scheduleNextTick() bool {
+	l.timerMu.Lock()
+	defer l.timerMu.Unlock()
+	if l.registry.ctx.Err() != nil {
 		return false
 	}
-	l.journal.record(l.latest.Load(), snapshot)
-	l.publish(snapshot)
+	l.timer.Reset(l.untilNextTick())
 	return true
 }
 
 // untilNextTick skips the ticks that a slow sample overran.
-func (t *Trigger) untilNextTick() time.Duration {
-	interval := t.registry.options.Interval
-	offset := interval * time.Duration(t.phase) / phases
-	return interval - (time.Since(t.registry.epoch)+interval-offset)%interval
+func (l *loop) untilNextTick() time.Duration {
+	interval := l.registry.options.Interval
+	sinceLastTick := (time.Since(l.registry.epoch) + interval - l.offset) % interval
+	return interval - sinceLastTick
 }
 
-func (l *loop) close() {
-	for _, reader := range l.readers {
-		reader.close(&l.journal)
-	}
-	if l.cluster != nil {
-		l.journal.contain("Kubernetes", l.cluster.Close)
+// stop ends a loop that is between ticks, once the registry is closing. One in a tick ends itself.
+func (l *loop) stop() {
+	l.timerMu.Lock()
+	wasWaiting := l.timer.Stop()
+	l.timerMu.Unlock()
+	if wasWaiting {
+		l.release()
 	}
 }
 
-func (l *loop) sampleSafely(ctx context.Context) (snapshot *Snapshot) {
-	if fault := l.journal.contain("the sampling loop", func() { snapshot = l.sample(ctx) }); fault != "" {
-		snapshot = &Snapshot{At: time.Now(), Decision: policy.Decision{Fault: fault}}
+func (l *loop) release() {
+	for i := range l.readers {
+		l.readers[i].close(&l.journal)
 	}
-	return snapshot
+	if l.target != nil {
+		_ = l.journal.contain("Kubernetes access", l.target.Close) // It has been logged.
+	}
+	l.registry.loops.Done()
 }
 
-func (l *loop) sample(ctx context.Context) *Snapshot {
+func (l *loop) sampleSafely(ctx context.Context) (snapshot *Snapshot, state policy.State) {
+	state = l.trigger.policyState()
+	bug := l.journal.contain("the sampling loop", func() { snapshot, state = l.sample(ctx, state) })
+	if bug != nil {
+		snapshot = &Snapshot{At: time.Now(), Decision: policy.Decision{Fault: bug.Error()}}
+	}
+	return snapshot, state
+}
+
+func (l *loop) sample(ctx context.Context, state policy.State) (*Snapshot, policy.State) {
+	config := l.trigger.Config
 	fleet := l.readFleet(ctx)
-	found := l.readSources(ctx, source.Request{Now: time.Now(), Fleet: fleet, StartupTime: l.startup})
-	snapshot := &Snapshot{At: time.Now(), Observation: found.observation(l.Config, fleet)}
+	found := l.readSources(ctx, source.Request{Now: time.Now(), Fleet: fleet, StartupTime: l.startupTime})
+	snapshot := &Snapshot{At: time.Now(), Observation: found.observation(config, fleet)}
 	l.estimator.Complete(snapshot.At, &snapshot.Observation)
-
-	config := policy.Config{Config: l.Config, Interval: l.registry.options.Interval}
-	snapshot.Decision, l.state = policy.Decide(config, l.state, snapshot.Observation, snapshot.At)
-	l.startup = snapshot.Decision.StartupTime
-	if l.Config.ProtectBusyPods && fleet.State == signal.Known && fleet.Job == nil {
-		l.protectBusyPods(ctx, snapshot, found)
+	if config.ProtectBusyPods && fleet.State == signal.Known && fleet.Job == nil {
+		// Pods are marked before a lower count can be published.
+		snapshot.Observation.Busy = l.markBusyPods(ctx, found, fleet)
 	}
-	snapshot.Decision.Warnings = slices.Concat(snapshot.Decision.Warnings, found.warnings())
-	return snapshot
+
+	policyConfig := policy.Config{Scaling: &config.Scaling, Interval: l.registry.options.Interval}
+	snapshot.Decision, state = policy.Decide(policyConfig, state, snapshot.Observation, snapshot.At)
+	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, found.warnings()...)
+	l.startupTime = snapshot.Decision.StartupTime
+	return snapshot, state
 }
 
 func (l *loop) readFleet(ctx context.Context) signal.Fleet {
@@ -135,32 +157,27 @@ func (l *loop) readFleet(ctx context.Context) signal.Fleet {
 	if follow == nil {
 		return signal.Fleet{Status: signal.Status{State: signal.Empty, Cause: "there is no Kubernetes access"}}
 	}
-	if l.cluster == nil {
-		l.cluster = follow(Ref{l.Namespace, l.Name, l.Metadata, l.target})
+	if l.target == nil {
+		t := l.trigger
+		l.target = follow(Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.Metadata, Target: t.scaleTarget})
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	return l.cluster.Fleet(ctx)
+	return l.target.Fleet(ctx)
 }
 
-// protectBusyPods marks pods before a lower count is published.
-func (l *loop) protectBusyPods(ctx context.Context, snapshot *Snapshot, found samples) {
+func (l *loop) markBusyPods(ctx context.Context, found samples, fleet signal.Fleet) signal.BusyPods {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	decision := &snapshot.Decision
-	load, busy := found.load(l.Config, snapshot.Observation.Fleet)
-	problem := load.Cause
-	if err := l.cluster.CanMark(ctx); err != nil {
-		problem = err.Error()
-		decision.Warnings = append(decision.Warnings, problem)
-		// An error is the only thing that KEDA shows to users. Growth still goes through.
-		if decision.Fault == "" && decision.Replicas <= decision.Current {
-			decision.Fault, snapshot.Denied = problem, true
-		}
-	} else if load.State == signal.Known {
-		if err := l.cluster.Mark(ctx, load.ByPod); err != nil {
-			problem = err.Error()
-		}
+	load, count := found.load(l.trigger.Config, fleet)
+	if err := l.target.CanMark(ctx); err != nil {
+		return signal.BusyPods{Count: count, Problem: err.Error(), Denied: true}
 	}
-	*decision = policy.SpareBusyPods(*decision, snapshot.Observation.Queue.Running, busy, problem)
+	if load.State != signal.Known {
+		return signal.BusyPods{Count: count, Problem: load.Cause}
+	}
+	if err := l.target.Mark(ctx, load.ByPod); err != nil {
+		return signal.BusyPods{Count: count, Problem: err.Error()}
+	}
+	return signal.BusyPods{Count: count}
 }

@@ -126,7 +126,7 @@ func TestBusyPodsAreMarkedBeforeTheCountFalls(t *testing.T) {
 		r.fleet = signal.Fleet{Status: signal.OK(), Wanted: 3, Ready: 3, Pods: []signal.Pod{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
 		r.denied = errors.New("set rbac.patchPods=true")
 		w := r.get("redisLayout=stream", "redisGroup=g", "protectBusyPods=true", "scaleDownCooldown=0", "queueTarget=4")
-		if d := after(time.Second, w); d.Fault != "set rbac.patchPods=true" || !w.Latest().Denied {
+		if d := after(time.Second, w); d.Fault != "set rbac.patchPods=true" || !d.Denied {
 			t.Fatalf("without the right: %+v", d)
 		}
 		r.change(func() { r.denied, r.markErr = nil, errors.New("conflict") })

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -16,20 +15,17 @@ type namedReader struct {
 	reader source.Reader
 }
 
+func (n *namedReader) where() string { return "the " + string(n.name) + " source" }
+
 func (n *namedReader) close(journal *journal) {
 	if n.reader != nil {
-		journal.contain("the "+string(n.name)+" source", n.reader.Close)
+		_ = journal.contain(n.where(), n.reader.Close) // It has been logged.
 		n.reader = nil
 	}
 }
 
 // readSources reads side by side, so that a slow source uses up only its own time.
 func (l *loop) readSources(ctx context.Context, request source.Request) samples {
-	if l.readers == nil {
-		for _, name := range l.Config.Sources() {
-			l.readers = append(l.readers, namedReader{name: name})
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, source.ReadTimeout)
 	defer cancel()
 	found := make(samples, len(l.readers))
@@ -42,26 +38,22 @@ func (l *loop) readSources(ctx context.Context, request source.Request) samples 
 	return found
 }
 
-func (l *loop) read(ctx context.Context, n *namedReader, request source.Request, found *namedSample) {
-	options := &l.registry.options
+func (l *loop) read(ctx context.Context, from *namedReader, request source.Request, into *namedSample) {
+	options, t := &l.registry.options, l.trigger
 	started := time.Now()
-	found.name = n.name
-	fault := l.journal.contain("the "+string(n.name)+" source", func() {
-		if n.reader == nil {
-			n.reader = options.Providers[n.name].Open(l.Namespace, l.Config)
+	into.name = from.name
+	bug := l.journal.contain(from.where(), func() {
+		if from.reader == nil {
+			from.reader = options.Providers[from.name].Open(t.Namespace, t.Config)
 		}
-		found.Sample = n.reader.Read(ctx, request)
+		into.Sample = from.reader.Read(ctx, request)
 	})
-	if fault != "" {
+	if bug != nil {
 		// The panic may have left the reader's state half changed.
-		n.close(&l.journal)
-		found.Sample = source.Failure("%s", fault)
+		from.close(&l.journal)
+		into.Sample = source.Failure("%v", bug)
 	}
 	if options.OnRead != nil {
-		c := l.Config
-		options.OnRead(n.name, time.Since(started),
-			c.QueueFrom(n.name) && found.Queue.State == signal.Unknown ||
-				c.LatencySource == n.name && found.Latency.State == signal.Unknown ||
-				c.MemorySource == n.name && found.Memory.State == signal.Unknown)
+		options.OnRead(from.name, time.Since(started), into.failed(t.Config))
 	}
 }

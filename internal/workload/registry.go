@@ -4,8 +4,6 @@ package workload
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/fair"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -22,15 +21,12 @@ const (
 	defaultExpiry = 10 * time.Minute
 	// maxNameLength is Kubernetes' own limit.
 	maxNameLength = 253
+	// extraStreamsPerTrigger, times the limits on triggers, limits the streams beyond each trigger's first.
+	extraStreamsPerTrigger = 2
 )
 
 // ErrClosed is returned once the registry is shutting down.
 var ErrClosed = errors.New("inferscale is shutting down")
-
-// LimitError reports a request that was refused to protect the other triggers.
-type LimitError struct{ text string }
-
-func (e *LimitError) Error() string { return e.text }
 
 // Options configures a Registry.
 type Options struct {
@@ -47,23 +43,6 @@ type Options struct {
 	Log    *zap.Logger
 }
 
-// Ref is a trigger as its caller describes it.
-type Ref struct {
-	Namespace, Name string
-	Metadata        map[string]string
-	// Target is set for a workload that has no KEDA object.
-	Target *ScaleTarget
-}
-
-// ScaleTarget names an object with a scale subresource.
-type ScaleTarget struct{ APIVersion, Kind, Name string }
-
-// identity covers secrets too, so a trigger never sees what another's credentials read.
-type identity struct {
-	namespace, name string
-	metadata        [sha256.Size]byte
-}
-
 // Registry holds the live triggers.
 type Registry struct {
 	options Options
@@ -73,43 +52,47 @@ type Registry struct {
 	cancel context.CancelFunc
 	loops  sync.WaitGroup
 
+	triggerQuota, extraStreamQuota *fair.Quota
+
 	// mu guards the fields below, and is never held during I/O.
 	mu       sync.RWMutex
 	triggers map[identity]*Trigger
 	// sorted holds the same triggers by namespace and name.
-	sorted       []*Trigger
-	perNamespace map[string]int
-	streams      int
-	added        int
+	sorted    []*Trigger
+	nextPhase int
 }
 
 // NewRegistry returns an empty registry. Close it to stop its loops.
 func NewRegistry(options Options) *Registry {
 	options.Expiry = cmp.Or(options.Expiry, defaultExpiry)
 	ctx, cancel := context.WithCancel(context.Background())
+	removeOrRaise := fmt.Sprintf("remove some, which expire after %s, or raise ", options.Expiry)
 	return &Registry{
-		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel,
-		triggers: make(map[identity]*Trigger), perNamespace: make(map[string]int),
+		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel, triggers: make(map[identity]*Trigger),
+		triggerQuota: fair.NewQuota(fair.Limits{
+			What: "triggers", InAll: options.MaxTriggers, PerNamespace: options.MaxPerNamespace,
+			InAllFix: removeOrRaise + "--max-triggers", NamespaceFix: removeOrRaise + "--max-triggers-per-namespace",
+		}),
+		extraStreamQuota: fair.NewQuota(fair.Limits{
+			What:  "streams beyond each trigger's first",
+			InAll: extraStreamsPerTrigger * options.MaxTriggers, PerNamespace: extraStreamsPerTrigger * options.MaxPerNamespace,
+			InAllFix: "close some", NamespaceFix: "close some",
+		}),
 	}
 }
 
-// Get returns a trigger's workload, starting its loop on first sight, and postpones its expiry. The
-// error is trigger.Mistakes, a *LimitError or ErrClosed.
+// Get returns a trigger, starting its loop on first sight, and postpones its expiry. The error is
+// trigger.Mistakes, a *fair.LimitError or ErrClosed.
 func (r *Registry) Get(ref Ref) (*Trigger, error) {
 	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
-		return nil, trigger.Mistakes{{Key: "name", Text: fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)}}
+		text := fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)
+		return nil, trigger.Mistakes{{Key: "name", Text: text}}
 	}
 	if err := trigger.CheckSize(ref.Metadata); err != nil {
 		return nil, err
 	}
 	id := identity{ref.Namespace, ref.Name, digest(ref.Metadata)}
-	r.mu.RLock()
-	t := r.triggers[id]
-	if t != nil {
-		t.touch()
-	}
-	r.mu.RUnlock()
-	if t != nil {
+	if t := r.find(id); t != nil {
 		return t, nil
 	}
 
@@ -121,7 +104,7 @@ func (r *Registry) Get(ref Ref) (*Trigger, error) {
 		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
 			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
 	}
-	return r.add(id, newTrigger(r, ref, config))
+	return r.add(newTrigger(r, id, ref, config))
 }
 
 // Pin is Get for a trigger that never expires.
@@ -133,52 +116,54 @@ func (r *Registry) Pin(ref Ref) (*Trigger, error) {
 	return t, err
 }
 
+// find touches the trigger under the lock, so that it cannot expire in between.
+func (r *Registry) find(id identity) *Trigger {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	t := r.triggers[id]
+	if t != nil {
+		t.touch()
+	}
+	return t
+}
+
 // add refuses rather than evicts, so that one tenant cannot push out another.
-func (r *Registry) add(id identity, t *Trigger) (*Trigger, error) {
+func (r *Registry) add(t *Trigger) (*Trigger, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch existing := r.triggers[id]; {
-	case r.ctx.Err() != nil:
+	if r.ctx.Err() != nil {
 		return nil, ErrClosed
-	case existing != nil:
-		return existing, nil
-	case r.perNamespace[id.namespace] >= r.options.MaxPerNamespace:
-		return nil, &LimitError{fmt.Sprintf("this namespace has reached its limit of %d triggers: "+
-			"remove some, which expire after %s, or raise --max-triggers-per-namespace", r.options.MaxPerNamespace, r.options.Expiry)}
-	case len(r.triggers) >= r.options.MaxTriggers:
-		return nil, &LimitError{fmt.Sprintf("inferscale has reached its limit of %d triggers: "+
-			"remove some, which expire after %s, or raise --max-triggers", r.options.MaxTriggers, r.options.Expiry)}
 	}
+	if existing := r.triggers[t.identity]; existing != nil {
+		return existing, nil
+	}
+	if err := r.triggerQuota.Take(t.Namespace, 1); err != nil {
+		return nil, err
+	}
+	first, end := r.span(t.Namespace, t.Name)
+	t.inheritFrom(r.sorted[first:end])
 	t.touch()
-	t.identity, t.phase = id, r.added%phases
-	r.added++
-	r.triggers[id] = t
-	i, _ := slices.BinarySearchFunc(r.sorted, id, byName)
-	r.sorted = slices.Insert(r.sorted, i, t)
-	r.perNamespace[id.namespace]++
-	r.loops.Add(1)
-	t.start(r.ctx, r.loops.Done)
+	r.triggers[t.identity] = t
+	r.sorted = slices.Insert(r.sorted, first, t)
+	t.loop = startLoop(t, r.nextPhase)
+	r.nextPhase = (r.nextPhase + 1) % phases
 	return t, nil
 }
 
-// expire removes a workload that nobody uses, and reports whether it did.
+// expire removes a trigger that nobody uses, and reports whether it did.
 func (r *Registry) expire(t *Trigger) bool {
-	unused := func() bool {
-		return !t.pinned.Load() && t.streams.Load() == 0 && time.Since(t.LastAsked()) >= r.options.Expiry
-	}
-	if !unused() {
+	if !t.isUnused() {
 		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !unused() {
+	// A call may have come before the lock was ours.
+	if !t.isUnused() {
 		return false
 	}
 	delete(r.triggers, t.identity)
 	r.sorted = slices.DeleteFunc(r.sorted, func(other *Trigger) bool { return other == t })
-	if r.perNamespace[t.Namespace]--; r.perNamespace[t.Namespace] == 0 {
-		delete(r.perNamespace, t.Namespace)
-	}
+	r.triggerQuota.Return(t.Namespace, 1)
 	return true
 }
 
@@ -189,42 +174,35 @@ func (r *Registry) List() []*Trigger {
 	return slices.Clone(r.sorted)
 }
 
-// Named is List for the triggers of one object.
+// Named is List for the triggers of one workload.
 func (r *Registry) Named(namespace, name string) []*Trigger {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	id := identity{namespace: namespace, name: name}
-	first, _ := slices.BinarySearchFunc(r.sorted, id, byName)
-	end := first
-	for end < len(r.sorted) && byName(r.sorted[end], id) == 0 {
-		end++
-	}
+	first, end := r.span(namespace, name)
 	return slices.Clone(r.sorted[first:end])
 }
 
-func byName(t *Trigger, id identity) int {
-	return cmp.Or(cmp.Compare(t.Namespace, id.namespace), cmp.Compare(t.Name, id.name))
+// span returns where one workload's triggers are in sorted, or would be.
+func (r *Registry) span(namespace, name string) (first, end int) {
+	compare := func(t *Trigger, name string) int {
+		return cmp.Or(cmp.Compare(t.Namespace, namespace), cmp.Compare(t.Name, name))
+	}
+	first, _ = slices.BinarySearchFunc(r.sorted, name, compare)
+	end = first
+	for end < len(r.sorted) && compare(r.sorted[end], name) == 0 {
+		end++
+	}
+	return first, end
 }
 
 // Close stops every loop and waits for their connections to close.
 func (r *Registry) Close() {
+	// Under the lock, so that no trigger is added afterwards.
 	r.mu.Lock()
 	r.cancel()
 	r.mu.Unlock()
+	for _, t := range r.List() {
+		t.loop.stop()
+	}
 	r.loops.Wait()
-}
-
-func digest(metadata map[string]string) [sha256.Size]byte {
-	// These stay on the stack for ordinary triggers, since every call comes through here.
-	names, text := make([]string, 0, 32), make([]byte, 0, 1024)
-	for name := range metadata {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		for _, part := range [...]string{name, metadata[name]} {
-			text = append(binary.AppendUvarint(text, uint64(len(part))), part...)
-		}
-	}
-	return sha256.Sum256(text)
 }

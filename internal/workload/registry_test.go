@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/workload"
+	"github.com/inferscale/inferscale/internal/source/fair"
 )
 
 func TestCallsReadTheSnapshotAndAdvanceNothing(t *testing.T) {
@@ -84,7 +84,7 @@ func TestLimitsRefuseAndEvictNothing(t *testing.T) {
 		greedy, other := r.List()[0], r.List()[29]
 		for streams := 0; ; streams++ {
 			if _, _, err := greedy.WatchWakes(); err != nil {
-				if wantLimit(t, err); streams != 60 {
+				if wantLimit(t, err); streams != 1+2*20 {
 					t.Errorf("admitted %d streams", streams)
 				}
 				break
@@ -98,7 +98,7 @@ func TestLimitsRefuseAndEvictNothing(t *testing.T) {
 
 func wantLimit(t *testing.T, err error) {
 	t.Helper()
-	if _, ok := errors.AsType[*workload.LimitError](err); !ok {
+	if _, ok := errors.AsType[*fair.LimitError](err); !ok {
 		t.Fatalf("got %v, want a limit", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source/fair"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -22,36 +23,35 @@ const (
 	slowestSample = 3 * stepTimeout
 
 	maxStreamsPerTrigger = 256
-	// streamsPerTrigger, times the limit on triggers, is the limit on streams in all.
-	streamsPerTrigger = 2
 )
 
 // Trigger is one live trigger. Its exported fields never change.
 type Trigger struct {
 	Namespace, Name string
-	// ID tells triggers of one object apart. It covers no secret, so two triggers that differ only in
+	// ID tells triggers of one workload apart. It covers no secret, so two triggers that differ only in
 	// their credentials share it.
 	ID string
 	// Metadata holds the keys that may be shown.
 	Metadata map[string]string
 	Config   *trigger.Config
 
-	registry *Registry
-	identity identity
-	target   *ScaleTarget
-	phase    int
+	registry    *Registry
+	identity    identity
+	scaleTarget *ScaleTarget
+	loop        *loop
 	// asked is the time of the last call, since the registry's epoch.
-	asked   atomic.Int64
-	streams atomic.Int32
-	pinned  atomic.Bool
+	asked  atomic.Int64
+	pinned atomic.Bool
 
-	latest  atomic.Pointer[Snapshot]
+	latest atomic.Pointer[Snapshot]
+	// sampled is closed once there is a snapshot.
 	sampled chan struct{}
 
 	// mu guards the fields below.
-	mu       sync.Mutex
-	watchers []chan struct{}
-	history  history
+	mu      sync.Mutex
+	state   policy.State
+	streams []chan struct{}
+	history history
 }
 
 // Snapshot is one sample and the decision taken on it. It never changes.
@@ -60,20 +60,40 @@ type Snapshot struct {
 	Observation signal.Observation
 	// Decision's warnings include those of the sources.
 	Decision policy.Decision
-	// Denied means that the decision's fault is a missing right rather than an outage.
-	Denied bool
 }
 
 // wakes reports whether KEDA should hear that the workload is active.
 func (s *Snapshot) wakes() bool { return s != nil && s.Decision.Active && s.Decision.Fault == "" }
 
-func newTrigger(registry *Registry, ref Ref, config *trigger.Config) *Trigger {
+func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config) *Trigger {
 	public := registry.options.Schema.Public(ref.Metadata)
 	sum := digest(public)
 	return &Trigger{
 		Namespace: ref.Namespace, Name: ref.Name, ID: hex.EncodeToString(sum[:4]), Metadata: public, Config: config,
-		registry: registry, target: ref.Target, sampled: make(chan struct{}),
+		registry: registry, identity: id, scaleTarget: ref.Target, sampled: make(chan struct{}),
 	}
+}
+
+// inheritFrom keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
+// workload's other triggers that read the same work, the one that was called last hands on its state.
+func (t *Trigger) inheritFrom(others []*Trigger) {
+	var predecessor *Trigger
+	for _, other := range others {
+		// An entry of the workloads file may have the same name and scale something else.
+		isSameWork := other.scaleTarget == t.scaleTarget && other.Config.Work() == t.Config.Work()
+		if isSameWork && (predecessor == nil || other.LastAsked().After(predecessor.LastAsked())) {
+			predecessor = other
+		}
+	}
+	if predecessor != nil {
+		t.state = predecessor.policyState().Edited(&predecessor.Config.Scaling, &t.Config.Scaling)
+	}
+}
+
+func (t *Trigger) policyState() policy.State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state
 }
 
 // Latest returns the snapshot that calls are answered from, or nil before the first. One that has
@@ -83,12 +103,13 @@ func (t *Trigger) Latest() *Snapshot {
 	if snapshot == nil {
 		return nil
 	}
-	if age := time.Since(snapshot.At); age > 2*(t.registry.options.Interval+slowestSample) {
-		stale := *snapshot
-		stale.Decision.Fault = fmt.Sprintf("the last sample is %s old: inferscale may be short of CPU", age.Round(time.Second))
-		return &stale
+	age := time.Since(snapshot.At)
+	if age <= 2*(t.registry.options.Interval+slowestSample) {
+		return snapshot
 	}
-	return snapshot
+	stale := *snapshot
+	stale.Decision.Fault = fmt.Sprintf("the last sample is %s old: inferscale may be short of CPU", age.Round(time.Second))
+	return &stale
 }
 
 // Await is Latest, but waits briefly for a new trigger's first sample.
@@ -109,62 +130,66 @@ func (t *Trigger) Await(ctx context.Context) (*Snapshot, error) {
 // WatchWakes returns a channel that receives when the workload turns active, and at once if it is.
 // The trigger does not expire until stop is called.
 func (t *Trigger) WatchWakes() (wakes <-chan struct{}, stop func(), err error) {
-	if err := t.countStream(1); err != nil {
-		return nil, nil, err
-	}
-	watcher := make(chan struct{}, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.watchers = append(t.watchers, watcher)
-	if t.Latest().wakes() {
-		watcher <- struct{}{}
+	if len(t.streams) >= maxStreamsPerTrigger {
+		text := fmt.Sprintf("this trigger has reached its limit of %d streams: close some", maxStreamsPerTrigger)
+		return nil, nil, &fair.LimitError{Text: text}
 	}
-	return watcher, func() {
-		t.touch()
-		_ = t.countStream(-1) // Leaving cannot pass a limit.
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.watchers = slices.DeleteFunc(t.watchers, func(other chan struct{}) bool { return other == watcher })
-	}, nil
-}
-
-func (t *Trigger) countStream(change int32) error {
-	r := t.registry
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	// A trigger's first stream is always let in, so that no tenant can use up another's.
-	limit, open := streamsPerTrigger*r.options.MaxTriggers, t.streams.Load()
-	if change > 0 && (open >= maxStreamsPerTrigger || open > 0 && r.streams >= limit) {
-		return &LimitError{fmt.Sprintf("too many open streams: the limit is %d for a trigger and %d in all; close some",
-			maxStreamsPerTrigger, limit)}
+	if len(t.streams) > 0 {
+		if err := t.registry.extraStreamQuota.Take(t.Namespace, 1); err != nil {
+			return nil, nil, err
+		}
 	}
-	r.streams += int(change)
-	t.streams.Add(change)
-	return nil
+	stream := make(chan struct{}, 1)
+	t.streams = append(t.streams, stream)
+	if t.Latest().wakes() {
+		stream <- struct{}{}
+	}
+	return stream, func() { t.closeStream(stream) }, nil
 }
 
-func (t *Trigger) publish(snapshot *Snapshot) {
+func (t *Trigger) closeStream(stream chan struct{}) {
+	t.touch()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.streams = slices.DeleteFunc(t.streams, func(other chan struct{}) bool { return other == stream })
+	if len(t.streams) > 0 {
+		t.registry.extraStreamQuota.Return(t.Namespace, 1)
+	}
+}
+
+func (t *Trigger) publish(snapshot *Snapshot, state *policy.State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.state = *state
 	previous := t.latest.Swap(snapshot)
 	if previous == nil {
 		close(t.sampled)
 	}
 	t.history.add(previous, snapshot)
-	if snapshot.wakes() && !previous.wakes() {
-		for _, watcher := range t.watchers {
-			select {
-			case watcher <- struct{}{}:
-			default:
-			}
+	if !snapshot.wakes() || previous.wakes() {
+		return
+	}
+	for _, stream := range t.streams {
+		select {
+		case stream <- struct{}{}:
+		default:
 		}
 	}
 }
 
 func (t *Trigger) touch() { t.asked.Store(int64(time.Since(t.registry.epoch))) }
 
+func (t *Trigger) isUnused() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.streams) == 0 && !t.Pinned() && time.Since(t.LastAsked()) >= t.registry.options.Expiry
+}
+
 // LastAsked is the time of the trigger's last call.
 func (t *Trigger) LastAsked() time.Time { return t.registry.epoch.Add(time.Duration(t.asked.Load())) }
 
-// Pinned reports whether the workload came from a file rather than from KEDA.
+// Pinned reports whether the trigger came from a file rather than from KEDA.
 func (t *Trigger) Pinned() bool { return t.pinned.Load() }

@@ -10,8 +10,8 @@ import (
 const (
 	// maxCohorts bounds a ledger's memory: beyond it, neighbouring cohorts are joined.
 	maxCohorts = 256
-	// crumb absorbs rounding in fractional counts.
-	crumb = 1e-6
+	// roundingError absorbs rounding in fractional counts.
+	roundingError = 1e-6
 )
 
 // Ledger estimates latency for a source that only counts. It assumes that work finishes in the order
@@ -30,7 +30,7 @@ type cohort struct {
 // Observe takes a Known reading. It returns the work that finished since the previous one, and how
 // long the first waiting item has waited at least.
 func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.Bucket, oldestWait time.Duration) {
-	if l.lastRead.IsZero() || now.Before(l.lastRead) || queue.Restarted {
+	if l.lastRead.IsZero() || queue.Restarted {
 		l.cohorts, l.lastRead, queue.Completed = nil, now, 0
 	}
 	held := 0.0
@@ -39,10 +39,10 @@ func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.B
 	}
 	// What left without being counted has finished too.
 	left := max(queue.Completed, held-queue.Demand())
-	if arrived := queue.Demand() - held + left; arrived > crumb {
+	if arrived := queue.Demand() - held + left; arrived > roundingError {
 		l.add(cohort{from: l.lastRead, to: now, count: arrived})
 	}
-	for left > crumb && len(l.cohorts) > 0 {
+	for left > roundingError && len(l.cohorts) > 0 {
 		first := &l.cohorts[0]
 		count := min(left, first.count)
 		finished = append(finished, signal.Bucket{
@@ -51,7 +51,8 @@ func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.B
 			Count:  count,
 		})
 		left -= count
-		if first.count -= count; first.count <= crumb {
+		first.count -= count
+		if first.count <= roundingError {
 			l.cohorts = l.cohorts[1:]
 		}
 	}
@@ -76,7 +77,8 @@ func (l *Ledger) add(arrivals cohort) {
 
 func (l *Ledger) oldestWait(now time.Time, running float64) time.Duration {
 	for _, c := range l.cohorts {
-		if running -= c.count; running < -crumb {
+		running -= c.count
+		if running < -roundingError {
 			return now.Sub(c.to)
 		}
 	}

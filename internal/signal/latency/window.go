@@ -32,9 +32,9 @@ func NewWindow(length time.Duration, minSamples int) *Window {
 // Observe adds the requests that finished since the previous call and returns the window's reading.
 // The buckets may come from several pods with different bounds.
 func (w *Window) Observe(now time.Time, finished []signal.Bucket) signal.Latency {
-	w.slots = slices.DeleteFunc(w.slots, func(s slot) bool { return now.Sub(s.opened).Abs() >= w.length })
+	w.slots = slices.DeleteFunc(w.slots, func(s slot) bool { return now.Sub(s.opened) >= w.length })
 	if len(finished) > 0 {
-		if len(w.slots) == 0 || now.Sub(w.slots[len(w.slots)-1].opened).Abs() >= w.length/slotsPerWindow {
+		if len(w.slots) == 0 || now.Sub(w.slots[len(w.slots)-1].opened) >= w.length/slotsPerWindow {
 			w.slots = append(w.slots, slot{opened: now})
 		}
 		last := &w.slots[len(w.slots)-1]
@@ -100,7 +100,8 @@ func total(buckets []signal.Bucket) (count float64) {
 
 func atRank(sorted []signal.Bucket, rank float64) (found signal.Bucket) {
 	for _, found = range sorted {
-		if rank -= found.Count; rank <= 1e-9 {
+		rank -= found.Count
+		if rank <= 1e-9 {
 			break
 		}
 	}

@@ -17,7 +17,12 @@ func Recover(log *zap.Logger, where string, err *error) {
 		return
 	}
 	log.Error("panic in "+where, Fields(value)...)
-	*err = errors.New("a bug in " + where + " of inferscale: see its log")
+	*err = Error(where)
+}
+
+// Error is what users see of a panic.
+func Error(where string) error {
+	return errors.New("a bug in " + where + " of inferscale: see its log")
 }
 
 // Fields gives the stack, and the panic's text only if the runtime wrote it: any other value may

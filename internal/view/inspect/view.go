@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/workload"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
@@ -104,7 +105,7 @@ func summarize(d *policy.Decision) string {
 	if d.Fault != "" {
 		return d.Fault
 	}
-	if !d.Active && desired(d) == 0 {
+	if !d.Active && d.Desired() == 0 {
 		return d.Activation
 	}
 	for _, hold := range d.Holds {
@@ -150,7 +151,7 @@ func (t Trigger) signalView(r Reading) *inferscalev1.Signal {
 			view.Running = new(o.Queue.Running)
 		}
 	case policy.Latency:
-		view.Sources, view.Reading = []string{string(t.Config.LatencySource)}, "p99 "+policy.DescribeP99(o.Latency)
+		view.Sources, view.Reading = []string{string(t.Config.LatencySource)}, "p99 "+words.P99(o.Latency)
 	case policy.Memory:
 		view.Sources, view.Reading = []string{string(t.Config.MemorySource)}, fmt.Sprintf("%.0f%% used", 100*o.Memory.Used)
 	}
@@ -167,9 +168,9 @@ func (t Trigger) signalView(r Reading) *inferscalev1.Signal {
 
 func describeQueue(q signal.Queue) string {
 	if !q.SeesRunning {
-		return number(q.Waiting) + " waiting"
+		return words.Count(q.Waiting) + " waiting"
 	}
-	return number(q.Waiting) + " waiting, " + number(q.Running) + " running"
+	return words.Count(q.Waiting) + " waiting, " + words.Count(q.Running) + " running"
 }
 
 func changeView(c workload.Change) *inferscalev1.Change {

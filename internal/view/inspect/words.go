@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
@@ -152,20 +153,20 @@ func describeFleet(f *inferscalev1.Fleet) string {
 	case signal.Empty.String():
 		return fmt.Sprintf("%d assumed, since %s", f.GetCurrentReplicas(), f.GetCause())
 	}
-	words := fmt.Sprintf("%d current, %d ready", f.GetCurrentReplicas(), f.GetReadyPods())
+	text := fmt.Sprintf("%d current, %d ready", f.GetCurrentReplicas(), f.GetReadyPods())
 	if n := f.GetStartingPods(); n > 0 {
-		words += fmt.Sprintf(", %d starting", n)
+		text += fmt.Sprintf(", %d starting", n)
 	}
 	if n := f.GetTerminatingPods(); n > 0 {
-		words += fmt.Sprintf(", %d terminating", n)
+		text += fmt.Sprintf(", %d terminating", n)
 	}
 	if n := f.GetMaxReplicas(); n > 0 {
-		words += fmt.Sprintf(", at most %d", n)
+		text += fmt.Sprintf(", at most %d", n)
 	}
 	if f.GetScaledJob() {
-		words += " (a ScaledJob)"
+		text += " (a ScaledJob)"
 	}
-	return words
+	return text
 }
 
 // Event is a change of answer in words.
@@ -200,7 +201,7 @@ func Brief(t *inferscalev1.Trigger, name policy.Signal) string {
 	case s.GetState() != signal.Known.String():
 		return s.GetState()
 	case name == policy.Queue:
-		return number(s.GetValue())
+		return words.Count(s.GetValue())
 	default:
 		return strings.NewReplacer("p99 ", "", "above ", ">", "at most ", "<=", " used", "").Replace(s.GetReading())
 	}
@@ -228,5 +229,3 @@ func Duration(d time.Duration) string {
 		return max(d, 0).Round(time.Millisecond).String()
 	}
 }
-
-func number(value float64) string { return strconv.FormatFloat(math.Round(value*100)/100, 'f', -1, 64) }

@@ -30,7 +30,7 @@ type Workload struct {
 	Triggers []Trigger
 }
 
-// Trigger is a workload and its latest snapshot.
+// Trigger is a live trigger and its latest snapshot.
 type Trigger struct {
 	*workload.Trigger
 	// Snapshot is nil before the first sample.
@@ -47,9 +47,10 @@ func group(list []*workload.Trigger) []Workload {
 	triggers := make([]Trigger, len(list))
 	workloads := make([]Workload, 0, len(list))
 	first := 0
-	for i, w := range list {
-		triggers[i] = Trigger{Trigger: w, Snapshot: w.Latest(), Called: w.LastAsked()}
-		if next := i + 1; next == len(list) || list[next].Namespace != w.Namespace || list[next].Name != w.Name {
+	for i, t := range list {
+		triggers[i] = Trigger{Trigger: t, Snapshot: t.Latest(), Called: t.LastAsked()}
+		next := i + 1
+		if next == len(list) || list[next].Namespace != t.Namespace || list[next].Name != t.Name {
 			workloads = append(workloads, newWorkload(triggers[first:next:next]))
 			first = next
 		}
@@ -91,47 +92,33 @@ func (w Workload) Deciding() []Trigger {
 	return w.Triggers
 }
 
-// Desired joins the triggers' answers as the HPA does: the highest wins, and one that is missing
-// lets only growth through.
+// Desired is the count that the deciding triggers come to.
 func (w Workload) Desired() (replicas int, known bool) {
-	current, missing := 0, false
-	for _, t := range w.Deciding() {
-		if t.Snapshot == nil {
-			missing = true
-			continue
-		}
-		d := &t.Snapshot.Decision
-		current = max(current, d.Current)
-		if d.Fault != "" {
-			missing = true
-		} else {
-			replicas = max(replicas, desired(d))
+	deciding := w.Deciding()
+	decisions := make([]*policy.Decision, len(deciding))
+	for i, t := range deciding {
+		if t.Snapshot != nil {
+			decisions[i] = &t.Snapshot.Decision
 		}
 	}
-	return replicas, !missing || replicas > current
+	return policy.Join(decisions)
 }
 
 // Troubled reports whether the workload has a problem that a user should act on.
 func (w Workload) Troubled() bool {
-	return slices.ContainsFunc(w.Deciding(), func(t Trigger) bool {
-		if t.Snapshot == nil {
-			return false
-		}
-		for reading := range t.Readings(t.Snapshot.At) {
-			if reading.State == signal.Unknown {
-				return true
-			}
-		}
-		d, limit := &t.Snapshot.Decision, t.Snapshot.Observation.Fleet.Max
-		return d.Fault != "" || len(d.Warnings) > 0 || d.TargetUnreachable || limit > 0 && d.Active && d.Replicas > limit
-	})
+	return slices.ContainsFunc(w.Deciding(), Trigger.troubled)
 }
 
-// desired folds activation into the count, since a plain HPA reads only the count: an inactive
-// workload adds no replicas, so one that is asleep stays at zero.
-func desired(d *policy.Decision) int {
-	if d.Active {
-		return d.Replicas
+func (t Trigger) troubled() bool {
+	if t.Snapshot == nil {
+		return false
 	}
-	return min(d.Replicas, d.Current)
+	for reading := range t.Readings(t.Snapshot.At) {
+		if reading.State == signal.Unknown {
+			return true
+		}
+	}
+	d, maxReplicas := &t.Snapshot.Decision, t.Snapshot.Observation.Fleet.Max
+	isCapped := maxReplicas > 0 && d.Active && d.Replicas > maxReplicas
+	return d.Fault != "" || len(d.Warnings) > 0 || d.TargetUnreachable || isCapped
 }

@@ -1,0 +1,66 @@
+package guard
+
+import (
+	"fmt"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+const noWork = "inactive: there is no work"
+
+// activation is whether the workload should have any replica at all. Only the queue wakes it.
+type activation struct {
+	awake bool
+	// unservedSince is set while the workload is awake and no pod is ready.
+	unservedSince estimate.Moment
+	// waitingSince ages the queue of a source that has no timestamps.
+	waitingSince estimate.Moment
+}
+
+// wake wakes the workload if it has cause to, and returns why it is active or not. moved means that work
+// came and went since the previous sample.
+func (a *activation) wake(config *trigger.Scaling, e *estimate.Estimate, moved bool) (reason string) {
+	now := estimate.MomentAt(e.Clock.Covered)
+	switch {
+	case e.Queue.Waiting > 0 && !a.waitingSince.Set:
+		a.waitingSince = now
+	case e.Queue.Waiting == 0 && e.Queue.State != signal.Unknown:
+		a.waitingSince = estimate.Moment{}
+	}
+
+	reason = "active until the work is drained and the answer is zero"
+	if !a.awake {
+		a.awake, reason = a.causeToWake(config, e, moved)
+	}
+
+	switch {
+	case e.Fleet.Ready > 0:
+		a.unservedSince = estimate.Moment{}
+	case a.awake && !a.unservedSince.Set:
+		a.unservedSince = now
+	}
+	return reason
+}
+
+func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, moved bool) (wake bool, reason string) {
+	q, depth := e.Queue, config.ActivationDepth
+	waited := max(q.OldestAge, e.Clock.Covered-a.waitingSince.At)
+	switch {
+	case q.Running > 0:
+		return true, "active: work is running"
+	case q.Waiting > depth:
+		return true, fmt.Sprintf("active: %s waiting is above activationQueueDepth %s", words.Count(q.Waiting), words.Count(depth))
+	case moved:
+		return true, "active: work came and went between samples"
+	case q.Waiting > 0 && config.ActivationMaxWait > 0 && waited >= config.ActivationMaxWait:
+		return true, "active: the oldest item has waited " + words.Duration(waited)
+	case q.Waiting > 0:
+		return false, fmt.Sprintf("inactive: %s waiting is not above activationQueueDepth %s", words.Count(q.Waiting), words.Count(depth))
+	case q.State == signal.Unknown:
+		return false, "inactive: the queue cannot be read, so nothing can wake the workload"
+	}
+	return false, noWork
+}

@@ -1,0 +1,139 @@
+// Package guard is the policy's last stage. It turns a plan into an answer that is safe to act on: it
+// keeps replicas for unknown signals, running work, busy pods, the cooldown and a takeover, decides
+// whether the workload is active, and withholds an answer that would be a guess. It knows nothing of
+// how a count was worked out.
+package guard
+
+import (
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// Answer is what KEDA is told, and what made it differ from the plan.
+type Answer struct {
+	Replicas int
+	Active   bool
+	// Fault, if set, says why there is no answer to give. Replicas then shows what is being held.
+	Fault string
+	// Denied means that the fault is a missing right rather than an outage.
+	Denied bool
+	// Holds lists what keeps Replicas above the winning vote.
+	Holds []Hold
+	// Activation says why the workload is active or not.
+	Activation string
+	Warnings   []string
+}
+
+// State is what the stage remembers. The zero value is a new trigger, and a copy is independent.
+type State struct {
+	// answer is the previous count, before busy pods raised it.
+	answer      int
+	recentVotes estimate.Peaks
+	takeover    takeover
+	activation  activation
+}
+
+// input is what every rule reads.
+type input struct {
+	*estimate.Estimate
+	config *trigger.Scaling
+	plan   *plan.Plan
+}
+
+// Begin takes over replicas that no vote accounts for, and returns how the workload then stands.
+func (s *State) Begin(e *estimate.Estimate) plan.Standing {
+	var cause string
+	switch {
+	case e.Queue.Restarted:
+		cause = "the broker restarted, and may have lost sight of running work"
+	case e.Fleet.FirstCount:
+		cause = "replicas were running when this trigger was first seen"
+	}
+	if cause != "" && e.Fleet.Current > 0 {
+		s.takeover = takeover{replicas: e.Fleet.Current, at: e.Clock.Evidence, cause: cause}
+		s.activation.awake = true
+	}
+	return plan.Standing{Awake: s.activation.awake, Answer: s.answer, Inherited: s.takeover.replicas}
+}
+
+// Decide answers a plan. Begin must have seen the same estimate.
+func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Plan) Answer {
+	in := input{e, config, p}
+	if e.Fleet.IsJob {
+		return s.decideJobs(in)
+	}
+	a := Answer{Replicas: p.Replicas, Warnings: unknownSignalWarnings(in)}
+	a.Activation = s.activation.wake(config, e, e.Queue.Moved())
+	s.remember(in)
+	for _, hold := range s.holds(in) {
+		if hold.Replicas > p.Replicas {
+			a.add(hold)
+		}
+	}
+	s.answer = a.Replicas
+
+	isDrained := e.Queue.State != signal.Unknown && e.Queue.Demand() == 0
+	if s.activation.awake && a.Replicas == 0 && isDrained {
+		s.activation = activation{}
+		a.Activation = noWork
+	}
+	a.Active = s.activation.awake
+	a.Fault = fault(in, a.Active)
+
+	if config.ProtectBusyPods && e.Fleet.State == signal.Known {
+		a.spareBusyPods(e)
+	}
+	return a
+}
+
+// decideJobs holds nothing, since a hold would start Jobs with nothing to do. For the same reason a
+// ScaledJob is active only while there is work, and not for work that has come and gone.
+func (s *State) decideJobs(in input) Answer {
+	s.activation.awake = false
+	a := Answer{Replicas: in.plan.Replicas, Activation: s.activation.wake(in.config, in.Estimate, false)}
+	a.Active = s.activation.awake
+	if in.Queue.State == signal.Unknown && (!a.Active || in.Queue.Waiting == 0) {
+		a.Fault = in.Queue.Cause
+	}
+	s.answer = a.Replicas
+	return a
+}
+
+// fault withholds an answer that could only be a guess. Growth is never withheld.
+func fault(in input, active bool) string {
+	isGrowth := active && in.plan.Replicas > in.Fleet.SurelyRunning
+	switch {
+	case in.Fleet.State == signal.Unknown && !in.Fleet.Counted:
+		// With the fleet's size never seen, any number might shrink it.
+		return in.Fleet.Cause
+	case in.Queue.State == signal.Unknown && !isGrowth:
+		return in.Queue.Cause
+	}
+	return ""
+}
+
+func (a *Answer) add(hold Hold) {
+	a.Holds = append(a.Holds, hold)
+	a.Replicas = max(a.Replicas, hold.Replicas)
+}
+
+// spareBusyPods raises the count so that scale-in takes no pod that holds a job.
+func (a *Answer) spareBusyPods(e *estimate.Estimate) {
+	busy, current := e.Busy, e.Fleet.Current
+	if busy.Denied {
+		a.Warnings = append(a.Warnings, busy.Problem)
+	}
+	// An error is the only thing that KEDA shows to users. Growth still goes through.
+	if busy.Denied && a.Fault == "" && a.Replicas <= current {
+		a.Fault, a.Denied = busy.Problem, true
+	}
+	hold := Hold{Kind: BusyPods, Replicas: min(busy.Count, current), Reason: "that many pods hold a job"}
+	if busy.Problem != "" && e.Queue.Running > 0 {
+		hold.Replicas, hold.Reason = current, "busy pods cannot be spared: "+busy.Problem
+	}
+	if hold.Replicas > a.Replicas {
+		a.add(hold)
+	}
+}

@@ -1,0 +1,176 @@
+package guard
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
+	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+// HoldKind names a rule that keeps replicas which no signal asks for.
+type HoldKind string
+
+// The kinds of hold.
+const (
+	Cooldown      HoldKind = "cooldown"
+	Takeover      HoldKind = "takeover"
+	UnknownSignal HoldKind = "unknownSignal"
+	RunningWork   HoldKind = "runningWork"
+	FirstPod      HoldKind = "firstPod"
+	KeptWarm      HoldKind = "keptWarm"
+	BusyPods      HoldKind = "busyPods"
+)
+
+// Hold is a floor under the answer. The zero value holds nothing.
+type Hold struct {
+	Kind     HoldKind
+	Replicas int
+	Reason   string
+	// Until is zero for a hold that lasts as long as its cause.
+	Until time.Time
+}
+
+// takeover is a fleet that was found running. It is kept until there is evidence of what it does.
+type takeover struct {
+	replicas int
+	// at is on the evidence clock.
+	at    time.Duration
+	cause string
+}
+
+// remember notes this sample's vote for the cooldown, and ends a takeover whose time is up.
+func (s *State) remember(in input) {
+	if s.activation.awake || in.Fleet.Current > 0 {
+		s.recentVotes.Record(in.plan.Replicas, in.Clock, in.plan.Cooldown)
+	}
+	if in.Clock.Evidence-s.takeover.at >= in.plan.SettleTime {
+		s.takeover = takeover{}
+	}
+}
+
+// holds returns every floor. Those at or below the vote have no effect.
+func (s *State) holds(in input) [10]Hold {
+	return [...]Hold{
+		s.cooldownHold(in),
+		s.takeoverHold(in),
+		s.runningWorkHold(in),
+		s.headroomHold(in),
+		s.keptWarmHold(in),
+		s.firstPodHold(in),
+		s.unknownHold(in, "the queue", in.Queue.Status),
+		s.unknownHold(in, "the fleet", in.Fleet.Status),
+		s.outageHold(in, latencyOf(in)),
+		s.outageHold(in, memoryOf(in)),
+	}
+}
+
+func (s *State) cooldownHold(in input) Hold {
+	peak, period := s.recentVotes.Highest(), in.plan.Cooldown
+	if peak.Value <= in.plan.Replicas {
+		return Hold{}
+	}
+	return Hold{Cooldown, peak.Value, "the highest vote of the last " + words.Duration(period), in.Clock.WhenEvidence(peak.At + period)}
+}
+
+func (s *State) takeoverHold(in input) Hold {
+	found := s.takeover
+	return Hold{Takeover, found.replicas, found.cause, in.Clock.WhenEvidence(found.at + in.plan.SettleTime)}
+}
+
+// runningWorkHold keeps the replicas that running work occupies. Learned sizing votes for those itself,
+// so there it is only for work that the source cannot see.
+func (s *State) runningWorkHold(in input) Hold {
+	if !in.config.Learned() {
+		occupied := min(estimate.ReplicasFor(in.Queue.Running, in.config.Concurrency), in.Fleet.Current)
+		return Hold{Kind: RunningWork, Replicas: occupied, Reason: words.Count(in.Queue.Running) + " running"}
+	}
+	unseen := in.Work.UnseenUntil
+	if !s.activation.awake || !unseen.Set || in.Clock.Evidence >= unseen.At {
+		return Hold{}
+	}
+	const reason = "this source cannot show running work, and what left the queue may still run"
+	return Hold{RunningWork, in.Fleet.Current, reason, in.Clock.WhenEvidence(unseen.At)}
+}
+
+func (s *State) headroomHold(in input) Hold {
+	if !s.activation.awake {
+		return Hold{}
+	}
+	headroom := in.plan.Headroom
+	return Hold{Cooldown, headroom.Replicas, "the most headroom that load called for in the last 15m", headroom.Until}
+}
+
+func (s *State) keptWarmHold(in input) Hold {
+	if !s.activation.awake || !in.plan.KeepWarm {
+		return Hold{}
+	}
+	const reason = "kept warm because a cold start would miss the target: set scaleDownCooldown to sleep anyway"
+	return Hold{Kind: KeptWarm, Replicas: 1, Reason: reason}
+}
+
+func (s *State) firstPodHold(in input) Hold {
+	since := s.activation.unservedSince
+	deadline := since.At + in.config.StartDeadline
+	if !since.Set || in.Clock.Covered >= deadline {
+		return Hold{}
+	}
+	kept := 1
+	if in.Queue.State == signal.Empty {
+		// The queue is in the pods, so until one is ready nothing says how many are needed.
+		kept = max(in.Fleet.Current, 1)
+	}
+	return Hold{FirstPod, kept, "the first pod is still starting", in.Clock.WhenCovered(deadline)}
+}
+
+// unknownHold keeps the fleet as it is while part of the picture is missing.
+func (s *State) unknownHold(in input, what string, status signal.Status) Hold {
+	if status.State != signal.Unknown {
+		return Hold{}
+	}
+	kept := in.Fleet.Current
+	if s.activation.awake {
+		kept = max(kept, s.answer)
+	}
+	return Hold{Kind: UnknownSignal, Replicas: kept, Reason: what + " is unknown: " + status.Cause}
+}
+
+// optionalSignal is latency or memory. The fleet can do without one, so its outage holds for unknownHold only.
+type optionalSignal struct {
+	name   plan.Signal
+	status signal.Status
+	// isOut means that the signal is turned on and Unknown. holdEnd is then in covered time.
+	isOut   bool
+	holdEnd time.Duration
+}
+
+func latencyOf(in input) optionalSignal {
+	since := in.LatencyOutage.Since
+	return optionalSignal{plan.Latency, in.Latency.Status, in.config.Latency.On && since.Set, since.At + in.config.UnknownHold}
+}
+
+func memoryOf(in input) optionalSignal {
+	since := in.MemoryOutage.Since
+	return optionalSignal{plan.Memory, in.Memory.Status, in.config.Memory.On && since.Set, since.At + in.config.UnknownHold}
+}
+
+func (s *State) outageHold(in input, of optionalSignal) Hold {
+	if !of.isOut || in.Clock.Covered >= of.holdEnd {
+		return Hold{}
+	}
+	hold := s.unknownHold(in, string(of.name), of.status)
+	hold.Until = in.Clock.WhenCovered(of.holdEnd)
+	return hold
+}
+
+func unknownSignalWarnings(in input) (warnings []string) {
+	for _, of := range [...]optionalSignal{latencyOf(in), memoryOf(in)} {
+		if of.isOut && in.Clock.Covered >= of.holdEnd {
+			warnings = append(warnings, fmt.Sprintf("%s has been unknown for over %s and is ignored until it returns",
+				of.name, words.Duration(in.config.UnknownHold)))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,40 @@
+package workload
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+)
+
+// Ref is a trigger as its caller describes it.
+type Ref struct {
+	Namespace, Name string
+	Metadata        map[string]string
+	// Target is set for a workload that has no KEDA object.
+	Target *ScaleTarget
+}
+
+// ScaleTarget names an object with a scale subresource.
+type ScaleTarget struct{ APIVersion, Kind, Name string }
+
+// identity covers secrets too, so a trigger is never answered from what another's credentials read.
+type identity struct {
+	namespace, name string
+	metadata        [sha256.Size]byte
+}
+
+func digest(metadata map[string]string) [sha256.Size]byte {
+	// These stay on the stack for ordinary triggers, since every call comes through here.
+	names, text := make([]string, 0, 32), make([]byte, 0, 1024)
+	for name := range metadata {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		for _, part := range [...]string{name, metadata[name]} {
+			text = binary.AppendUvarint(text, uint64(len(part)))
+			text = append(text, part...)
+		}
+	}
+	return sha256.Sum256(text)
+}

@@ -1,0 +1,89 @@
+package workload
+
+import (
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+type namedSample struct {
+	name trigger.Source
+	source.Sample
+}
+
+// failed reports whether a signal that the trigger takes from this source is Unknown.
+func (s *namedSample) failed(config *trigger.Config) bool {
+	return config.QueueFrom(s.name) && s.Queue.State == signal.Unknown ||
+		config.LatencySource == s.name && s.Latency.State == signal.Unknown ||
+		config.MemorySource == s.name && s.Memory.State == signal.Unknown
+}
+
+// samples holds one read of each of a trigger's sources.
+type samples []namedSample
+
+// observation takes each signal from the source that the trigger names for it.
+func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.Observation {
+	off := signal.Status{State: signal.Empty, Cause: "turned off"}
+	o := signal.Observation{Fleet: fleet, Latency: signal.Latency{Status: off}, Memory: signal.Memory{Status: off}}
+	var upstream, pods signal.Queue
+	for i := range s {
+		sample := &s[i]
+		switch sample.name {
+		case config.Upstream:
+			upstream = sample.Queue
+		case config.PodQueue:
+			pods = sample.Queue
+		}
+		if sample.name == config.LatencySource {
+			o.Latency = sample.Latency
+		}
+		if sample.name == config.MemorySource {
+			o.Memory = sample.Memory
+		}
+		if sample.Fleet != nil && fleet.State == signal.Empty {
+			o.Fleet = *sample.Fleet
+		}
+	}
+	switch {
+	case config.PodQueue == "":
+		o.Queue = upstream
+	case config.Upstream == "":
+		o.Queue = pods
+	default:
+		o.Queue = signal.JoinQueues(upstream, pods, config.Traits.HoldsRequests)
+	}
+	return o
+}
+
+// load merges what the queue sources know of each pod, and counts the pods that hold a broker's job.
+func (s samples) load(config *trigger.Config, fleet signal.Fleet) (load signal.PodLoad, holdingJobs int) {
+	load = signal.PodLoad{Status: signal.Failed("no source can tell which pod is busy"), ByPod: make(map[string]float64)}
+	for i := range s {
+		sample := &s[i]
+		if !config.QueueFrom(sample.name) {
+			continue
+		}
+		if sample.Load.State == signal.Unknown && sample.Load.Cause != "" {
+			return signal.PodLoad{Status: sample.Load.Status}, 0
+		}
+		if sample.Load.State != signal.Known {
+			continue
+		}
+		load.Status = signal.OK()
+		for _, pod := range fleet.Pods {
+			work := sample.Load.ByPod[pod.Name]
+			load.ByPod[pod.Name] = max(load.ByPod[pod.Name], work)
+			if work > 0 && sample.name == config.Upstream && pod.Phase != signal.PodTerminating {
+				holdingJobs++
+			}
+		}
+	}
+	return load, holdingJobs
+}
+
+func (s samples) warnings() (all []string) {
+	for i := range s {
+		all = append(all, s[i].Warnings...)
+	}
+	return all
+}
