@@ -4,7 +4,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -133,7 +132,7 @@ func (r *reader[T]) Read(ctx context.Context, request source.Request) source.Sam
 		if count.State == signal.Known {
 			r.rollCall.Present()
 		} else {
-			r.rollCall.Absent(replica.ID, errors.New("gateway "+replica.Endpoint.String()+": "+count.Cause))
+			r.rollCall.Absent(replica.ID, fmt.Errorf("gateway %s: %s", replica.Endpoint, count.Cause))
 		}
 	}
 	sample := all.sample(r.rollCall.End())

@@ -53,7 +53,8 @@ func parseRoutes(body []byte) (routes, error) {
 	all := make(routes)
 	for decoder.More() {
 		if len(all) == promtext.MaxSeries {
-			return nil, fmt.Errorf("the reply has over %d routes: split them among several interceptors", promtext.MaxSeries)
+			return nil, fmt.Errorf("the reply has over %d routes: split them among several interceptors",
+				promtext.MaxSeries)
 		}
 		token, _ := decoder.Token() // The body is valid, so this is a name.
 		name, _ := token.(string)

@@ -40,18 +40,19 @@ const (
 
 // names gives llm-d-router's name, then the inference extension's. Some versions export both.
 func (f family) names() []string {
-	const llmd, extension, objective = "llm_d_epp_", "inference_extension_", "inference_objective_"
-	const cycles = "flow_control_dispatch_cycle_duration_seconds_count"
 	return [families][]string{
-		queueSize:      {llmd + "flow_control_queue_size", extension + "flow_control_queue_size"},
-		running:        {llmd + "request_running", objective + "running_requests"},
-		dispatched:     {llmd + "request_total", objective + "request_total"},
-		finished:       {llmd + "request_duration_seconds_count", objective + "request_duration_seconds_count"},
-		errored:        {llmd + "request_error_total", objective + "request_error_total"},
-		readyPods:      {llmd + "ready_endpoints", "inference_pool_ready_pods"},
-		dispatchCycles: {llmd + cycles, extension + cycles},
-		saturation:     {llmd + "flow_control_pool_saturation", extension + "flow_control_pool_saturation"},
-		admissions:     {llmd + "flow_control_requests_total"},
+		queueSize:  {"llm_d_epp_flow_control_queue_size", "inference_extension_flow_control_queue_size"},
+		running:    {"llm_d_epp_request_running", "inference_objective_running_requests"},
+		dispatched: {"llm_d_epp_request_total", "inference_objective_request_total"},
+		finished:   {"llm_d_epp_request_duration_seconds_count", "inference_objective_request_duration_seconds_count"},
+		errored:    {"llm_d_epp_request_error_total", "inference_objective_request_error_total"},
+		readyPods:  {"llm_d_epp_ready_endpoints", "inference_pool_ready_pods"},
+		dispatchCycles: {
+			"llm_d_epp_flow_control_dispatch_cycle_duration_seconds_count",
+			"inference_extension_flow_control_dispatch_cycle_duration_seconds_count",
+		},
+		saturation: {"llm_d_epp_flow_control_pool_saturation", "inference_extension_flow_control_pool_saturation"},
+		admissions: {"llm_d_epp_flow_control_requests_total"},
 	}[f]
 }
 

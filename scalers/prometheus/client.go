@@ -82,7 +82,8 @@ func explain(err error) error {
 		return errNotPrometheus
 	}
 	if at := parseErrorPosition.FindStringSubmatch(reported.Msg); at != nil {
-		return fmt.Errorf("not valid PromQL at line %s, column %s: run the query on the server to see why", at[1], at[2])
+		return fmt.Errorf("not valid PromQL at line %s, column %s: run the query on the server to see why",
+			at[1], at[2])
 	}
 	return errors.New("the server could not run the query: run it there to see why")
 }

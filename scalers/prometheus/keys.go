@@ -60,7 +60,8 @@ func (s *settings) Keys() []trigger.Key { return append(s.serverKeys(), s.queryK
 
 func (s *settings) queryKeys() []trigger.Key {
 	query := func(name string, field *string, doc string, inKEDA ...string) trigger.Key {
-		return trigger.Key{Name: name, InKEDA: inKEDA, Set: trigger.Into(field, trigger.ParseText), Doc: "PromQL for " + doc}
+		set := trigger.Into(field, trigger.ParseText)
+		return trigger.Key{Name: name, InKEDA: inKEDA, Set: set, Doc: "PromQL for " + doc}
 	}
 	return []trigger.Key{
 		{
@@ -72,7 +73,8 @@ func (s *settings) queryKeys() []trigger.Key {
 		query("runningQuery", &s.RunningQuery, "running work."),
 		query("completedQuery", &s.CompletedQuery, "a counter of finished work, not its rate."),
 		query("latencyQuery", &s.LatencyQuery, "the p99 in seconds. `latencySource: prometheus` requires it."),
-		query("gpuMemoryQuery", &s.MemoryQuery, "GPU memory use, from 0 to 1. `gpuMemorySource: prometheus` requires it."),
+		query("gpuMemoryQuery", &s.MemoryQuery,
+			"GPU memory use, from 0 to 1. `gpuMemorySource: prometheus` requires it."),
 	}
 }
 
@@ -86,13 +88,14 @@ func (s *settings) Validate(p *trigger.Parser) {
 
 func validateQueries(p *trigger.Parser) {
 	config := p.Config
+	queueKeys := []string{"queueQuery", "runningQuery", "completedQuery"}
 	for _, signal := range []struct {
 		isRead           bool
 		sourceKey, gives string
 		// queryKeys starts with the one that is required.
 		queryKeys []string
 	}{
-		{config.QueueFrom(name), "queueSource", "waiting work", []string{"queueQuery", "runningQuery", "completedQuery"}},
+		{config.QueueFrom(name), "queueSource", "waiting work", queueKeys},
 		{config.LatencySource == name, "latencySource", "the p99 in seconds", []string{"latencyQuery"}},
 		{config.MemorySource == name, "gpuMemorySource", "the share of GPU memory in use", []string{"gpuMemoryQuery"}},
 	} {

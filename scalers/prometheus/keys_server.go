@@ -38,7 +38,8 @@ func (s *settings) serverKeys() []trigger.Key {
 		{
 			Name: "prometheusURL", InKEDA: []string{"serverAddress"}, Secret: true, DefaultDoc: "required",
 			Set: trigger.Into(&s.URL, parseURL),
-			Doc: "The server, such as `http://prometheus.monitoring.svc:9090`, with any path prefix. `https://` turns TLS on.",
+			Doc: "The server, such as `http://prometheus.monitoring.svc:9090`, with any path prefix. " +
+				"`https://` turns TLS on.",
 		},
 		{
 			Name: "prometheusTokenFromEnv", Secret: true,
@@ -138,7 +139,8 @@ func parseTenant(text string) (string, error) {
 
 func parseTenantHeader(text string) (string, error) {
 	if !httpguts.ValidHeaderFieldName(text) {
-		return "", errors.New("not the name of a header: write one such as THANOS-TENANT, and its value in prometheusTenant")
+		return "", errors.New("not the name of a header: " +
+			"write one such as THANOS-TENANT, and its value in prometheusTenant")
 	}
 	taken := []string{
 		"Accept-Encoding", "Authorization", "Connection", "Content-Length", "Content-Type", "Host",

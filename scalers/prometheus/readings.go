@@ -22,7 +22,8 @@ var (
 	errNoSeries = errors.New("the result is empty, which is not zero: " +
 		"check the metric's name and labels, and that its exporter is up")
 	errNaN      = errors.New("the result is NaN: check the query for a division by zero")
-	errWarnings = errors.New("the server says that the result may be incomplete: run the query there to see its warnings")
+	errWarnings = errors.New("the server says that the result may be incomplete: " +
+		"run the query there to see its warnings")
 )
 
 // number returns the query's value if it lies between zero and limit. With errWarnings it still

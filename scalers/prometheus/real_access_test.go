@@ -38,29 +38,33 @@ func TestRealPrometheusWithTLSAndBasicAuthentication(t *testing.T) {
 		"prometheusClientCertFromEnv", client.CertPEM, "prometheusClientKeyFromEnv", client.KeyPEM,
 		"prometheusUsernameFromEnv", "scaler", "prometheusPasswordFromEnv", sourcetest.Planted,
 	}
-	open(t, p, "https://"+address, right...).Until(time.Second, func(s source.Sample) bool { return s.Queue.Waiting == 8 })
+	rightful := open(t, p, "https://"+address, right...)
+	rightful.Until(time.Second, func(s source.Sample) bool { return s.Queue.Waiting == 8 })
 
 	noUser := []string{"prometheusUsernameFromEnv", ""}
 	noPassword := []string{"prometheusPasswordFromEnv", ""}
 	noCertificate := []string{"prometheusClientCertFromEnv", "", "prometheusClientKeyFromEnv", ""}
 	noCA, noName := []string{"prometheusCAFromEnv", ""}, []string{"prometheusServerName", ""}
+	noTLS := slices.Concat(noCA, noName, noCertificate)
+	plainUser, wrongPassword := []string{"prometheusUsername", "scaler"}, []string{"prometheusPasswordFromEnv", "wrong"}
+	withPassword := "https://scaler:" + sourcetest.Planted + "@"
 	for name, test := range map[string]struct {
 		// start is the URL up to its host.
 		start   string
 		changes []string
 		want    signal.Status
 	}{
-		"a user in the clear":   {"https://", []string{"prometheusUsernameFromEnv", "", "prometheusUsername", "scaler"}, signal.OK()},
-		"both in the URL":       {"https://scaler:" + sourcetest.Planted + "@", slices.Concat(noUser, noPassword), signal.OK()},
+		"a user in the trigger": {"https://", slices.Concat(noUser, plainUser), signal.OK()},
+		"both in the URL":       {withPassword, slices.Concat(noUser, noPassword), signal.OK()},
 		"a user in the URL":     {"https://scaler@", noUser, signal.OK()},
 		"keys override the URL": {"https://other:wrong@", nil, signal.OK()},
 		"no password":           {"https://", noPassword, signal.Failed("prometheusPasswordFromEnv")},
-		"a wrong password":      {"https://", []string{"prometheusPasswordFromEnv", "wrong"}, signal.Failed("status 401")},
+		"a wrong password":      {"https://", wrongPassword, signal.Failed("status 401")},
 		"no user":               {"https://", slices.Concat(noUser, noPassword), signal.Failed("prometheusUsername")},
 		"no client certificate": {"https://", noCertificate, signal.Failed("prometheusClientCert")},
 		"no CA":                 {"https://", noCA, signal.Failed("prometheusCA")},
 		"no server name":        {"https://", noName, signal.Failed("prometheusServerName")},
-		"no TLS":                {"http://", slices.Concat(noCA, noName, noCertificate), signal.Failed("with https://")},
+		"no TLS":                {"http://", noTLS, signal.Failed("with https://")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := open(t, p, test.start+address, slices.Concat(right, test.changes)...)

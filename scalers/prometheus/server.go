@@ -124,7 +124,8 @@ func answerOf(value model.Value) (answer, error) {
 	case model.Vector:
 		return answerOfVector(result)
 	case model.Matrix:
-		return answer{}, errors.New("the result is a range of samples: reduce it to a number, as with max_over_time(...)")
+		return answer{}, errors.New("the result is a range of samples: " +
+			"reduce it to a number, as with max_over_time(...)")
 	}
 	return answer{}, errNotPrometheus
 }

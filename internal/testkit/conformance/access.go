@@ -74,6 +74,7 @@ func checkTLS(t *testing.T, subject Subject) {
 		address := byName(server.address)
 		r.open(t, address, subject.tlsKeys(address, ours), Keys{name: ""}).awaitWork(busy)
 	})
+	strangers := Keys{certificate: foreign.client.CertPEM, key: foreign.client.KeyPEM}
 	for _, test := range []struct {
 		name    string
 		changes Keys
@@ -84,7 +85,7 @@ func checkTLS(t *testing.T, subject Subject) {
 		{"no server name", Keys{name: ""}, name},
 		{"another server name", Keys{name: "other.test"}, name},
 		{"no client certificate", Keys{certificate: "", key: ""}, certificate},
-		{"another client certificate", Keys{certificate: foreign.client.CertPEM, key: foreign.client.KeyPEM}, certificate},
+		{"a stranger's certificate", strangers, certificate},
 	} {
 		t.Run(test.name, func(t *testing.T) { r.open(t, server.address, right, test.changes).awaitCause(test.blamed) })
 	}

@@ -75,7 +75,8 @@ func checkReadings(t *testing.T, subject Subject) {
 	for _, work := range []Work{busy, busier, {Completed: busier.Completed}} {
 		server.SetWork(work)
 		queue, traits := reader.awaitWork(work).Queue, reader.config.Traits
-		if reader.readsQueue() && (queue.SeesRunning != traits.SeesRunning || queue.SeesCompleted != traits.SeesCompletions) {
+		agrees := queue.SeesRunning == traits.SeesRunning && queue.SeesCompleted == traits.SeesCompletions
+		if reader.readsQueue() && !agrees {
 			t.Errorf("the reading %+v disagrees with the traits %+v", queue, traits)
 		}
 	}

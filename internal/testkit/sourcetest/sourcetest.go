@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -37,18 +36,6 @@ func Env(t testing.TB) source.Env {
 // NamedEnv resolves every name by calling lookup, and can reach this machine only.
 func NamedEnv(t testing.TB, lookup func() ([]netip.Addr, error)) source.Env {
 	network := testkit.Network{Lookup: func(context.Context, string) ([]netip.Addr, error) { return lookup() }}
-	return source.Env{Network: network.Guard(t), Interval: time.Second}
-}
-
-// ClosedEnv allows no loopback address, and fails the test in place of any dial.
-func ClosedEnv(t testing.TB) source.Env {
-	network := testkit.Network{
-		Allow: []string{"allowed.test"},
-		Dial: func(_ context.Context, _, address string) (net.Conn, error) {
-			t.Errorf("dialled %s", address)
-			return nil, net.ErrClosed
-		},
-	}
 	return source.Env{Network: network.Guard(t), Interval: time.Second}
 }
 
