@@ -43,6 +43,7 @@ func TestParse(t *testing.T) {
 		"odd metadata":          {"# HELP a:b \xff\\q\x00\n# HELP\n# TYPE i info\n# TYPE a:b Gauge \r\n# UNIT a:b s\na:b 1\n", `[] 1`},
 		"label in Latin-1":      {"a:b{x=\"\xe9\"} 1\n", "[{\"x\" \"\uFFFD\"}] 1"},
 		"no comma":              {`a:b{x="1" y="2"} 1`, `[{"x" "1"} {"y" "2"}] 1`},
+		"odd label names":       {`a:b{95th="x=\"y\"",k8s:node="n"} 1`, `[{"95th" "x=\"y\""} {"k8s:node" "n"}] 1`},
 		"special values":        {"a:b Nan\na:b -Inf\nother +Inf\nother{} NaN\n", `[] NaN|[] -Inf`},
 		"look-alikes":           {"a:b_created 5\na:b 1\nxa:b 7\n", `[] 1`},
 		"underscores":           {"# TYPE a:b gauge\na_b 3\n", `[] 3`},

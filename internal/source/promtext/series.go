@@ -2,6 +2,7 @@ package promtext
 
 import (
 	"bytes"
+	"regexp"
 	"strconv"
 
 	"github.com/prometheus/common/model"
@@ -27,10 +28,22 @@ func (s Series) Lookup(name string) (value string, ok bool) {
 
 func (s Series) name() string { return s.Labels.Get(model.MetricNameLabel) }
 
-// parseSeries reads one line. It drops textparse's errors, which quote their input.
-func parseSeries(line []byte) (series Series, ok bool) {
+// bareLabel matches a label whose name has no quotes, with its value.
+var bareLabel = regexp.MustCompile(`([\w:]+)(\s*=\s*"(?:\\.|[^\\"])*")`)
+
+// parseSeries reads one line.
+func parseSeries(line []byte) (Series, bool) {
 	// ToValidUTF8 also makes a copy, which textparse needs because it appends to its input.
 	sample := bytes.ToValidUTF8(withoutTrailer(line), []byte("\uFFFD"))
+	if series, ok := parseStrictly(sample); ok {
+		return series, true
+	}
+	// Hand-written exporters use label names such as 95th or k8s:node, which textparse takes only in quotes.
+	return parseStrictly(bareLabel.ReplaceAll(sample, []byte(`"$1"$2`)))
+}
+
+// parseStrictly drops textparse's errors, which quote their input.
+func parseStrictly(sample []byte) (series Series, ok bool) {
 	parser := textparse.NewPromParser(sample, labels.NewSymbolTable(), false)
 	entry, err := parser.Next()
 	if err != nil || entry != textparse.EntrySeries {

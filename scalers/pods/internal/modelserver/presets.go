@@ -90,7 +90,8 @@ var presets = []*Preset{
 	},
 	{
 		Name: "llamacpp", Title: "llama.cpp", Port: 8080, Path: "/metrics",
-		Fix:            "check podServer, podPort and podPath, that llama.cpp runs with --metrics, and in router mode set podModel",
+		Fix: "check podServer, podPort and podPath, that llama.cpp runs with --metrics, " +
+			"and in router mode set podModel",
 		ModelParameter: "model",
 		Waiting:        sum("llamacpp:requests_deferred"),
 		Running:        sum("llamacpp:requests_processing"),
