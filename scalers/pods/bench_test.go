@@ -241,18 +241,20 @@ func BenchmarkHangingNamespace(b *testing.B) {
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}}.Guard(b)
 	provider := New(source.Env{Network: guard, Interval: time.Second})
-	open := func(namespace string, addresses []string) source.Reader {
-		reader := provider.Open(namespace, parse(b, allSignals(), metadata{"podAddresses": strings.Join(addresses, ",")}))
+	open := func(namespace string, addresses []string, keys metadata) source.Reader {
+		reader := provider.Open(namespace, parse(b, keys, metadata{"podAddresses": strings.Join(addresses, ",")}))
 		b.Cleanup(reader.Close)
 		return reader
 	}
-	readers := []source.Reader{open("healthy", servers[1:1+healthy])}
+	// The page never changes, so the vllm preset would take it for frozen after two minutes.
+	neverFrozen := metadata{"podServer": "custom", "podWaitingMetric": "vllm:num_requests_waiting"}
+	readers := []source.Reader{open("healthy", servers[1:1+healthy], neverFrozen)}
 	var hanging []string
 	for n := range triggers * addressesEach {
 		hanging = append(hanging, ip(n+2).String())
 	}
 	for addresses := range slices.Chunk(hanging, addressesEach) {
-		readers = append(readers, open("hanging", addresses))
+		readers = append(readers, open("hanging", addresses, allSignals()))
 	}
 	sampleFor(b, readers, benchWarmUp)
 
