@@ -2,10 +2,12 @@ package redis
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/inferscale/inferscale/internal/source"
 )
@@ -22,19 +24,21 @@ const (
 // batcher joins the rounds of many triggers into one flush. It has a goroutine only while it has work.
 type batcher[T any] struct {
 	life  context.Context
-	flush func(ctx context.Context, commands []*goredis.Cmd) (T, error)
+	log   *zap.Logger
+	flush func(ctx context.Context, commands []goredis.Cmder) (T, error)
 	// restFactor stretches the rest to a multiple of the flush, where a flush is costly however small.
 	restFactor int
 	running    sync.WaitGroup
 
+	// mu guards the fields below.
 	mu      sync.Mutex
 	waiting []*batch[T]
 	active  bool
 }
 
 type batch[T any] struct {
-	commands []*goredis.Cmd
-	weight   int
+	commands []goredis.Cmder
+	bytes    int
 	// abandoned is when the last of its callers gives up.
 	abandoned time.Time
 
@@ -43,14 +47,11 @@ type batch[T any] struct {
 	err    error
 }
 
-func newBatcher[T any](life context.Context, flush func(context.Context, []*goredis.Cmd) (T, error)) *batcher[T] {
-	return &batcher[T]{life: life, flush: flush}
-}
-
+// submit returns once the batch that the round joined has been flushed.
 func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 	deadline, ok := ctx.Deadline()
 	if !ok {
-		deadline = time.Now().Add(time.Hour)
+		deadline = time.Now().Add(source.ReadTimeout)
 	}
 	joined := b.join(r, deadline)
 	select {
@@ -65,12 +66,12 @@ func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 func (b *batcher[T]) join(r *round, deadline time.Time) *batch[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].weight+r.weight() > maxBatchBytes {
+	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].bytes+r.expectedBytes() > maxBatchBytes {
 		b.waiting = append(b.waiting, &batch[T]{done: make(chan struct{})})
 	}
 	open := b.waiting[len(b.waiting)-1]
-	open.commands = append(open.commands, r.commands...)
-	open.weight += r.weight()
+	open.commands = append(open.commands, r.Cmds()...)
+	open.bytes += r.expectedBytes()
 	if deadline.After(open.abandoned) {
 		open.abandoned = deadline
 	}
@@ -81,12 +82,13 @@ func (b *batcher[T]) join(r *round, deadline time.Time) *batch[T] {
 	return open
 }
 
+// next returns the first batch that someone still waits for, or nil.
 func (b *batcher[T]) next() *batch[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.waiting) > 0 {
 		first := b.waiting[0]
-		b.waiting[0], b.waiting = nil, b.waiting[1:]
+		b.waiting = slices.Delete(b.waiting, 0, 1)
 		if time.Now().Before(first.abandoned) {
 			return first
 		}
@@ -112,10 +114,12 @@ func (b *batcher[T]) drain() {
 
 func (b *batcher[T]) flushOne(current *batch[T]) {
 	defer close(current.done)
-	defer recoverTo(&current.err)
 	ctx, cancel := context.WithTimeout(b.life, source.ReadTimeout)
 	defer cancel()
-	current.result, current.err = b.flush(ctx, current.commands)
+	current.err = containPanic(b.log, func() (err error) {
+		current.result, err = b.flush(ctx, current.commands)
+		return err
+	})
 }
 
 // wait returns once the goroutine has gone. The batcher's life must have ended.

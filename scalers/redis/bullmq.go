@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -16,18 +17,20 @@ import (
 const (
 	// A delayed job's score is its due time in milliseconds times this, plus a sequence number.
 	bullScoreScale = 4096
-	untracedBull   = "an active job's worker is not named after a pod of this workload: set the worker's name option to its pod's name"
+	untracedBull   = "an active job's worker is not named after a pod of this workload: " +
+		"set the worker's name option to its pod's name"
 )
 
 // bullMQ reads BullMQ 5 and 6.
 type bullMQ struct {
-	server    *server
+	client    tenant
 	prefix    string
 	wantsLoad bool
 	queues    []bullQueue
 }
 
 type bullQueue struct {
+	// prefix starts each of the queue's keys.
 	name, prefix string
 	sighting     sighting
 	bullMemory
@@ -35,24 +38,41 @@ type bullQueue struct {
 
 type bullMemory struct {
 	progress progress
-	// metrics is the workers' own count, and left is the jobs ever added less those still there.
-	metrics, left counter
-	// newest is the score of the last job in the completed and the failed set.
-	newest  [2]float64
-	hasRead bool
+	// metrics is the workers' own count, and departed is the jobs ever added less those still there.
+	metrics, departed source.Counter
+	// newestCompleted and newestFailed are the scores of the last jobs in those sets, if hasRead.
+	newestCompleted, newestFailed float64
+	hasRead                       bool
 }
 
 // bullCommands is one queue's part of the first round.
 type bullCommands struct {
-	added, delayed, due, firstDue, prioritized, firstPrioritized         *goredis.Cmd
-	paused, waiting, firstWaiting, active, pausedFlag, declared, metrics *goredis.Cmd
-	finished, newest                                                     [2]*goredis.Cmd
+	delayed, due, prioritized, paused, waiting, active, declared *goredis.IntCmd
+	lastID, firstWaiting, pausedFlag, metrics                    *goredis.StringCmd
+	firstDue                                                     *goredis.ZSliceCmd
+	firstPrioritized                                             *goredis.StringSliceCmd
+	// completed and failed count the jobs that those sets have gained since the previous read.
+	completed, failed             *goredis.IntCmd
+	newestCompleted, newestFailed *goredis.ZSliceCmd
 }
 
-func newBullMQ(s *server, config *trigger.Config) *bullMQ {
-	prefix := strings.TrimSuffix(cmp.Or(settingsOf(config).KeyPrefix, "bull"), ":") + ":"
-	l := &bullMQ{server: s, prefix: prefix, wantsLoad: config.ProtectBusyPods}
-	for _, name := range settingsOf(config).Queues {
+// bullCounts is what the first round says of one queue.
+type bullCounts struct {
+	// total also has the delayed jobs that are not due.
+	ready, due, active, total int
+	paused, declared          bool
+	// lastID is the number of jobs ever added.
+	lastID int64
+	// firstIDs has the next job with a priority and the next without.
+	firstIDs       []string
+	firstDueMillis int64
+}
+
+func newBullMQ(client tenant, config *trigger.Config) *bullMQ {
+	settings := settingsOf(config)
+	prefix := strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "bull"), ":") + ":"
+	l := &bullMQ{client: client, prefix: prefix, wantsLoad: config.ProtectBusyPods}
+	for _, name := range settings.Queues {
 		l.queues = append(l.queues, bullQueue{name: name, prefix: prefix + name + ":"})
 	}
 	return l
@@ -65,130 +85,155 @@ func (l *bullMQ) forget() {
 }
 
 func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading) error {
-	var r round
+	r := l.client.newRound()
 	asked := make([]bullCommands, len(l.queues))
 	for i := range l.queues {
-		asked[i] = l.queues[i].ask(&r, request)
+		asked[i] = l.queues[i].ask(ctx, r, request)
 	}
-	if err := l.server.run(ctx, &r); err != nil {
+	if err := l.client.run(ctx, r); err != nil {
 		return err
 	}
 	out.load.traced = l.wantsLoad
-	return forEach(l.queues, func(i int, q *bullQueue) error { return l.readQueue(ctx, request, q, &r, &asked[i], out) })
-}
-
-func (q *bullQueue) ask(r *round, request source.Request) bullCommands {
-	horizon := (request.Now.Add(request.StartupTime).UnixMilli()+1)*bullScoreScale - 1
-	c := bullCommands{
-		added:            r.ask("GET", q.prefix+"id"),
-		delayed:          r.ask("ZCARD", q.prefix+"delayed"),
-		due:              r.ask("ZCOUNT", q.prefix+"delayed", "-inf", horizon),
-		firstDue:         r.ask("ZRANGE", q.prefix+"delayed", 0, 0, "WITHSCORES"),
-		prioritized:      r.ask("ZCARD", q.prefix+"prioritized"),
-		firstPrioritized: r.ask("ZRANGE", q.prefix+"prioritized", 0, 0),
-		paused:           r.ask("LLEN", q.prefix+"paused"),
-		waiting:          r.ask("LLEN", q.prefix+"wait"),
-		firstWaiting:     r.ask("LINDEX", q.prefix+"wait", -1),
-		active:           r.ask("LLEN", q.prefix+"active"),
-		pausedFlag:       r.ask("HGET", q.prefix+"meta", "paused"),
-		declared:         r.ask("EXISTS", q.prefix+"meta"),
-		metrics:          r.ask("HGET", q.prefix+"metrics:completed", "count"),
-	}
-	for i, set := range []string{"completed", "failed"} {
-		c.finished[i] = r.ask("ZCOUNT", q.prefix+set, fmt.Sprintf("(%.0f", q.newest[i]), "+inf")
-		c.newest[i] = r.ask("ZRANGE", q.prefix+set, -1, -1, "WITHSCORES")
-	}
-	return c
-}
-
-func (l *bullMQ) readQueue(ctx context.Context, request source.Request, q *bullQueue, r *round, c *bullCommands, out *reading) error {
-	ready, active := r.count(c.waiting)+r.count(c.paused)+r.count(c.prioritized), r.count(c.active)
-	due, total := r.count(c.due), ready+active+r.count(c.delayed)
-	paused, added, declared := r.text(c.pausedFlag) != "", r.text(c.added), r.count(c.declared) > 0
-	firsts := append(r.texts(c.firstPrioritized), r.text(c.firstWaiting))
-	// Before version 5 a marker could sit in wait. It is no job, and may outlast an upgrade.
-	if ready > 0 && strings.HasPrefix(r.text(c.firstWaiting), "0:") {
-		ready, total = ready-1, total-1
-	}
-	firstDue := int64(r.firstScore(c.firstDue) / bullScoreScale)
-	if r.err != nil {
-		return r.err
-	}
-
-	var details round
-	running := details.askIDs("LRANGE", q.prefix+"active", active)
-	var timestamps []*goredis.Cmd
-	for _, id := range firsts {
-		if id != "" && len(id) <= maxNameBytes {
-			timestamps = append(timestamps, details.ask("HGET", q.prefix+id, "timestamp"))
+	for i := range l.queues {
+		queue := &l.queues[i]
+		counts := asked[i].counts(r)
+		if r.err != nil {
+			return r.err
 		}
-	}
-	if err := l.server.run(ctx, &details); err != nil {
-		return err
-	}
-	ids := details.texts(running)
-
-	// Version 6 leaves a paused queue's jobs in wait, so only the flag tells. No worker can take them.
-	if paused && ready+due > 0 {
-		out.warn(fmt.Sprintf("queue %.80q is paused, so its waiting jobs are not demand: resume it", q.name))
-	} else {
-		out.Waiting += float64(ready + due)
-		out.OldestAge = max(out.OldestAge, ageSince(request.Now, firstDue))
-		for _, timestamp := range timestamps {
-			out.OldestAge = max(out.OldestAge, ageSince(request.Now, number(details.text(timestamp))))
+		ended, err := l.readJobs(ctx, request, queue, counts, out)
+		if err != nil {
+			return err
 		}
-	}
-	// A dead worker's jobs stay active until a live one reclaims them, so they count.
-	out.Running += float64(active)
-	if active > maxEntries || details.err != nil {
-		ids, q.progress.running = nil, nil
-	}
-	out.Completed += float64(max(q.progress.advance(fingerprints(ids), total), q.finished(r, c)))
-	// Jobs that are removed on completion and end between two reads leave only a used id. So does a
-	// job dropped as a duplicate, which must not wake a workload that has no pods.
-	noPods := request.Fleet.State == signal.Known && request.Fleet.Ready+request.Fleet.Terminating == 0
-	out.Progressed = q.left.rise(number(added)-int64(total)) > 0 && !noPods || out.Progressed
-
-	exists := total > 0 || added != "" || declared
-	out.warn(q.sighting.warning(ctx, l.server, q.name, exists, search{prefix: l.prefix, separator: ":"}))
-	if l.wantsLoad {
-		l.trace(ctx, q, ids, active, &out.load)
+		out.Completed += float64(max(ended, queue.recordedEnds(r, &asked[i])))
 	}
 	return nil
 }
 
-// finished counts what BullMQ itself recorded since the previous read. Either record may be turned off.
-func (q *bullQueue) finished(r *round, c *bullCommands) int {
-	var kept [2]int
-	for i := range kept {
-		kept[i] = r.count(c.finished[i])
-		q.newest[i] = max(q.newest[i], r.firstScore(c.newest[i]))
+func (q *bullQueue) ask(ctx context.Context, r *round, request source.Request) bullCommands {
+	horizon := (request.Now.Add(request.StartupTime).UnixMilli()+1)*bullScoreScale - 1
+	return bullCommands{
+		lastID:           r.Get(ctx, q.prefix+"id"),
+		delayed:          r.ZCard(ctx, q.prefix+"delayed"),
+		due:              r.ZCount(ctx, q.prefix+"delayed", "-inf", strconv.FormatInt(horizon, 10)),
+		firstDue:         r.ZRangeWithScores(ctx, q.prefix+"delayed", 0, 0),
+		prioritized:      r.ZCard(ctx, q.prefix+"prioritized"),
+		firstPrioritized: r.ZRange(ctx, q.prefix+"prioritized", 0, 0),
+		paused:           r.LLen(ctx, q.prefix+"paused"),
+		waiting:          r.LLen(ctx, q.prefix+"wait"),
+		firstWaiting:     r.LIndex(ctx, q.prefix+"wait", -1),
+		active:           r.LLen(ctx, q.prefix+"active"),
+		pausedFlag:       r.HGet(ctx, q.prefix+"meta", "paused"),
+		declared:         r.Exists(ctx, q.prefix+"meta"),
+		metrics:          r.HGet(ctx, q.prefix+"metrics:completed", "count"),
+		completed:        r.ZCount(ctx, q.prefix+"completed", fmt.Sprintf("(%.0f", q.newestCompleted), "+inf"),
+		newestCompleted:  r.ZRangeWithScores(ctx, q.prefix+"completed", -1, -1),
+		failed:           r.ZCount(ctx, q.prefix+"failed", fmt.Sprintf("(%.0f", q.newestFailed), "+inf"),
+		newestFailed:     r.ZRangeWithScores(ctx, q.prefix+"failed", -1, -1),
 	}
-	counted := q.metrics.rise(number(r.text(c.metrics)))
+}
+
+func (c *bullCommands) counts(r *round) bullCounts {
+	counts := bullCounts{
+		ready:          r.count(c.waiting) + r.count(c.paused) + r.count(c.prioritized),
+		due:            r.count(c.due),
+		active:         r.count(c.active),
+		paused:         r.text(c.pausedFlag) != "",
+		declared:       r.count(c.declared) > 0,
+		lastID:         number(r.text(c.lastID)),
+		firstIDs:       append(r.texts(c.firstPrioritized), r.text(c.firstWaiting)),
+		firstDueMillis: int64(r.firstScore(c.firstDue) / bullScoreScale),
+	}
+	// Before version 5 a marker could sit in wait. It is no job, and may outlast an upgrade.
+	if counts.ready > 0 && strings.HasPrefix(r.text(c.firstWaiting), "0:") {
+		counts.ready--
+	}
+	counts.total = counts.ready + counts.active + r.count(c.delayed)
+	return counts
+}
+
+// readJobs adds one queue to the reading, and returns the jobs that have vanished from it.
+func (l *bullMQ) readJobs(
+	ctx context.Context, request source.Request, q *bullQueue, counts bullCounts, out *reading,
+) (ended int, err error) {
+	r := l.client.newRound()
+	var active *goredis.StringSliceCmd
+	if counts.active > 0 {
+		r.expectIDs(counts.active)
+		active = r.LRange(ctx, q.prefix+"active", 0, maxEntries-1)
+	}
+	var timestamps []*goredis.StringCmd
+	for _, id := range counts.firstIDs {
+		if id != "" && len(id) <= maxNameBytes {
+			timestamps = append(timestamps, r.HGet(ctx, q.prefix+id, "timestamp"))
+		}
+	}
+	if err := l.client.run(ctx, r); err != nil {
+		return 0, err
+	}
+	activeIDs := r.texts(active)
+
+	// Version 6 leaves a paused queue's jobs in wait, so only the flag tells. No worker can take them.
+	if counts.paused && counts.ready+counts.due > 0 {
+		out.warn(fmt.Sprintf("queue %.80q is paused, so its waiting jobs are not demand: resume it", q.name))
+	} else {
+		out.Waiting += float64(counts.ready + counts.due)
+		out.OldestAge = max(out.OldestAge, ageSince(request.Now, counts.firstDueMillis))
+		for _, timestamp := range timestamps {
+			out.OldestAge = max(out.OldestAge, ageSince(request.Now, number(r.text(timestamp))))
+		}
+	}
+	// A dead worker's jobs stay active until a live one reclaims them, so they count.
+	out.Running += float64(counts.active)
+	if counts.active > maxEntries || r.err != nil {
+		activeIDs = nil
+		q.progress.dropRunning()
+	}
+	// Jobs that are removed on completion and end between two reads leave only a used id. So does a
+	// job dropped as a duplicate, which must not wake a workload that has no pods.
+	departed := q.departed.Advance(float64(counts.lastID - int64(counts.total)))
+	noPods := request.Fleet.State == signal.Known && request.Fleet.Ready+request.Fleet.Terminating == 0
+	out.Progressed = out.Progressed || departed > 0 && !noPods
+
+	exists := counts.total > 0 || counts.lastID > 0 || counts.declared
+	out.warn(q.sighting.warning(ctx, l.client, q.name, exists, search{prefix: l.prefix, separator: ":"}))
+	if l.wantsLoad {
+		if activeIDs == nil && counts.active > 0 {
+			out.load.gap = "the active jobs could not all be listed"
+		} else if err := l.trace(ctx, q, activeIDs, &out.load); err != nil {
+			out.load.gap = l.client.endpoint.explain(err)
+		}
+	}
+	return q.progress.advance(fingerprints(activeIDs), counts.total), nil
+}
+
+// recordedEnds counts what BullMQ itself recorded since the previous read. Either record may be turned off.
+func (q *bullQueue) recordedEnds(r *round, c *bullCommands) int {
+	q.newestCompleted = max(q.newestCompleted, r.firstScore(c.newestCompleted))
+	q.newestFailed = max(q.newestFailed, r.firstScore(c.newestFailed))
+	counted := q.metrics.Advance(float64(number(r.text(c.metrics))))
 	if !q.hasRead {
 		q.hasRead = true
 		return 0
 	}
-	return max(kept[0], counted) + kept[1]
+	return max(r.count(c.completed), int(counted)) + r.count(c.failed)
 }
 
-func (l *bullMQ) trace(ctx context.Context, q *bullQueue, ids []string, active int, load *podLoad) {
-	var r round
-	for _, id := range ids {
-		r.ask("EXISTS", q.prefix+id+":lock")
-		r.ask("HGET", q.prefix+id, "pb")
+func (l *bullMQ) trace(ctx context.Context, q *bullQueue, activeIDs []string, load *podLoad) error {
+	r := l.client.newRound()
+	locks := make([]*goredis.IntCmd, len(activeIDs))
+	workers := make([]*goredis.StringCmd, len(activeIDs))
+	for i, id := range activeIDs {
+		locks[i] = r.Exists(ctx, q.prefix+id+":lock")
+		workers[i] = r.HGet(ctx, q.prefix+id, "pb") // Processed by.
 	}
-	err := l.server.run(ctx, &r)
-	for i := 0; err == nil && i < len(ids); i++ {
+	if err := l.client.run(ctx, r); err != nil {
+		return err
+	}
+	for i := range activeIDs {
 		// A job without a lock has lost its worker.
-		if r.count(r.commands[2*i]) > 0 {
-			load.add(r.text(r.commands[2*i+1]), 1, untracedBull)
+		if r.count(locks[i]) > 0 {
+			load.add(r.text(workers[i]), 1, untracedBull)
 		}
-		err = r.err
 	}
-	if err != nil {
-		load.gap = "Redis " + describe(err, l.server.endpoint)
-	} else if ids == nil && active > 0 {
-		load.gap = "the active jobs could not all be listed"
-	}
+	return r.err
 }

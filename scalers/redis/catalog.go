@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,28 +9,28 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/source/fair"
 )
 
 const (
 	catalogLifetime = time.Minute
-	// A suggestion is an extra, so it gets a small part of a read's time and of the server's:
-	// each scan is followed by a rest of scanRest times its length.
+	// A listing is an extra, so it gets a small part of a read's time and of the server's:
+	// each scan is followed by a rest of scanRestFactor times its length.
 	scanTimeout    = 500 * time.Millisecond
-	scanRest       = 10
+	scanRestFactor = 10
 	scanPages      = 10
-	scanPageSize   = 1000
-	maxSuggestions = 200
+	scanPageKeys   = 1000
+	// maxListedNames bounds the names that a misspelt queue is compared with.
+	maxListedNames = 200
 )
 
-// Only what looks like a queue's name is ever shown.
-var showableName = regexp.MustCompile(`^[\w:.{}/-]{1,64}$`)
-
-// isQueueName leaves out the exchanges that Celery makes for itself.
-func isQueueName(name string) bool {
-	return showableName.MatchString(name) && name != "celeryev" && !strings.HasSuffix(name, ".pidbox")
-}
+var (
+	// Only what looks like a queue's name is ever shown.
+	showableName = regexp.MustCompile(`^[\w:.{}/-]{1,64}$`)
+	globEscaper  = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
+)
 
 // search describes the keys that reveal a layout's queues: the prefix, the queue's name, and then
 // either nothing or the separator and anything. An empty keyType is any type.
@@ -41,21 +40,25 @@ type search struct {
 	plain bool
 }
 
-func (s search) queueOf(key string) string {
-	name := strings.TrimPrefix(key, s.prefix)
+// queueOf leaves out the exchanges that Celery makes for itself.
+func (s search) queueOf(key string) (name string, ok bool) {
+	name = strings.TrimPrefix(key, s.prefix)
 	if s.separator != "" {
 		name, _, _ = strings.Cut(name, s.separator)
 	}
-	return name
+	return name, showableName.MatchString(name) && name != "celeryev" && !strings.HasSuffix(name, ".pidbox")
 }
 
-// catalog caches the names of the queues that a server has.
+// catalog caches the names of the queues that a server has. It scans for one namespace at a time.
 type catalog struct {
-	// turn is held while found is read or filled.
-	turn  chan struct{}
-	found map[search]listing
-	// rested is when the next scan may start.
-	rested time.Time
+	server  *server
+	turns   *fair.Turns
+	running sync.WaitGroup
+
+	// mu guards the fields below.
+	mu       sync.Mutex
+	listings map[search]listing
+	pending  map[scanRequest]pendingScan
 }
 
 type listing struct {
@@ -63,106 +66,120 @@ type listing struct {
 	taken time.Time
 }
 
-// names returns a listing taken after notBefore. It reports false if it is worth asking again.
-func (c *catalog) names(ctx context.Context, s *server, wanted search, notBefore time.Time) ([]string, bool) {
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
-	defer cancel()
-	select {
-	case c.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, false
-	}
-	defer func() { <-c.turn }()
-	expired := func(_ search, l listing) bool { return time.Since(l.taken) > catalogLifetime }
-	if found := c.found[wanted]; expired(wanted, found) || found.taken.Before(notBefore) {
-		taken := time.Now()
-		if taken.Before(c.rested) {
-			return found.names, false
-		}
-		names, err := scan(ctx, s, wanted)
-		c.rested = time.Now().Add(scanRest * time.Since(taken))
-		if err != nil && !isReply(err) {
-			return found.names, false
-		}
-		maps.DeleteFunc(c.found, expired)
-		c.found[wanted] = listing{names, taken}
-	}
-	return c.found[wanted].names, true
+type scanRequest struct {
+	namespace string
+	search    search
 }
 
-func scan(ctx context.Context, s *server, wanted search) ([]string, error) {
-	escape := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`).Replace
-	pattern := escape(wanted.prefix) + "*"
+type pendingScan struct {
+	done chan struct{}
+	// overdue is when reads stop waiting for it.
+	overdue time.Time
+}
+
+func newCatalog(s *server) *catalog {
+	return &catalog{
+		server: s, turns: fair.NewTurns(fair.Limits{InAll: 1, PerNamespace: 1}),
+		listings: make(map[search]listing), pending: make(map[scanRequest]pendingScan),
+	}
+}
+
+// wait returns once the scans have gone. The server's life must have ended.
+func (c *catalog) wait() { c.running.Wait() }
+
+// queueNames returns the latest listing, and whether it is fresh and was taken after notBefore.
+func (t tenant) queueNames(ctx context.Context, wanted search, notBefore time.Time) (names []string, fresh bool) {
+	names, fresh = t.catalog.cached(wanted, notBefore)
+	if fresh {
+		return names, true
+	}
+	scan := t.catalog.request(scanRequest{t.namespace, wanted}, notBefore)
+	select {
+	case <-scan.done:
+	case <-time.After(time.Until(scan.overdue)):
+	case <-ctx.Done():
+	}
+	return t.catalog.cached(wanted, notBefore)
+}
+
+func (c *catalog) cached(wanted search, notBefore time.Time) (names []string, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.listings[wanted]
+	return found.names, !found.expired() && !found.taken.Before(notBefore)
+}
+
+func (l listing) expired() bool { return time.Since(l.taken) > catalogLifetime }
+
+// request queues a scan, unless the namespace already waits for the same one.
+func (c *catalog) request(request scanRequest, notBefore time.Time) pendingScan {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if scan, ok := c.pending[request]; ok {
+		return scan
+	}
+	scan := pendingScan{done: make(chan struct{}), overdue: time.Now().Add(scanTimeout)}
+	c.pending[request] = scan
+	c.running.Add(1)
+	c.turns.Go(request.namespace, fair.Proven, func() {
+		defer c.running.Done()
+		took := c.refresh(request.search, notBefore)
+		close(scan.done)
+		select {
+		case <-time.After(scanRestFactor * took):
+		case <-c.server.life.Done():
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.pending, request)
+	})
+	return scan
+}
+
+// refresh scans, unless that has just been done for another namespace.
+func (c *catalog) refresh(wanted search, notBefore time.Time) (took time.Duration) {
+	if _, fresh := c.cached(wanted, notBefore); fresh {
+		return 0
+	}
+	started := time.Now()
+	names, err := c.scan(wanted)
+	// A refusal is remembered as an empty listing, since asking again would not change it.
+	if err == nil || isReply(err) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		maps.DeleteFunc(c.listings, func(_ search, l listing) bool { return l.expired() })
+		c.listings[wanted] = listing{names: names, taken: started}
+	}
+	return time.Since(started)
+}
+
+func (c *catalog) scan(wanted search) ([]string, error) {
+	ctx, cancel := context.WithTimeout(c.server.life, scanTimeout)
+	defer cancel()
+	pattern := globEscaper.Replace(wanted.prefix) + "*"
 	var (
 		mu    sync.Mutex
 		names []string
 	)
-	err := s.eachMaster(ctx, func(ctx context.Context, node *goredis.Client) error {
+	err := c.server.eachMaster(ctx, func(ctx context.Context, node *goredis.Client) error {
 		var cursor uint64
 		for range scanPages {
-			keys, next, err := node.ScanType(ctx, cursor, pattern, scanPageSize, wanted.keyType).Result()
-			if err != nil {
-				return err
-			}
+			keys, next, err := node.ScanType(ctx, cursor, pattern, scanPageKeys, wanted.keyType).Result()
 			mu.Lock()
 			for _, key := range keys {
-				if name := wanted.queueOf(key); isQueueName(name) {
+				if name, ok := wanted.queueOf(key); ok {
 					names = append(names, name)
 				}
 			}
 			mu.Unlock()
-			if cursor = next; cursor == 0 {
-				break
+			if err != nil || next == 0 {
+				return err
 			}
+			cursor = next
 		}
 		return nil
 	})
 	slices.Sort(names)
 	names = slices.Compact(names)
-	return slices.Clone(names[:min(len(names), maxSuggestions)]), err
-}
-
-// sighting tells a queue that has drained from one that may be misnamed, since Redis reads both as empty.
-type sighting struct {
-	seen       bool
-	suggestion string
-	looked     time.Time
-}
-
-// warning is "" once the queue has been seen. exists says whether it is in evidence now.
-func (q *sighting) warning(ctx context.Context, s *server, name string, exists bool, others search) string {
-	if q.seen = q.seen || exists; q.seen {
-		return ""
-	}
-	if q.suggestion == "" && time.Since(q.looked) > catalogLifetime {
-		if names, ok := s.catalog.names(ctx, s, others, time.Time{}); ok {
-			q.suggestion, q.looked = nearest(name, names, !others.plain), time.Now()
-		}
-	}
-	switch {
-	case q.suggestion != "":
-		return fmt.Sprintf("queue %.80q has never been seen in Redis, and reads as empty: did you mean %q?", name, q.suggestion)
-	case !others.plain:
-		return fmt.Sprintf("queue %.80q has never been seen in Redis, and reads as empty: "+
-			"if it has been used, check redisQueue, redisKeyPrefix and the database number", name)
-	}
-	return ""
-}
-
-// nearest returns the closest other name. Unless far is set, it must be a near miss.
-func nearest(name string, names []string, far bool) string {
-	name = name[:min(len(name), 64)]
-	best, bestDistance := "", min(2, len(name)/3)+1
-	if far {
-		bestDistance = 65
-	}
-	for _, candidate := range names {
-		if candidate == name || max(len(candidate)-len(name), len(name)-len(candidate)) >= bestDistance {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < bestDistance {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
+	return slices.Clone(names[:min(len(names), maxListedNames)]), err
 }

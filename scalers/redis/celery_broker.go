@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -11,8 +10,9 @@ import (
 const (
 	// maxBindings limits the bindings read from one exchange, and the exchanges read at once.
 	maxBindings = 100
-	// unackedRest keeps a large unacked hash from taking more than a fifth of the time.
-	unackedRest = 4
+	// Every flush lists the whole unacked hash. This rest keeps that to a twentieth of the time, or to
+	// five times a second.
+	unackedRestFactor = 20
 )
 
 // celeryNaming is the transport options that shape key names.
@@ -23,21 +23,26 @@ type celeryBroker struct {
 	celeryNaming
 	server     *server
 	end        context.CancelFunc
+	unackedKey string
+	// bindings describes the keys that kombu keeps for each exchange, which by default is named as its queue.
+	bindings   search
 	heartbeats *heartbeats
+	everyone   sharedTally
 	// batches reads the unacked hash straight after the triggers' lists, so that a task which moves
 	// from one to the other is never missed.
 	batches *batcher[*unackedTasks]
 
-	// The rest belongs to the batcher's goroutine. tasks is by delivery tag: a payload is read once.
-	tasks map[string]knownTask
-	// countable says that the hash was small enough to list at the last read.
-	countable bool
+	// The rest belongs to the batcher's goroutine. tasks is by the fingerprint of the delivery tag, so
+	// that a payload is read once.
+	tasks map[uint64]knownTask
+	// listable says that the hash was small enough to list at the last read.
+	listable bool
 }
 
 type knownTask struct {
 	// queues is nil for an entry that could not be understood.
-	queues []string
-	due    int64
+	queues    []string
+	dueMillis int64
 }
 
 // unackedTasks is one reading of the hash. Triggers share it, and must not change it.
@@ -49,15 +54,18 @@ type unackedTasks struct {
 }
 
 type heldTask struct {
-	tag uint64
-	due int64
+	tag       uint64
+	dueMillis int64
 }
 
 func newCeleryBroker(s *server, naming celeryNaming) *celeryBroker {
 	life, end := context.WithCancel(s.life)
-	b := &celeryBroker{celeryNaming: naming, server: s, end: end, heartbeats: newHeartbeats(life, s, naming.prefix)}
-	b.batches = newBatcher(life, b.flush)
-	b.batches.restFactor = unackedRest
+	b := &celeryBroker{
+		celeryNaming: naming, server: s, end: end, unackedKey: naming.prefix + "unacked",
+		bindings:   search{prefix: naming.prefix + "_kombu.binding.", keyType: "set"},
+		heartbeats: newHeartbeats(life, s, naming.prefix),
+	}
+	b.batches = &batcher[*unackedTasks]{life: life, log: s.log, flush: b.flush, restFactor: unackedRestFactor}
 	return b
 }
 
@@ -67,37 +75,24 @@ func (b *celeryBroker) Close() {
 	b.heartbeats.wait()
 }
 
-// bindings describes the keys that kombu keeps for each exchange, which by default is named as its queue.
-func (b *celeryBroker) bindings() search {
-	return search{prefix: b.prefix + "_kombu.binding.", keyType: "set"}
-}
-
-func (b *celeryBroker) flush(ctx context.Context, commands []*goredis.Cmd) (*unackedTasks, error) {
+func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*unackedTasks, error) {
 	tags, total, err := b.listTags(ctx, commands)
 	if err != nil {
 		return nil, err
 	}
-	tasks := make(map[string]knownTask, len(tags))
-	var fresh []string
-	for _, tag := range tags {
-		if task, ok := b.tasks[tag]; ok {
-			tasks[tag] = task
-		} else if len(tag) <= maxNameBytes {
-			fresh = append(fresh, tag)
-		}
-	}
-	b.tasks = tasks
-	readAll, err := b.learn(ctx, fresh)
+	readAll, err := b.learn(ctx, b.keepOnly(tags))
 	if err != nil {
 		return nil, err
 	}
-	unacked := &unackedTasks{byQueue: make(map[string][]heldTask), total: total, complete: readAll && total <= maxEntries}
+	unacked := &unackedTasks{
+		byQueue: make(map[string][]heldTask), total: total, complete: readAll && total <= maxEntries,
+	}
 	for tag, task := range b.tasks {
 		if task.queues == nil {
-			unacked.unreadable = append(unacked.unreadable, fingerprint(tag))
+			unacked.unreadable = append(unacked.unreadable, tag)
 		}
 		for _, queue := range task.queues {
-			unacked.byQueue[queue] = append(unacked.byQueue[queue], heldTask{fingerprint(tag), task.due})
+			unacked.byQueue[queue] = append(unacked.byQueue[queue], heldTask{tag, task.dueMillis})
 		}
 	}
 	return unacked, nil
@@ -105,94 +100,125 @@ func (b *celeryBroker) flush(ctx context.Context, commands []*goredis.Cmd) (*una
 
 // listTags sends the triggers' commands and lists the hash. HKEYS has no limit, so it waits for a
 // count that allows it; over the limit, the index gives the newest tags.
-func (b *celeryBroker) listTags(ctx context.Context, commands []*goredis.Cmd) (tags []string, total int, err error) {
-	r := round{commands: commands}
-	length := r.ask("HLEN", b.prefix+"unacked")
-	var listed *goredis.Cmd
-	if b.countable {
-		listed = r.ask("HKEYS", b.prefix+"unacked")
+func (b *celeryBroker) listTags(ctx context.Context, commands []goredis.Cmder) (tags []string, total int, err error) {
+	r := b.server.newRound()
+	length := r.HLen(ctx, b.unackedKey)
+	var listed *goredis.StringSliceCmd
+	if b.listable {
+		listed = r.HKeys(ctx, b.unackedKey)
 	}
-	b.countable = false
-	if err := b.server.send(ctx, r.commands); err != nil {
+	b.listable = false
+	if err := b.server.send(ctx, append(commands, r.Cmds()...)); err != nil {
 		return nil, 0, err
 	}
 	total = r.count(length)
 	if listed == nil && total > 0 {
 		if total <= maxEntries {
-			listed = r.ask("HKEYS", b.prefix+"unacked")
+			listed = r.HKeys(ctx, b.unackedKey)
 		} else {
-			listed = r.ask("ZRANGE", b.prefix+"unacked_index", -maxEntries, -1)
+			listed = r.ZRange(ctx, b.prefix+"unacked_index", -maxEntries, -1)
 		}
-		if err := b.server.send(ctx, []*goredis.Cmd{listed}); err != nil {
+		if err := b.server.send(ctx, []goredis.Cmder{listed}); err != nil {
 			return nil, 0, err
 		}
 	}
 	tags = r.texts(listed)
-	b.countable = r.err == nil && total <= maxEntries
+	b.listable = r.err == nil && total <= maxEntries
 	return tags[:min(len(tags), maxEntries)], max(total, len(tags)), r.err
+}
+
+// keepOnly forgets the tasks that have been acknowledged, and returns the tags that are new.
+func (b *celeryBroker) keepOnly(tags []string) (unknown []string) {
+	kept := make(map[uint64]knownTask, len(tags))
+	for _, tag := range tags {
+		key := fingerprint(tag)
+		if task, ok := b.tasks[key]; ok {
+			kept[key] = task
+		} else if len(tag) <= maxNameBytes {
+			unknown = append(unknown, tag)
+		}
+	}
+	b.tasks = kept
+	return unknown
 }
 
 // learn reads the payloads of new tags, as many as one reply may hold.
 func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, err error) {
-	var sizes, payloads round
-	for _, tag := range tags {
-		sizes.ask("HSTRLEN", b.prefix+"unacked", tag)
-	}
-	if err := b.server.send(ctx, sizes.commands); err != nil {
+	sizes, err := b.payloadSizes(ctx, tags)
+	if err != nil {
 		return false, err
 	}
 	readAll = true
-	var asked []string
+	r := b.server.newRound()
+	payloads := make(map[uint64]*goredis.StringCmd, len(tags))
 	for i, tag := range tags {
-		switch size := sizes.count(sizes.commands[i]); {
-		case size > maxPayloadBytes:
-			b.tasks[tag] = knownTask{}
-		case payloads.payload+size > maxPayloadBytes:
+		switch {
+		case sizes[i] > maxPayloadBytes:
+			b.tasks[fingerprint(tag)] = knownTask{}
+		case r.payload+sizes[i] > maxPayloadBytes:
 			readAll = false
 		default:
-			payloads.payload += size
-			payloads.ask("HGET", b.prefix+"unacked", tag)
-			asked = append(asked, tag)
+			r.payload += sizes[i]
+			payloads[fingerprint(tag)] = r.HGet(ctx, b.unackedKey, tag)
 		}
 	}
-	if err := cmp.Or(sizes.err, b.server.send(ctx, payloads.commands)); err != nil {
+	if err := b.server.send(ctx, r.Cmds()); err != nil {
 		return false, err
 	}
-	deliveries := make(map[string]delivery, len(asked))
-	for i, tag := range asked {
-		// An entry that has gone was acknowledged meanwhile.
-		if text := payloads.text(payloads.commands[i]); text != "" {
-			if parsed, ok := parseDelivery(text); ok {
-				deliveries[tag] = parsed
-			} else {
-				b.tasks[tag] = knownTask{}
-			}
+	deliveries := make(map[uint64]delivery, len(payloads))
+	for tag, payload := range payloads {
+		text := r.text(payload)
+		if text == "" {
+			continue // It was acknowledged meanwhile.
+		}
+		if parsed, ok := parseDelivery(text); ok {
+			deliveries[tag] = parsed
+		} else {
+			b.tasks[tag] = knownTask{}
 		}
 	}
-	return readAll, cmp.Or(payloads.err, b.routeAll(ctx, deliveries))
+	if r.err != nil {
+		return false, r.err
+	}
+	return readAll, b.routeAll(ctx, deliveries)
+}
+
+func (b *celeryBroker) payloadSizes(ctx context.Context, tags []string) ([]int, error) {
+	r := b.server.newRound()
+	lengths := make([]*goredis.IntCmd, len(tags))
+	for i, tag := range tags {
+		lengths[i] = r.HStrLen(ctx, b.unackedKey, tag)
+	}
+	if err := b.server.send(ctx, r.Cmds()); err != nil {
+		return nil, err
+	}
+	sizes := make([]int, len(tags))
+	for i, length := range lengths {
+		sizes[i] = r.count(length)
+	}
+	return sizes, r.err
 }
 
 // routeAll finds each task's queue. That is its routing key, unless it came through a named exchange.
-func (b *celeryBroker) routeAll(ctx context.Context, deliveries map[string]delivery) error {
-	var r round
-	exchanges := make(map[string]*goredis.Cmd)
+func (b *celeryBroker) routeAll(ctx context.Context, deliveries map[uint64]delivery) error {
+	r := b.server.newRound()
+	exchanges := make(map[string]*goredis.StringSliceCmd)
 	for _, d := range deliveries {
 		if d.exchange != "" && exchanges[d.exchange] == nil && len(exchanges) < maxBindings {
-			exchanges[d.exchange] = r.ask("SRANDMEMBER", b.bindings().prefix+d.exchange, maxBindings)
+			exchanges[d.exchange] = r.SRandMemberN(ctx, b.bindings.prefix+d.exchange, maxBindings)
 		}
 	}
-	if err := b.server.send(ctx, r.commands); err != nil {
+	if err := b.server.send(ctx, r.Cmds()); err != nil {
 		return err
 	}
-	routes := make(map[[2]string][]string)
+	routes := make(map[destination][]string)
 	for tag, d := range deliveries {
-		key := [2]string{d.exchange, d.routingKey}
-		if routes[key] == nil {
+		if routes[d.destination] == nil {
 			queues := route(r.texts(exchanges[d.exchange]), b.separator, d.routingKey)
 			slices.Sort(queues)
-			routes[key] = slices.Compact(queues)
+			routes[d.destination] = slices.Compact(queues)
 		}
-		b.tasks[tag] = knownTask{queues: routes[key], due: d.due}
+		b.tasks[tag] = knownTask{queues: routes[d.destination], dueMillis: d.dueMillis}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -16,16 +17,16 @@ type celeryList struct {
 	known   int
 	newest  uint64
 	checked time.Time
-	// due holds the ETAs among them, in Unix milliseconds.
-	due []int64
+	// dueMillis holds the ETAs among them.
+	dueMillis []int64
 	// entryBytes is the largest entry of the last page, or zero before the first.
 	entryBytes int
 }
 
-func (l *celeryList) reset() { l.known, l.due = 0, nil }
+func (l *celeryList) reset() { l.known, l.dueMillis = 0, nil }
 
 func (l *celeryList) dueAfter(horizon time.Time) (count int) {
-	for _, due := range l.due {
+	for _, due := range l.dueMillis {
 		if due > horizon.UnixMilli() {
 			count++
 		}
@@ -34,27 +35,28 @@ func (l *celeryList) dueAfter(horizon time.Time) (count int) {
 }
 
 // refresh is an extra: an entry that it could not read counts as due.
-func (l *celeryList) refresh(ctx context.Context, s *server, length int) {
+func (l *celeryList) refresh(ctx context.Context, client tenant, length int) {
 	if length < l.known {
 		l.reset()
 	}
 	length = min(length, maxEntries)
-	for budget, page := maxPayloadBytes, 0; budget > 0 && page < pagesPerRead; page++ {
+	for budget, page := maxPayloadBytes, 0; budget > 0 && page < maxPages; page++ {
 		// Payloads this large are not worth reading for an ETA.
 		if l.entryBytes > maxPayloadBytes/4 {
-			if l.reset(); length == 0 {
+			l.reset()
+			if length == 0 {
 				l.entryBytes = 0
 			}
 			return
 		}
-		if l.known == length && (len(l.due) == 0 || time.Since(l.checked) < listRecheck) {
+		if l.known == length && (len(l.dueMillis) == 0 || time.Since(l.checked) < listRecheck) {
 			return
 		}
 		count := min(length-l.known, 1)
 		if l.entryBytes > 0 {
-			count = min(length-l.known, maxPage, max(budget/2/l.entryBytes, 1))
+			count = min(length-l.known, maxPageEntries, max(budget/2/l.entryBytes, 1))
 		}
-		if !l.readPage(ctx, s, count) {
+		if !l.readPage(ctx, client, count) {
 			l.reset()
 			return
 		}
@@ -63,15 +65,16 @@ func (l *celeryList) refresh(ctx context.Context, s *server, length int) {
 }
 
 // readPage reads count new entries, and the last known one again to prove that nothing has shifted.
-func (l *celeryList) readPage(ctx context.Context, s *server, count int) bool {
+func (l *celeryList) readPage(ctx context.Context, client tenant, count int) bool {
 	overlap := min(l.known, 1)
-	r := round{payload: (count + overlap) * l.entryBytes}
+	r := client.newRound()
+	r.payload = (count + overlap) * l.entryBytes
 	if l.entryBytes == 0 {
 		r.payload = maxPayloadBytes
 	}
-	page := r.ask("LRANGE", l.key, -(l.known + count), -(l.known + 1 - overlap))
-	if err := s.run(ctx, &r); err != nil {
-		if isTooLarge(err) {
+	page := r.LRange(ctx, l.key, -int64(l.known+count), -int64(l.known+1-overlap))
+	if err := client.run(ctx, r); err != nil {
+		if errors.Is(err, errTooLarge) {
 			l.entryBytes = maxPayloadBytes
 		}
 		return false
@@ -85,12 +88,12 @@ func (l *celeryList) readPage(ctx context.Context, s *server, count int) bool {
 		return true
 	}
 	l.entryBytes = 0
-	for i, entry := range entries {
+	for _, entry := range entries {
 		l.entryBytes = max(l.entryBytes, len(entry)+elementBytes)
-		if i < count {
-			if due := listedTaskDue(entry); due != 0 {
-				l.due = append(l.due, due)
-			}
+	}
+	for _, entry := range entries[:count] {
+		if due := listedTaskDue(entry); due != 0 {
+			l.dueMillis = append(l.dueMillis, due)
 		}
 	}
 	l.known, l.newest, l.checked = l.known+count, fingerprint(entries[0]), time.Now()

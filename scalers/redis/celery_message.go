@@ -1,7 +1,9 @@
 package redis
 
 import (
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"regexp"
 	"strings"
 	"time"
@@ -14,8 +16,8 @@ type taskMessage struct {
 	} `json:"headers"`
 }
 
-// due is in Unix milliseconds, and zero for a task with no readable ETA.
-func (m *taskMessage) due() int64 {
+// dueMillis is zero for a task with no readable ETA.
+func (m *taskMessage) dueMillis() int64 {
 	eta, err := time.Parse(time.RFC3339Nano, m.Headers.ETA)
 	if err != nil {
 		return 0
@@ -28,14 +30,16 @@ func listedTaskDue(text string) int64 {
 	if json.Unmarshal([]byte(text), &message) != nil {
 		return 0
 	}
-	return message.due()
+	return message.dueMillis()
 }
 
 // delivery is a value of the unacked hash.
 type delivery struct {
-	exchange, routingKey string
-	due                  int64
+	destination
+	dueMillis int64
 }
+
+type destination struct{ exchange, routingKey string }
 
 func parseDelivery(text string) (delivery, bool) {
 	var (
@@ -43,10 +47,11 @@ func parseDelivery(text string) (delivery, bool) {
 		parsed  delivery
 	)
 	err := json.Unmarshal([]byte(text), &[]any{&message, &parsed.exchange, &parsed.routingKey})
-	parsed.due = message.due()
+	parsed.dueMillis = message.dueMillis()
 	// Decoding goes on past a value of the wrong type, and a task's queue does not depend on its payload.
-	readable := err == nil || isType[*json.UnmarshalTypeError](err)
-	return parsed, readable && parsed.routingKey+parsed.exchange != "" && len(parsed.routingKey)+len(parsed.exchange) <= 2*maxNameBytes
+	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
+	nameBytes := len(parsed.routingKey) + len(parsed.exchange)
+	return parsed, (err == nil || wrongType) && nameBytes > 0 && nameBytes <= 2*maxNameBytes
 }
 
 // route returns the queues that an exchange's bindings give for a routing key. A binding is a routing
@@ -72,37 +77,45 @@ func route(bindings []string, separator, routingKey string) []string {
 	return queues
 }
 
-// heartbeat is the body of a worker-online, worker-heartbeat or worker-offline event.
+// eventType tells the events that carry a heartbeat. The third is worker-heartbeat.
+type eventType string
+
+const (
+	eventOnline  eventType = "worker-online"
+	eventOffline eventType = "worker-offline"
+)
+
+// heartbeat is the body of a worker's event.
 type heartbeat struct {
-	Name string `json:"hostname"`
-	Type string `json:"type"`
+	Name string    `json:"hostname"`
+	Type eventType `json:"type"`
 	// Active counts the tasks running now, and Accepted all that ever started.
-	Active   int32   `json:"active"`
-	Accepted int64   `json:"processed"`
-	Seconds  float64 `json:"freq"`
+	Active          int32   `json:"active"`
+	Accepted        int64   `json:"processed"`
+	IntervalSeconds float64 `json:"freq"`
 }
 
-func parseHeartbeat(text string) (heartbeat, bool) {
-	var (
-		envelope struct {
-			Body []byte `json:"body"`
-		}
-		beat heartbeat
-	)
-	ok := len(text) <= lightBytes && json.Unmarshal([]byte(text), &envelope) == nil && json.Unmarshal(envelope.Body, &beat) == nil
-	return beat, ok && beat.Name != "" && len(beat.Name) <= maxNameBytes && beat.Active >= 0 && beat.Accepted >= 0
+func parseHeartbeat(message string) (beat heartbeat, ok bool) {
+	if len(message) > lightBytes {
+		return beat, false
+	}
+	body, err := bodyOf(message)
+	if err != nil || json.Unmarshal(body, &beat) != nil {
+		return beat, false
+	}
+	return beat, beat.Name != "" && len(beat.Name) <= maxNameBytes && beat.Active >= 0 && beat.Accepted >= 0
 }
 
-// host is what follows the @ in the worker's name. In a pod it is the pod's name, perhaps with a domain.
-func (b heartbeat) host() string { return b.Name[strings.LastIndexByte(b.Name, '@')+1:] }
-
-// runsOn allows for dots in the pod's own name.
-func (b heartbeat) runsOn(pod string) bool {
-	domain, ok := strings.CutPrefix(b.host(), pod)
-	return ok && (domain == "" || domain[0] == '.')
+// bodyOf cuts the base64 out of {"body": "...", ...}. Decoding the whole envelope as JSON would double
+// the cost of a heartbeat, of which 10,000 workers send 5,000 a second.
+func bodyOf(message string) ([]byte, error) {
+	_, rest, _ := strings.Cut(message, `"body"`)
+	_, rest, _ = strings.Cut(rest, `"`)
+	encoded, _, _ := strings.Cut(rest, `"`)
+	return base64.StdEncoding.DecodeString(strings.ReplaceAll(encoded, `\/`, "/"))
 }
 
-func firstLabel(host string) string {
-	label, _, _ := strings.Cut(host, ".")
-	return label
-}
+// hostIn returns what follows the @ in a worker's name. In a pod it is the pod's name, perhaps with a domain.
+func hostIn(name string) string { return name[strings.LastIndexByte(name, '@')+1:] }
+
+func (b *heartbeat) offline() bool { return b.Type == eventOffline }

@@ -33,10 +33,21 @@ func reserve(t *testing.T, server *redistest.Server, count int, task, exchange, 
 	do(t, server, index...)
 }
 
+// syntheticHeartbeat has the fields that Celery 5 sends.
+func syntheticHeartbeat(kind, name string, active, accepted int) string {
+	body := fmt.Sprintf(`{"hostname": %q, "utcoffset": 0, "pid": 1, "clock": 4711, "freq": 2.0, "active": %d, `+
+		`"processed": %d, "loadavg": [0.41, 0.38, 0.35], "sw_ident": "py-celery", "sw_ver": "5.2.6", `+
+		`"sw_sys": "Linux", "timestamp": 1790000000.123456, "type": "worker-%s"}`, name, active, accepted, kind)
+	return fmt.Sprintf(`{"body": %q, "content-encoding": "utf-8", "content-type": "application/json", `+
+		`"headers": {"hostname": %q}, "properties": {"delivery_mode": 1, "delivery_info": {"exchange": "celeryev", `+
+		`"routing_key": "worker.%s"}, "priority": 0, "body_encoding": "base64", `+
+		`"delivery_tag": "6f1c0a52-8d1e-4b7a-9c55-0e2f3a4b5c6d"}}`,
+		base64.StdEncoding.EncodeToString([]byte(body)), name, kind)
+}
+
 func publishBeat(t *testing.T, server *redistest.Server, kind, name string, active, accepted int) {
 	t.Helper()
-	body := fmt.Sprintf(`{"hostname": %q, "type": "worker-%s", "active": %d, "processed": %d, "freq": 2.0}`, name, kind, active, accepted)
-	message := fmt.Sprintf(`{"body": %q}`, base64.StdEncoding.EncodeToString([]byte(body)))
+	message := syntheticHeartbeat(kind, name, active, accepted)
 	eventually(t, "a subscriber", func() bool { return do(t, server, "PUBLISH", "/0.celeryev/worker."+kind, message) != int64(0) })
 }
 

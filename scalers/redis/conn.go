@@ -12,15 +12,17 @@ import (
 const (
 	// maxReplyBytes limits the replies to one pipeline.
 	maxReplyBytes = 32 << 20
-	// elementBytes is about what the client allocates for one element of an array.
+	// elementBytes is about the most that go-redis allocates for one declared element of an array.
 	elementBytes = 48
-	maxDepth     = 8
+	// maxDepth limits nested arrays, which go-redis decodes by recursion. CLUSTER SLOTS has four levels.
+	maxDepth = 8
 )
 
 // checkedConn limits replies. go-redis allocates whatever length a reply declares, so a few garbled
 // bytes could otherwise end the process.
 type checkedConn struct {
 	net.Conn
+	// breaks counts the failures of this connection and its fellows.
 	breaks *atomic.Uint64
 	// written tells Read, which a subscription calls from another goroutine, that a request went out.
 	written atomic.Bool
@@ -44,7 +46,8 @@ func (c *checkedConn) Read(data []byte) (int, error) {
 	if c.written.Swap(false) {
 		c.replies.spent = 0
 	}
-	if c.err = c.replies.check(data[:n]); c.err != nil {
+	c.err = c.replies.check(data[:n])
+	if c.err != nil {
 		return 0, c.err
 	}
 	return n, err
@@ -58,6 +61,7 @@ func (c *checkedConn) noteBreak(err error) {
 
 // replyChecker follows the framing of RESP2, and charges each length as it is declared.
 type replyChecker struct {
+	// spent is the bytes charged since the last request.
 	spent int
 	// kind is the first byte of the line being read, or zero between lines.
 	kind     byte
@@ -94,10 +98,15 @@ func (c *replyChecker) take(b byte) error {
 		if b != '+' && b != '-' && b != ':' && b != '$' && b != '*' {
 			return errGarbled
 		}
+		// At an error inside an array, a typed command stops reading and leaves the rest to the next one.
+		if b == '-' && len(c.open) > 0 {
+			return errGarbled
+		}
 		c.kind, c.length, c.negative = b, 0, false
 	case b == '\n':
 		return c.endLine()
 	case c.kind != '$' && c.kind != '*', b == '\r':
+		// Only strings and arrays declare a length.
 	case b == '-' && c.length == 0:
 		c.negative = true
 	case b >= '0' && b <= '9':
@@ -116,7 +125,8 @@ func (c *replyChecker) endLine() error {
 	}
 	if kind == '*' && !c.negative && c.length > 0 {
 		c.spent += elementBytes * c.length
-		if c.open = append(c.open, c.length); len(c.open) > maxDepth {
+		c.open = append(c.open, c.length)
+		if len(c.open) > maxDepth {
 			return errGarbled
 		}
 		return nil
@@ -125,8 +135,10 @@ func (c *replyChecker) endLine() error {
 		c.skip = c.length + len("\r\n")
 		c.spent += c.skip
 	}
+	// This element may be the last of its array, and that array the last of its own.
 	for last := len(c.open) - 1; last >= 0; last-- {
-		if c.open[last]--; c.open[last] > 0 {
+		c.open[last]--
+		if c.open[last] > 0 {
 			break
 		}
 		c.open = c.open[:last]

@@ -32,7 +32,7 @@ func TestKilledThenRestartedEmpty(t *testing.T) {
 			t.Error("the first read reports a restart")
 		}
 		server.Stop()
-		p.expectFailure("refused the connection")
+		p.expectFailure("connection refused")
 		server.Restart()
 		sample := p.expect(0, 0)
 		if wantCompleted(t, sample, 0); !sample.Queue.Restarted {
@@ -71,7 +71,7 @@ func TestPausedRedisHoldsUpNoOther(t *testing.T) {
 	stuck.expect(1, 0)
 	paused.Pause()
 	for _, keys := range everyLayout() {
-		wantFailure(t, openWith(t, provider, paused.Addr, keys).readWithin(50*time.Millisecond), "did not answer in time")
+		wantFailure(t, openWith(t, provider, paused.Addr, keys).readWithin(50*time.Millisecond), "no complete reply in time")
 	}
 	openWith(t, provider, healthy.Addr, nil).expect(0, 0)
 	paused.Resume()

@@ -50,7 +50,9 @@ func FuzzCeleryMessages(f *testing.F) {
 	f.Add(`{"body": "eyJob3N0bmFtZSI6ICJhQGIuYyIsICJhY3RpdmUiOiAxfQ=="}`)
 	f.Add("a.#:^a\\..*$:gpu")
 	f.Fuzz(func(t *testing.T, text string) {
-		if beat, ok := parseHeartbeat(text); ok && (beat.Active < 0 || len(beat.host()) > maxNameBytes || (worker{heartbeat: beat}).patience() <= 0) {
+		beat, ok := parseHeartbeat(text)
+		heard := worker{heartbeat: beat}
+		if ok && (beat.Active < 0 || len(hostIn(beat.Name)) > maxNameBytes || heard.silentAfter() <= 0) {
 			t.Errorf("accepted %+v", beat)
 		}
 		parsed, _ := parseDelivery(text)

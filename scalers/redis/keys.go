@@ -13,19 +13,33 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-const name trigger.Source = "redis"
+const (
+	sourceName trigger.Source = "redis"
+
+	serverPort   = 6379
+	sentinelPort = 26379
+	// maxPrioritySteps is above the ten priorities that kombu has. Each costs a command in every read.
+	maxPrioritySteps = 16
+)
+
+var keyNames = connect.KeyNames{
+	Prefix: "redis", Address: "redisURL",
+	TurnTLSOn: "start the URL with rediss://", TurnTLSOff: "start the URL with redis://",
+}
 
 // Kind is the source's registration.
 func Kind() source.Kind {
 	return source.Kind{New: New, Declaration: trigger.Declaration{
-		Name: name, Title: "Redis", Gives: trigger.GivesQueue,
+		Name: sourceName, Title: "Redis", Gives: trigger.GivesQueue,
 		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
 	}}
 }
 
 // placeholders choose a stream, which shows running and finished work.
 func placeholders(metadata map[string]string) map[string]string {
-	keys := map[string]string{"redisURL": source.Nowhere, "redisQueue": "simulated", "redisLayout": string(layoutStream)}
+	keys := map[string]string{
+		"redisURL": source.Nowhere, "redisQueue": "simulated", "redisLayout": string(layoutStream),
+	}
 	layout, given := metadata["redisLayout"]
 	if !given || strings.EqualFold(layout, string(layoutStream)) {
 		keys["redisGroup"] = "simulated"
@@ -36,10 +50,8 @@ func placeholders(metadata map[string]string) map[string]string {
 // settings holds the values of the source's keys.
 type settings struct {
 	// Addresses are those of the server, the sentinels or some of the cluster's nodes.
-	Addresses []trigger.Address
-	TLS       bool
-	// CA is PEM text, or empty for the system's authorities.
-	CA                 string
+	Addresses          []trigger.Address
+	TLS                connect.TLS
 	Username, Password trigger.Secret
 	Database           int
 	// SentinelMaster is empty without Sentinel.
@@ -58,6 +70,7 @@ type settings struct {
 	PrioritySeparator string
 	WorkerPrefix      string
 
+	// url is set only until Validate has merged it into the fields above.
 	url redisURL
 }
 
@@ -73,168 +86,179 @@ const (
 	layoutRQ     layoutName = "rq"
 )
 
-const maxPrioritySteps = 16
+func (s *settings) Keys() []trigger.Key {
+	return slices.Concat(s.connectionKeys(), s.TLS.Keys(keyNames), s.layoutKeys())
+}
 
-func (r *settings) Keys() []trigger.Key { return append(r.connectionKeys(), r.layoutKeys()...) }
-
-func (r *settings) connectionKeys() []trigger.Key {
+func (s *settings) connectionKeys() []trigger.Key {
+	url := trigger.Key{
+		Name: "redisURL", InKEDA: []string{"address"}, Secret: true, DefaultDoc: "required",
+		Set: trigger.Into(&s.url, parseURL),
+		Doc: "`redis://user:password@host:port/database`, `rediss://` for TLS, or `host:port`. " +
+			"For Sentinel and Cluster, several hosts separated by commas.",
+	}
+	username := trigger.Key{
+		Name: "redisUsername", Set: trigger.Into(&s.Username, trigger.ParseText),
+		Doc: "The ACL user. It overrides the URL's.",
+	}
 	return []trigger.Key{
+		url, url.FromEnv("addressFromEnv"),
+		username, username.FromEnv(),
 		{
-			Name: "redisURL", InKEDA: []string{"address"}, Secret: true, DefaultDoc: "required", Set: trigger.Into(&r.url, parseRedisURL),
-			Doc: "`redis://user:password@host:port/database`, `rediss://` for TLS, or `host:port`. " +
-				"For Sentinel and Cluster, several hosts separated by commas.",
-		},
-		{
-			Name: "redisURLFromEnv", InKEDA: []string{"addressFromEnv"}, Secret: true, Set: trigger.Into(&r.url, parseRedisURL),
-			Doc: "The workload's variable that holds the URL, in place of `redisURL`.",
-		},
-		{Name: "redisUsername", Set: trigger.Into(&r.Username, trigger.ParseText), Doc: "The ACL user. It overrides the URL's."},
-		{
-			Name: "redisUsernameFromEnv", Secret: true, Set: trigger.Into(&r.Username, trigger.ParseText),
-			Doc: "The workload's variable that holds the ACL user.",
-		},
-		{
-			Name: "redisPasswordFromEnv", InKEDA: []string{"passwordFromEnv"}, Secret: true, Verbatim: true, Set: trigger.Into(&r.Password, trigger.ParseText),
+			Name: "redisPasswordFromEnv", InKEDA: []string{"passwordFromEnv"}, Secret: true, Verbatim: true,
+			Set: trigger.Into(&s.Password, trigger.ParseText),
 			Doc: "The workload's variable that holds the password. It overrides the URL's.",
 		},
 		{
-			Name: "redisDatabase", InKEDA: []string{"databaseIndex"}, DefaultDoc: "the URL's, or `0`", Set: trigger.Into(&r.Database, parseRedisDatabase),
+			Name: "redisDatabase", InKEDA: []string{"databaseIndex"}, DefaultDoc: "the URL's, or `0`",
+			Set: trigger.Into(&s.Database, parseDatabase),
 			Doc: "The database number.",
 		},
 		{
-			Name: "redisCA", Secret: true, DefaultDoc: "the system's", Set: trigger.Into(&r.CA, connect.ParseCA),
-			Doc: "PEM text of the authorities to trust with `rediss://`.",
-		},
-		{
-			Name: "redisCAFromEnv", Secret: true, Set: trigger.Into(&r.CA, connect.ParseCA),
-			Doc: "The workload's variable that holds that PEM text.",
-		},
-		{
-			Name: "redisSentinelMaster", Set: trigger.Into(&r.SentinelMaster, trigger.ParseText),
+			Name: "redisSentinelMaster", Set: trigger.Into(&s.SentinelMaster, trigger.ParseText),
 			Doc: "The master's name. With it, the URL's hosts are sentinels.",
 		},
 		{
-			Name: "redisSentinelPasswordFromEnv", Secret: true, Verbatim: true, Set: trigger.Into(&r.SentinelPassword, trigger.ParseText),
+			Name: "redisSentinelPasswordFromEnv", Secret: true, Verbatim: true,
+			Set: trigger.Into(&s.SentinelPassword, trigger.ParseText),
 			Doc: "The workload's variable that holds the sentinels' own password.",
 		},
-		{Name: "redisCluster", Default: "false", Set: trigger.Into(&r.Cluster, trigger.ParseBool), Doc: "The URL's hosts are nodes of a Redis Cluster."},
+		{
+			Name: "redisCluster", Default: "false", Set: trigger.Into(&s.Cluster, trigger.ParseBool),
+			Doc: "The URL's hosts are nodes of a Redis Cluster.",
+		},
 	}
 }
 
-func (r *settings) layoutKeys() []trigger.Key {
+func (s *settings) layoutKeys() []trigger.Key {
 	layouts := []layoutName{layoutList, layoutStream, layoutCelery, layoutBullMQ, layoutRQ}
 	return []trigger.Key{
-		{Name: "redisLayout", Default: "list", Set: trigger.Into(&r.Layout, trigger.OneOf(layouts...)), Doc: trigger.Alternatives(layouts, "`") + "."},
-		{Name: "redisQueue", InKEDA: []string{"listName", "stream"}, DefaultDoc: "required", Set: trigger.Into(&r.Queues, trigger.ParseNames), Doc: "Queue names, separated by commas."},
-		{Name: "redisGroup", InKEDA: []string{"consumerGroup"}, Set: trigger.Into(&r.Group, trigger.ParseText), Doc: "The consumer group. `stream` requires it."},
 		{
-			Name: "redisProcessingList", Set: trigger.Into(&r.ProcessingList, trigger.ParseText),
+			Name: "redisLayout", Default: "list", Set: trigger.Into(&s.Layout, trigger.OneOf(layouts...)),
+			Doc: trigger.Alternatives(layouts, "`") + ".",
+		},
+		{
+			Name: "redisQueue", InKEDA: []string{"listName", "stream"}, DefaultDoc: "required",
+			Set: trigger.Into(&s.Queues, trigger.ParseNames),
+			Doc: "Queue names, separated by commas.",
+		},
+		{
+			Name: "redisGroup", InKEDA: []string{"consumerGroup"}, Set: trigger.Into(&s.Group, trigger.ParseText),
+			Doc: "The consumer group. `stream` requires it.",
+		},
+		{
+			Name: "redisProcessingList", Set: trigger.Into(&s.ProcessingList, trigger.ParseText),
 			Doc: "For `list`: the list that workers move running items to.",
 		},
 		{
-			Name: "redisKeyPrefix", DefaultDoc: "`bull` for `bullmq`, `rq` for `rq`", Set: trigger.Into(&r.KeyPrefix, trigger.ParseText),
+			Name: "redisKeyPrefix", DefaultDoc: "`bull` for `bullmq`, `rq` for `rq`",
+			Set: trigger.Into(&s.KeyPrefix, trigger.ParseText),
 			Doc: "BullMQ's `prefix`, Celery's `global_keyprefix`, or text put before each list or stream name.",
 		},
 		{
-			Name: "redisPrioritySteps", Default: "0,3,6,9", Set: trigger.Into(&r.PrioritySteps, parsePrioritySteps),
+			Name: "redisPrioritySteps", Default: "0,3,6,9", Set: trigger.Into(&s.PrioritySteps, parsePrioritySteps),
 			Doc: "For `celery`: the `priority_steps` transport option.",
 		},
 		{
-			Name: "redisPrioritySeparator", Default: `\x06\x16`, Set: trigger.Into(&r.PrioritySeparator, parseEscaped),
+			Name: "redisPrioritySeparator", Default: `\x06\x16`, Set: trigger.Into(&s.PrioritySeparator, parseEscaped),
 			Doc: "For `celery`: the `sep` transport option. Backslash escapes are read.",
 		},
 		{
-			Name: "redisWorkerPrefix", DefaultDoc: "the workload's pods", Set: trigger.Into(&r.WorkerPrefix, trigger.ParseText),
+			Name: "redisWorkerPrefix", DefaultDoc: "the workload's pods",
+			Set: trigger.Into(&s.WorkerPrefix, trigger.ParseText),
 			Doc: "For `celery`: the start of this workload's worker names or host names, whose heartbeats count.",
 		},
 	}
 }
 
-func (r *settings) Validate(p *trigger.Parser) {
+func (s *settings) Validate(p *trigger.Parser) {
 	p.Require("redisURL", "set it to redis://host:6379, or set redisURLFromEnv "+
 		"(KEDA drops that key if the workload's variable is unset or empty)")
-	r.mergeURL(p)
-	r.validateTopology(p)
-	r.validateLayout(p)
+	s.mergeURL(p)
+	s.TLS.Validate(p, keyNames)
+	s.validateTopology(p)
+	s.validateLayout(p)
 }
 
 // mergeURL fills in what the URL says and no other key overrides.
-func (r *settings) mergeURL(p *trigger.Parser) {
-	r.TLS = r.url.tls
-	r.Username, r.Password = cmp.Or(r.Username, r.url.username), cmp.Or(r.Password, r.url.password)
+func (s *settings) mergeURL(p *trigger.Parser) {
+	// A URL that is wrong, or that a manifest leaves to a variable, is no reason to reject the TLS keys.
+	s.TLS.On = s.url.tls || len(s.url.addresses) == 0
+	s.Username = cmp.Or(s.Username, s.url.username)
+	s.Password = cmp.Or(s.Password, s.url.password)
 	if !p.Given("redisDatabase") {
-		r.Database = r.url.database
+		s.Database = s.url.database
 	}
-	port := uint16(6379)
-	if r.SentinelMaster != "" {
-		port = 26379
+	port := uint16(serverPort)
+	if s.SentinelMaster != "" {
+		port = sentinelPort
 	}
-	for _, address := range r.url.addresses {
-		r.Addresses = append(r.Addresses, trigger.Address{Host: address.Host, Port: cmp.Or(address.Port, port)})
+	for _, address := range s.url.addresses {
+		s.Addresses = append(s.Addresses, trigger.Address{Host: address.Host, Port: cmp.Or(address.Port, port)})
 	}
-	if r.url.sentinel {
+	if s.url.sentinel {
 		p.Require("redisSentinelMaster", "a sentinel:// URL needs the master's name, such as mymaster")
 	}
-	if len(r.Addresses) > 0 && !r.TLS {
-		p.Forbid("has no effect without TLS: start the URL with rediss://, or remove this key", "redisCA")
-	}
 	// Dropped, because fmt does not mask a Secret in an unexported field.
-	r.url = redisURL{}
+	s.url = redisURL{}
 }
 
-func (r *settings) validateTopology(p *trigger.Parser) {
+func (s *settings) validateTopology(p *trigger.Parser) {
 	if p.Failed("redisSentinelMaster", "redisCluster") {
 		return
 	}
 	switch {
-	case r.Cluster && r.SentinelMaster != "":
+	case s.Cluster && s.SentinelMaster != "":
 		p.Fail("redisCluster", "a Redis has Sentinel or Cluster, not both: remove this key or redisSentinelMaster")
-	case r.Cluster && r.Database != 0:
+	case s.Cluster && s.Database != 0:
 		p.Fail("redisCluster", "a cluster has only database 0: remove the database number")
-	case !r.Cluster && r.SentinelMaster == "" && len(r.Addresses) > 1:
+	case !s.Cluster && s.SentinelMaster == "" && len(s.Addresses) > 1:
 		p.Fail("redisURL", "names several hosts: keep one, or set redisSentinelMaster or redisCluster")
 	}
-	if r.SentinelMaster == "" {
-		p.Forbid("has no effect without Sentinel: set redisSentinelMaster, or use redisPasswordFromEnv", "redisSentinelPasswordFromEnv")
+	if s.SentinelMaster == "" {
+		p.Forbid("has no effect without Sentinel: set redisSentinelMaster, or use redisPasswordFromEnv",
+			"redisSentinelPasswordFromEnv")
 	}
 }
 
-func (r *settings) validateLayout(p *trigger.Parser) {
+func (s *settings) validateLayout(p *trigger.Parser) {
 	p.Require("redisQueue", "set it to the queue's name")
 	if p.Failed("redisLayout") {
 		return
 	}
 	onlyFor := func(layout layoutName, names ...string) {
-		if r.Layout != layout {
-			p.Forbid("has no effect on this layout: set redisLayout to "+string(layout)+", or remove this key", names...)
+		if s.Layout != layout {
+			fix := "set redisLayout to " + string(layout) + ", or remove this key"
+			p.Forbid("has no effect on this layout: "+fix, names...)
 		}
 	}
 	onlyFor(layoutList, "redisProcessingList")
 	onlyFor(layoutStream, "redisGroup")
 	onlyFor(layoutCelery, "redisPrioritySteps", "redisPrioritySeparator", "redisWorkerPrefix")
-	if r.Layout == layoutStream {
+	if s.Layout == layoutStream {
 		p.Require("redisGroup", "set it to the workers' consumer group")
 	}
-	if slices.Contains(r.Queues, r.ProcessingList) {
+	if slices.Contains(s.Queues, s.ProcessingList) {
 		p.Fail("redisProcessingList", "is also in redisQueue, so its items would count twice: remove it there")
 	}
 }
 
-func (r *settings) Traits() trigger.Traits {
-	running := r.Layout != layoutList || r.ProcessingList != ""
+func (s *settings) Traits() trigger.Traits {
+	running := s.Layout != layoutList || s.ProcessingList != ""
 	return trigger.Traits{
-		SeesRunning: running, SeesCompletions: running, SeesPods: r.Layout != layoutList,
-		ToSeeRunning: "Have workers move each item to a list while it runs (BLMOVE) and name it in redisProcessingList, or use a stream.",
+		SeesRunning: running, SeesCompletions: running, SeesPods: s.Layout != layoutList,
+		ToSeeRunning: "Have workers move each item to a list while it runs (BLMOVE) " +
+			"and name it in redisProcessingList, or use a stream.",
 	}
 }
 
-func (r *settings) Work() string {
-	server := fmt.Sprint(r.Addresses, r.SentinelMaster, r.Database)
-	queues := slices.Sorted(slices.Values(r.Queues))
-	return fmt.Sprintf("%q %q", []string{server, string(r.Layout), r.KeyPrefix, r.Group, r.ProcessingList}, queues)
+func (s *settings) Work() string {
+	server := fmt.Sprint(s.Addresses, s.SentinelMaster, s.Database)
+	queues := slices.Sorted(slices.Values(s.Queues))
+	return fmt.Sprintf("%q %q", []string{server, string(s.Layout), s.KeyPrefix, s.Group, s.ProcessingList}, queues)
 }
 
-func parseRedisDatabase(text string) (int, error) {
+func parseDatabase(text string) (int, error) {
 	value, err := trigger.ParseNumber(text)
 	if err != nil || value != float64(int(value)) {
 		return 0, errors.New("not a database number: write one such as 0 or 3")
@@ -253,7 +277,8 @@ func parsePrioritySteps(text string) ([]int, error) {
 	}
 	steps := make([]int, len(items))
 	for i, item := range items {
-		if steps[i], err = strconv.Atoi(item); err != nil || steps[i] < 0 {
+		steps[i], err = strconv.Atoi(item)
+		if err != nil || steps[i] < 0 {
 			return nil, errors.New("not a list of priorities: write whole numbers, such as 0,3,6,9")
 		}
 	}

@@ -43,7 +43,7 @@ func TestRedisConnections(t *testing.T) {
 			continue
 		}
 		r := settingsOf(config)
-		if got := fmt.Sprintf("%v %v %s:%s %d", r.Addresses, r.TLS, string(r.Username), string(r.Password), r.Database); got != test.want {
+		if got := fmt.Sprintf("%v %v %s:%s %d", r.Addresses, r.TLS.On, string(r.Username), string(r.Password), r.Database); got != test.want {
 			t.Errorf("%s: got %q, want %q", test.url, got, test.want)
 		}
 	}
@@ -112,7 +112,7 @@ func FuzzRedisURL(f *testing.F) {
 	f.Add("sentinel://", "a;sentinel://b")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const secret = "zq-s3cret"
-		parsed, err := parseRedisURL(before + ":" + secret + "@" + after)
+		parsed, err := parseURL(before + ":" + secret + "@" + after)
 		if strings.Contains(strings.ToLower(before+after), secret) {
 			return
 		}

@@ -18,18 +18,15 @@ for i, item in ipairs(digests) do
 end
 return digests`
 
-const (
-	untrackedWarning = "the items of redisProcessingList are too large or too many to follow, so completions are undercounted: " +
-		"queue ids in place of payloads, or grant +eval_ro on Redis 7 or later"
-	// retryExtras is how long to do without a command that Redis denied.
-	retryExtras = time.Minute
-)
+const untrackedWarning = "the items of redisProcessingList are too large or too many to follow, so completions are " +
+	"undercounted: queue ids in place of payloads, or grant +eval_ro on Redis 7 or later"
 
 // lists reads plain lists, and the list that workers move running items to.
 type lists struct {
-	server     *server
-	names      []string
-	prefix     string
+	client tenant
+	names  []string
+	prefix string
+	// processing is a key, or "" if the trigger names no such list.
 	processing string
 	sightings  []sighting
 
@@ -42,9 +39,12 @@ type lists struct {
 	itemBytes int
 }
 
-func newLists(s *server, config *trigger.Config) *lists {
+func newLists(client tenant, config *trigger.Config) *lists {
 	settings := settingsOf(config)
-	l := &lists{server: s, names: settings.Queues, prefix: settings.KeyPrefix, sightings: make([]sighting, len(settings.Queues))}
+	l := &lists{
+		client: client, names: settings.Queues, prefix: settings.KeyPrefix,
+		sightings: make([]sighting, len(settings.Queues)),
+	}
 	if settings.ProcessingList != "" {
 		l.processing = l.prefix + settings.ProcessingList
 	}
@@ -54,23 +54,25 @@ func newLists(s *server, config *trigger.Config) *lists {
 func (l *lists) forget() { l.progress, l.standstill = progress{}, standstill{} }
 
 func (l *lists) read(ctx context.Context, request source.Request, out *reading) error {
-	var r round
-	for _, name := range l.names {
-		r.ask("LLEN", l.prefix+name)
+	r := l.client.newRound()
+	lengths := make([]*goredis.IntCmd, len(l.names))
+	for i, name := range l.names {
+		lengths[i] = r.LLen(ctx, l.prefix+name)
 	}
-	var length, size *goredis.Cmd
+	var runningLength, runningSize *goredis.IntCmd
 	if l.processing != "" {
-		length, size = r.ask("LLEN", l.processing), r.askAt(2, "MEMORY", "USAGE", l.processing)
+		runningLength = r.LLen(ctx, l.processing)
+		runningSize = r.MemoryUsage(ctx, l.processing)
 	}
-	if err := l.server.run(ctx, &r); err != nil {
+	if err := l.client.run(ctx, r); err != nil {
 		return err
 	}
 	waiting, running := 0, 0
-	for i := range l.names {
-		waiting += r.count(r.commands[i])
+	for _, length := range lengths {
+		waiting += r.count(length)
 	}
-	if length != nil {
-		running = r.count(length)
+	if l.processing != "" {
+		running = r.count(runningLength)
 	}
 	if r.err != nil {
 		return r.err
@@ -80,22 +82,23 @@ func (l *lists) read(ctx context.Context, request source.Request, out *reading) 
 	if l.processing == "" {
 		out.SeesRunning, out.SeesCompleted = false, false
 		out.Progressed = l.progress.advanceBlind(waiting) > 0
-	} else if items, ok := l.identify(ctx, running, size, out); ok {
+	} else if items, ok := l.identify(ctx, running, runningSize, out); ok {
 		completed = l.progress.advance(fingerprints(items), waiting+running)
 	} else {
 		completed = l.progress.advanceBlind(waiting + running)
 	}
 	out.Waiting, out.Running, out.Completed = float64(waiting), float64(running), float64(completed)
 	out.OldestAge = l.standstill.age(request.Now, waiting, completed > 0)
+	others := search{prefix: l.prefix, keyType: "list", plain: true}
 	for i, name := range l.names {
-		exists := r.count(r.commands[i])+running > 0
-		out.warn(l.sightings[i].warning(ctx, l.server, name, exists, search{prefix: l.prefix, keyType: "list", plain: true}))
+		exists := r.count(lengths[i])+running > 0
+		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, others))
 	}
 	return nil
 }
 
 // identify returns something that stands for each running item. It is an extra: the counts hold without it.
-func (l *lists) identify(ctx context.Context, running int, size *goredis.Cmd, out *reading) ([]string, bool) {
+func (l *lists) identify(ctx context.Context, running int, size *goredis.IntCmd, out *reading) ([]string, bool) {
 	if running == 0 {
 		return nil, true
 	}
@@ -104,28 +107,34 @@ func (l *lists) identify(ctx context.Context, running int, size *goredis.Cmd, ou
 		return nil, false
 	}
 	large := bytes > lightBytes
-	if running > maxEntries || bytes > maxPayloadBytes || large && time.Since(l.scriptDenied) < retryExtras {
+	if running > maxEntries || bytes > maxPayloadBytes || large && time.Since(l.scriptDenied) < retryDeniedAfter {
 		out.warn(untrackedWarning)
 		return nil, false
 	}
 	// The margin keeps items that have started since the count from pushing others out of sight.
-	r, last := round{payload: bytes}, min(2*running, maxEntries-1)
+	last := int64(min(2*running, maxEntries-1))
+	r := l.client.newRound()
+	r.payload = bytes
+	var listed *goredis.StringSliceCmd
 	if large {
-		r.askAt(3, "EVAL_RO", digestScript, 1, l.processing, last)
+		// go-redis's EvalRO has an untyped reply.
+		listed = goredis.NewStringSliceCmd(ctx, "eval_ro", digestScript, 1, l.processing, last)
+		_ = r.Process(ctx, listed) // It only queues.
 	} else {
-		r.ask("LRANGE", l.processing, 0, last)
+		listed = r.LRange(ctx, l.processing, 0, last)
 	}
-	if l.server.run(ctx, &r) != nil {
+	if l.client.run(ctx, r) != nil {
 		l.itemBytes = 0
 		return nil, false
 	}
-	items := r.texts(r.commands[0])
+	items := r.texts(listed)
 	if large && isDenied(r.err) {
 		l.scriptDenied = time.Now()
 		out.warn(untrackedWarning)
 	}
 	if large != l.digested {
-		l.digested, l.progress.running = large, nil
+		l.digested = large
+		l.progress.dropRunning()
 	}
 	if !large {
 		for _, item := range items {
@@ -136,15 +145,16 @@ func (l *lists) identify(ctx context.Context, running int, size *goredis.Cmd, ou
 }
 
 // measure estimates the size of the processing list, from one item if Redis will not tell.
-func (l *lists) measure(ctx context.Context, running int, size *goredis.Cmd) (bytes int, ok bool) {
+func (l *lists) measure(ctx context.Context, running int, size *goredis.IntCmd) (bytes int, ok bool) {
 	running = min(running, maxEntries)
-	if bytes, err := size.Int(); err == nil && bytes >= 0 {
-		return min(bytes, maxReplyBytes) + running*elementBytes, true
+	if size.Err() == nil && size.Val() >= 0 {
+		return int(min(size.Val(), maxReplyBytes)) + running*elementBytes, true
 	}
 	if l.itemBytes == 0 {
-		r := round{payload: maxPayloadBytes}
-		first := r.ask("LINDEX", l.processing, 0)
-		if l.server.run(ctx, &r) != nil {
+		r := l.client.newRound()
+		r.payload = maxPayloadBytes
+		first := r.LIndex(ctx, l.processing, 0)
+		if l.client.run(ctx, r) != nil {
 			return 0, false
 		}
 		l.itemBytes = len(r.text(first))

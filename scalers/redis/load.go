@@ -7,6 +7,7 @@ import (
 // podLoad traces work to pods by the names of the workers that hold it.
 type podLoad struct {
 	fleet signal.Fleet
+	// pods holds the names in the fleet, from the first time that one is looked up.
 	pods  map[string]bool
 	byPod map[string]float64
 	// traced is set by a layout that has traced all that it can.
@@ -17,11 +18,16 @@ type podLoad struct {
 
 // add counts a worker's jobs. cause says what to fix if the worker is no pod of the workload.
 func (l *podLoad) add(worker string, jobs int, cause string) {
+	pod, _ := l.podOf(worker)
+	l.addToPod(pod, jobs, cause)
+}
+
+// addToPod takes "" for a worker that is no pod.
+func (l *podLoad) addToPod(pod string, jobs int, cause string) {
 	if jobs == 0 {
 		return
 	}
-	pod, ok := l.podOf(worker)
-	if !ok {
+	if pod == "" {
 		l.gap = cause
 		return
 	}
@@ -46,6 +52,9 @@ func (l *podLoad) isPod(name string) bool {
 func (l *podLoad) podOf(worker string) (pod string, ok bool) {
 	if len(worker) > maxNameBytes {
 		return "", false
+	}
+	if l.isPod(worker) {
+		return worker, true
 	}
 	starts := []int{0}
 	for end := range len(worker) + 1 {

@@ -9,6 +9,7 @@ import (
 
 var fingerprintSeed = maphash.MakeSeed()
 
+// fingerprint stands for an id or a payload, so that neither is kept.
 func fingerprint(text string) uint64 { return maphash.String(fingerprintSeed, text) }
 
 func fingerprints(texts []string) []uint64 {
@@ -49,24 +50,12 @@ func (p *progress) advance(running []uint64, total int) int {
 
 // advanceBlind is advance for a reading that could not identify the running items.
 func (p *progress) advanceBlind(total int) int {
-	p.running = nil
+	p.dropRunning()
 	return p.advance(nil, total)
 }
 
-// counter turns a total that Redis or a worker keeps into its rise. A reset counts as no rise.
-type counter struct {
-	last    int64
-	started bool
-}
-
-func (c *counter) rise(total int64) int {
-	rise := max(total-c.last, 0)
-	if !c.started {
-		rise = 0
-	}
-	c.last, c.started = total, true
-	return int(rise)
-}
+// dropRunning is for when the running items can no longer be compared with the next ones.
+func (p *progress) dropRunning() { p.running = nil }
 
 // standstill bounds the oldest item's age from below, for layouts that keep no timestamp: the item
 // has waited at least since the queue last moved. While a workload sleeps, that is exact.
@@ -80,13 +69,13 @@ func (s *standstill) age(now time.Time, waiting int, moved bool) time.Duration {
 		s.since = now
 	}
 	s.waiting = waiting
-	return max(now.Sub(s.since), 0)
+	return now.Sub(s.since)
 }
 
 // ageSince is zero for a timestamp that is missing or in the future.
 func ageSince(now time.Time, unixMillis int64) time.Duration {
-	// Anything before 2001 is a counter, not a time.
-	if unixMillis < 1e12 || unixMillis > math.MaxInt64/int64(time.Millisecond) {
+	const earliest = 1e12 // In 2001. Anything smaller is a counter, not a time.
+	if unixMillis < earliest || unixMillis > math.MaxInt64/int64(time.Millisecond) {
 		return 0
 	}
 	return max(now.Sub(time.UnixMilli(unixMillis)), 0)

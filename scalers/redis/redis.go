@@ -4,6 +4,7 @@ package redis
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -15,8 +16,13 @@ import (
 const (
 	// maxEntries limits the entries of one key that a sample reads.
 	maxEntries = 10_000
+	// maxPageEntries and maxPages limit one request for entries with their payloads, and such requests in a read.
+	maxPageEntries = 2000
+	maxPages       = 8
 	// maxNameBytes limits the ids and names taken from replies. It is above any pod's name.
 	maxNameBytes = 300
+	// retryDeniedAfter is how long to do without a command that Redis denied.
+	retryDeniedAfter = time.Minute
 )
 
 // go-redis has one logger for the process. It writes to stderr and quotes replies.
@@ -33,21 +39,23 @@ func New(env source.Env) source.Provider {
 	return &provider{env: env}
 }
 
-func (p *provider) Open(_ string, config *trigger.Config) source.Reader {
-	key := endpointOf(settingsOf(config))
-	shared, release := p.servers.Acquire(key, func() *server { return newServer(key, p.env) })
+func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
+	settings := settingsOf(config)
+	at := endpointOf(settings)
+	shared, release := p.servers.Acquire(at, func() *server { return newServer(at, p.env) })
+	client := tenant{server: shared, namespace: namespace}
 	r := &reader{server: shared, release: release}
-	switch settingsOf(config).Layout {
+	switch settings.Layout {
+	case layoutList:
+		r.layout = newLists(client, config)
 	case layoutStream:
-		r.layout = newStreams(shared, config)
+		r.layout = newStreams(client, config)
 	case layoutCelery:
-		r.layout = newCelery(shared, config)
+		r.layout = newCelery(client, config)
 	case layoutBullMQ:
-		r.layout = newBullMQ(shared, config)
+		r.layout = newBullMQ(client, config)
 	case layoutRQ:
-		r.layout = newRQ(shared, config)
-	default:
-		r.layout = newLists(shared, config)
+		r.layout = newRQ(client, config)
 	}
 	return r
 }
@@ -77,15 +85,15 @@ type reader struct {
 	server  *server
 	release func()
 	layout  layout
-	// epoch is the server's at the previous reading, if hasRead.
-	epoch   uint64
-	hasRead bool
+	// restarts is the server's count at the previous reading, if hasRead.
+	restarts uint64
+	hasRead  bool
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
 	out, err := r.readLayout(ctx, request)
-	epoch, warning := r.server.identity.current()
-	restarted := r.hasRead && epoch != r.epoch
+	restarts, warning := r.server.restarts.current()
+	restarted := r.hasRead && restarts != r.restarts
 	if restarted {
 		// Work that the restart lost must not count as completed.
 		r.layout.forget()
@@ -94,9 +102,9 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 		}
 	}
 	if err != nil {
-		return source.Failure("Redis at %s %s", r.server.endpoint.addresses, describe(err, r.server.endpoint))
+		return source.Failure("%s", r.server.endpoint.explain(err))
 	}
-	r.epoch, r.hasRead = epoch, true
+	r.restarts, r.hasRead = restarts, true
 	out.Restarted = restarted
 	out.warn(warning)
 	return source.Sample{Queue: out.Queue, Load: out.load.result(), Warnings: out.warnings}
@@ -111,8 +119,8 @@ func (r *reader) readLayout(ctx context.Context, request source.Request) (*readi
 }
 
 func (r *reader) Close() {
-	if closer, ok := r.layout.(interface{ close() }); ok {
-		closer.close()
+	if celery, ok := r.layout.(*celery); ok {
+		celery.releaseBroker()
 	}
 	r.release()
 }

@@ -1,126 +1,76 @@
 package redis
 
 import (
-	"context"
 	"errors"
 	"strconv"
 
 	goredis "github.com/redis/go-redis/v9"
 )
 
-// idBytes is what one id or name is expected to cost in a reply.
+// idBytes is what one id, name or number is expected to cost in a reply.
 const idBytes = 128
 
-// round is the commands that a reader sends together. Its methods decode their replies, and keep the
-// first failure in err, so that a layout checks once.
+// round is the commands that a reader sends together. The pipeline only collects them. The methods
+// below take their results, and keep the first failure in err, so that a layout checks once.
 type round struct {
-	commands []*goredis.Cmd
+	goredis.Pipeliner
 	// payload is the expected size of the replies that are more than a number.
 	payload int
 	err     error
 }
 
-func (r *round) weight() int { return r.payload + idBytes*len(r.commands) }
+func (r *round) expectedBytes() int { return r.payload + idBytes*r.Len() }
 
-// ask adds a command whose first argument is its key.
-func (r *round) ask(args ...any) *goredis.Cmd { return r.askAt(1, args...) }
+// expectIDs makes room for about count ids. Their range should still be asked for up to maxEntries, or
+// an id added since the count would push another out of sight.
+func (r *round) expectIDs(count int) { r.payload += min(count, maxEntries) * idBytes }
 
-// askAt says where the key stands, which a cluster routes by.
-func (r *round) askAt(keyPosition int8, args ...any) *goredis.Cmd {
-	command := goredis.NewCmd(context.Background(), args...)
-	command.SetFirstKeyPos(keyPosition)
-	r.commands = append(r.commands, command)
-	return command
-}
-
-// askIDs reads a list or sorted set of about count ids, as command LRANGE or ZRANGE. It returns nil if
-// there are none. The range is not cut at count, or an id added since would push another out of sight.
-func (r *round) askIDs(command, key string, count int) *goredis.Cmd {
-	if count = min(count, maxEntries); count == 0 {
-		return nil
-	}
-	r.payload += count * idBytes
-	return r.ask(command, key, 0, maxEntries-1)
-}
-
-// value is nil for a command that was not sent or that failed, and for Redis's nil.
-func (r *round) value(command *goredis.Cmd) any {
-	if command == nil || errors.Is(command.Err(), goredis.Nil) {
-		return nil
-	}
-	if command.Err() != nil {
-		r.fail(command, command.Err())
-		return nil
-	}
-	return command.Val()
-}
-
-func (r *round) fail(command *goredis.Cmd, err error) {
+func (r *round) fail(command goredis.Cmder, err error) {
 	if r.err == nil {
 		r.err = &commandError{command: command, err: err}
 	}
 }
 
-// count decodes a reply that must be a number of things.
-func (r *round) count(command *goredis.Cmd) int {
-	value, ok := r.value(command).(int64)
-	if !ok || value < 0 {
+// succeeded takes Redis's nil for a failure.
+func (r *round) succeeded(command goredis.Cmder) bool {
+	err := command.Err()
+	if err != nil {
+		r.fail(command, err)
+	}
+	return err == nil
+}
+
+// count is for a reply that must be a number of things.
+func (r *round) count(command *goredis.IntCmd) int {
+	if !r.succeeded(command) || command.Val() < 0 {
 		r.fail(command, errGarbled)
 		return 0
 	}
-	return int(value)
+	return int(command.Val())
 }
 
-// text decodes a string, where Redis's nil is "".
-func (r *round) text(command *goredis.Cmd) string {
-	value := r.value(command)
-	text, ok := value.(string)
-	if !ok && value != nil {
-		r.fail(command, errGarbled)
+// text is "" for Redis's nil, and for a command that was not sent.
+func (r *round) text(command *goredis.StringCmd) string {
+	if command == nil || errors.Is(command.Err(), goredis.Nil) || !r.succeeded(command) {
+		return ""
 	}
-	return text
+	return command.Val()
 }
 
-// array decodes an array of anything.
-func (r *round) array(command *goredis.Cmd) []any {
-	items, ok := r.value(command).([]any)
-	if !ok && command != nil {
-		r.fail(command, errGarbled)
+// texts is nil for a command that was not sent.
+func (r *round) texts(command *goredis.StringSliceCmd) []string {
+	if command == nil || !r.succeeded(command) {
+		return nil
 	}
-	return items
+	return command.Val()
 }
 
-// texts decodes an array of strings, where Redis's nil is "".
-func (r *round) texts(command *goredis.Cmd) []string {
-	items := r.array(command)
-	texts := make([]string, len(items))
-	for i, item := range items {
-		var ok bool
-		if texts[i], ok = item.(string); !ok && item != nil {
-			r.fail(command, errGarbled)
-		}
-	}
-	return texts
-}
-
-// fields decodes the reply to HMGET, which always has the length asked for.
-func (r *round) fields(command *goredis.Cmd) []string {
-	texts, want := r.texts(command), len(command.Args())-2
-	if len(texts) != want {
-		r.fail(command, errGarbled)
-		return make([]string, want)
-	}
-	return texts
-}
-
-// firstScore decodes a range of one member WITHSCORES. It is zero for an empty range.
-func (r *round) firstScore(command *goredis.Cmd) float64 {
-	texts := r.texts(command)
-	if len(texts) < 2 {
+// firstScore is zero for an empty range.
+func (r *round) firstScore(command *goredis.ZSliceCmd) float64 {
+	if !r.succeeded(command) || len(command.Val()) == 0 {
 		return 0
 	}
-	score, _ := strconv.ParseFloat(texts[1], 64)
-	return score
+	return command.Val()[0].Score
 }
 
 // number reads a counter or timestamp that a worker wrote. Anything else is zero.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,48 +16,70 @@ import (
 )
 
 const (
-	untracedRQ = "a running job's worker has a host name that is no pod of this workload: leave the pods' host names as they are"
-	// overdue is far longer than RQ's scheduler takes to move a due job.
-	overdue = time.Minute
+	untracedRQ = "a running job's worker has a host name that is no pod of this workload: " +
+		"leave the pods' host names as they are"
+	// rqOverdue is far longer than RQ's scheduler takes to move a due job.
+	rqOverdue = time.Minute
 )
 
 // rq reads RQ 1 and 2.
 type rq struct {
-	server    *server
+	client    tenant
 	prefix    string
 	names     []string
 	wantsLoad bool
 	sightings []sighting
 
 	progress progress
-	// finished is the count of each worker that serves only these queues. It is nil before the first read.
-	finished map[string]int64
+	// finished has the count of each worker that serves only these queues.
+	finished source.Counters[rqRegistration]
 }
+
+// rqRegistration is one life of a worker, whose name may be used again.
+type rqRegistration struct{ key, birth string }
+
+// rqWorker is the fields of a worker's hash. Anyone may write them, so numbers are parsed leniently.
+type rqWorker struct {
+	Host       string `redis:"hostname"`
+	Birth      string `redis:"birth"`
+	CurrentJob string `redis:"current_job"`
+	Queues     string `redis:"queues"`
+	Succeeded  string `redis:"successful_job_count"`
+	Failed     string `redis:"failed_job_count"`
+}
+
+var rqWorkerFields = []string{"hostname", "birth", "current_job", "queues", "successful_job_count", "failed_job_count"}
 
 // rqCommands is one queue's part of a read.
 type rqCommands struct {
-	due, firstDue, waiting, first, taken, running, workers, known *goredis.Cmd
-	enqueued, jobs, workerKeys                                    *goredis.Cmd
+	// These are in the round of counts.
+	due, waiting, taken, running, workers *goredis.IntCmd
+	firstDue                              *goredis.ZSliceCmd
+	first                                 *goredis.StringCmd
+	declared                              *goredis.BoolCmd
+	// These are in the round of details, and nil where the counts show nothing to ask about.
+	enqueued         *goredis.StringCmd
+	jobs, workerKeys *goredis.StringSliceCmd
 }
 
-func newRQ(s *server, config *trigger.Config) *rq {
+func newRQ(client tenant, config *trigger.Config) *rq {
 	settings := settingsOf(config)
 	return &rq{
-		server: s, prefix: strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "rq"), ":") + ":", names: settings.Queues,
+		client: client, prefix: strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "rq"), ":") + ":", names: settings.Queues,
 		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),
 	}
 }
 
-func (l *rq) forget() { l.progress, l.finished = progress{}, nil }
+func (l *rq) forget() { l.progress, l.finished = progress{}, source.Counters[rqRegistration]{} }
 
 func (l *rq) read(ctx context.Context, request source.Request, out *reading) error {
-	var counts, details round
+	counts, details := l.client.newRound(), l.client.newRound()
 	asked := make([]rqCommands, len(l.names))
 	for i, name := range l.names {
-		asked[i] = l.askCounts(&counts, name, request)
+		asked[i] = l.askCounts(ctx, counts, name, request)
 	}
-	suspension := counts.ask("EXISTS", l.prefix+"suspended")
-	if err := l.server.run(ctx, &counts); err != nil {
+	suspended := counts.Exists(ctx, l.prefix+"suspended")
+	if err := l.client.run(ctx, counts); err != nil {
 		return err
 	}
 	waiting, taken, running := 0, 0, 0
@@ -64,62 +87,71 @@ func (l *rq) read(ctx context.Context, request source.Request, out *reading) err
 		c := &asked[i]
 		waiting += counts.count(c.due) + counts.count(c.waiting)
 		// A dead worker's jobs stay in these until a live one cleans up, so they count.
-		taken, running = taken+counts.count(c.taken), running+counts.count(c.running)
-		l.askDetails(&counts, &details, name, c)
+		taken += counts.count(c.taken)
+		running += counts.count(c.running)
+		l.askDetails(ctx, counts, details, name, c)
 	}
 	if counts.err != nil {
 		return counts.err
 	}
-	if err := l.server.run(ctx, &details); err != nil {
+	if err := l.client.run(ctx, details); err != nil {
 		return err
 	}
 
-	var jobs, workers []string
+	var jobs, workerKeys []string
+	others := search{prefix: l.prefix + "queue:", keyType: "list"}
 	for i, name := range l.names {
-		jobs, workers = append(jobs, details.texts(asked[i].jobs)...), append(workers, details.texts(asked[i].workerKeys)...)
-		l.readAge(request.Now, &counts, &details, name, &asked[i], out)
-		exists := counts.count(asked[i].known)+counts.count(asked[i].workers)+waiting+running > 0
-		out.warn(l.sightings[i].warning(ctx, l.server, name, exists, search{prefix: l.prefix + "queue:", keyType: "list"}))
+		c := &asked[i]
+		jobs = append(jobs, details.texts(c.jobs)...)
+		workerKeys = append(workerKeys, details.texts(c.workerKeys)...)
+		l.readAge(request.Now, counts, details, name, c, out)
+		exists := c.declared.Val() || counts.count(c.workers)+waiting+running > 0
+		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, others))
 	}
 	if running > maxEntries || details.err != nil {
-		jobs, l.progress.running = nil, nil
+		jobs = nil
+		l.progress.dropRunning()
 	}
 	ended := l.progress.advance(fingerprints(jobs), waiting+taken+running)
-	out.Completed = float64(max(ended, l.readWorkers(ctx, workers, out)))
-	out.Waiting, out.Running = float64(waiting), float64(taken+running)
+	finished := l.readWorkers(ctx, workerKeys, &out.load)
+	out.Waiting, out.Running, out.Completed = float64(waiting), float64(taken+running), max(float64(ended), finished)
 	if details.err != nil {
-		out.load.gap = "Redis " + describe(details.err, l.server.endpoint)
+		out.load.gap = l.client.endpoint.explain(details.err)
 	}
-	if suspended, _ := suspension.Int(); suspended > 0 && waiting > 0 {
+	if suspended.Val() > 0 && waiting > 0 {
 		out.Waiting, out.OldestAge = 0, 0
 		out.warn("RQ is suspended, so waiting jobs are not demand: run rq resume")
 	}
 	return nil
 }
 
-func (l *rq) askCounts(r *round, name string, request source.Request) rqCommands {
+func (l *rq) askCounts(ctx context.Context, r *round, name string, request source.Request) rqCommands {
 	queue, scheduled := l.prefix+"queue:"+name, l.prefix+"scheduled:"+name
+	horizon := strconv.FormatInt(request.Now.Add(request.StartupTime).Unix(), 10)
 	return rqCommands{
-		due:      r.ask("ZCOUNT", scheduled, "-inf", request.Now.Add(request.StartupTime).Unix()),
-		firstDue: r.ask("ZRANGE", scheduled, 0, 0, "WITHSCORES"),
-		waiting:  r.ask("LLEN", queue),
-		first:    r.ask("LINDEX", queue, 0),
-		taken:    r.ask("LLEN", queue+":intermediate"),
-		running:  r.ask("ZCARD", l.prefix+"wip:"+name),
-		workers:  r.ask("SCARD", l.prefix+"workers:"+name),
-		known:    r.ask("SISMEMBER", l.prefix+"queues", queue),
+		due:      r.ZCount(ctx, scheduled, "-inf", horizon),
+		firstDue: r.ZRangeWithScores(ctx, scheduled, 0, 0),
+		waiting:  r.LLen(ctx, queue),
+		first:    r.LIndex(ctx, queue, 0),
+		taken:    r.LLen(ctx, queue+":intermediate"),
+		running:  r.ZCard(ctx, l.prefix+"wip:"+name),
+		workers:  r.SCard(ctx, l.prefix+"workers:"+name),
+		declared: r.SIsMember(ctx, l.prefix+"queues", queue),
 	}
 }
 
-func (l *rq) askDetails(counts, details *round, name string, c *rqCommands) {
+func (l *rq) askDetails(ctx context.Context, counts, details *round, name string, c *rqCommands) {
 	if first := counts.text(c.first); first != "" && len(first) <= maxNameBytes {
-		c.enqueued = details.ask("HGET", l.prefix+"job:"+first, "enqueued_at")
+		c.enqueued = details.HGet(ctx, l.prefix+"job:"+first, "enqueued_at")
 	}
-	c.jobs = details.askIDs("ZRANGE", l.prefix+"wip:"+name, counts.count(c.running))
-	if workers := min(counts.count(c.workers), maxEntries); workers > 0 {
-		details.payload += workers * idBytes
+	if running := counts.count(c.running); running > 0 {
+		details.expectIDs(running)
+		c.jobs = details.ZRange(ctx, l.prefix+"wip:"+name, 0, maxEntries-1)
+	}
+	if workers := counts.count(c.workers); workers > 0 {
+		details.expectIDs(workers)
 		// With a count, this is SMEMBERS with a limit.
-		c.workerKeys = details.ask("SRANDMEMBER", l.prefix+"workers:"+name, maxEntries)
+		c.workerKeys = details.SRandMemberN(ctx, l.prefix+"workers:"+name, maxEntries)
 	}
 }
 
@@ -129,7 +161,7 @@ func (l *rq) readAge(now time.Time, counts, details *round, name string, c *rqCo
 	if enqueued, err := time.Parse(time.RFC3339Nano, details.text(c.enqueued)); err == nil {
 		out.OldestAge = max(out.OldestAge, ageSince(now, enqueued.UnixMilli()))
 	}
-	if late > overdue && counts.count(c.workers) > 0 {
+	if late > rqOverdue && counts.count(c.workers) > 0 {
 		out.warn(fmt.Sprintf("queue %.80q has scheduled jobs that are overdue and keep its workers awake: "+
 			"start the workers with --with-scheduler", name))
 	}
@@ -137,36 +169,49 @@ func (l *rq) readAge(now time.Time, counts, details *round, name string, c *rqCo
 
 // readWorkers traces running jobs, and returns the jobs that the workers' own counters say have ended.
 // Both are extras.
-func (l *rq) readWorkers(ctx context.Context, keys []string, out *reading) int {
+func (l *rq) readWorkers(ctx context.Context, keys []string, load *podLoad) (finished float64) {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
-	out.load.traced = l.wantsLoad
+	load.traced = l.wantsLoad
 	if len(keys) >= maxEntries {
-		keys, out.load.gap = keys[:maxEntries], "there are too many workers to trace"
+		keys = keys[:maxEntries]
+		load.gap = "there are too many workers to trace"
 	}
-	r := round{payload: len(keys) * 3 * idBytes}
-	for _, key := range keys {
-		r.ask("HMGET", key, "hostname", "current_job", "queues", "successful_job_count", "failed_job_count")
+	workers, err := l.fetchWorkers(ctx, keys)
+	if err != nil {
+		load.gap = l.client.endpoint.explain(err)
 	}
-	err := l.server.run(ctx, &r)
-	finished, ended := make(map[string]int64, len(keys)), int64(0)
-	for i := 0; err == nil && i < len(keys); i++ {
-		worker := r.fields(r.commands[i])
-		if worker[1] != "" && l.wantsLoad {
-			out.load.add(worker[0], 1, untracedRQ)
+	totals := make(map[rqRegistration]float64, len(workers))
+	for i, worker := range workers {
+		if worker.CurrentJob != "" && l.wantsLoad {
+			load.add(worker.Host, 1, untracedRQ)
 		}
-		if l.servesOnlyOurs(worker[2]) {
-			finished[keys[i]] = number(worker[3]) + number(worker[4])
-			if l.finished != nil {
-				ended += max(finished[keys[i]]-l.finished[keys[i]], 0)
-			}
+		if l.servesOnlyOurs(worker.Queues) && len(keys[i])+len(worker.Birth) <= 2*maxNameBytes {
+			total := float64(number(worker.Succeeded)) + float64(number(worker.Failed))
+			totals[rqRegistration{keys[i], worker.Birth}] = total
 		}
-		err = r.err
 	}
-	if l.finished = finished; err != nil {
-		l.finished, out.load.gap = nil, "Redis "+describe(err, l.server.endpoint)
+	return l.finished.Advance(totals)
+}
+
+// fetchWorkers returns a worker for each key, as far as it gets.
+func (l *rq) fetchWorkers(ctx context.Context, keys []string) ([]rqWorker, error) {
+	r := l.client.newRound()
+	r.payload = len(keys) * 3 * idBytes
+	hashes := make([]*goredis.SliceCmd, len(keys))
+	for i, key := range keys {
+		hashes[i] = r.HMGet(ctx, key, rqWorkerFields...)
 	}
-	return int(ended)
+	if err := l.client.run(ctx, r); err != nil {
+		return nil, err
+	}
+	workers := make([]rqWorker, len(keys))
+	for i, hash := range hashes {
+		if err := hash.Scan(&workers[i]); err != nil {
+			return workers[:i], &commandError{command: hash, err: err}
+		}
+	}
+	return workers, nil
 }
 
 // servesOnlyOurs matters because a worker counts the jobs of all its queues together.

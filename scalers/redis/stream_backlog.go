@@ -2,23 +2,23 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	goredis "github.com/redis/go-redis/v9"
 )
 
-const (
-	// backlogLifetime bounds how long an entry that was deleted before delivery still counts.
-	backlogLifetime = 30 * time.Second
-	maxPage         = 2000
-	pagesPerRead    = 8
-)
+// backlogLifetime bounds how long an entry that was deleted before delivery still counts.
+const backlogLifetime = 30 * time.Second
 
 // backlog remembers the ids of a stream's undelivered entries, since XRANGE sends whole payloads.
 type backlog struct {
-	ids       []streamID
+	ids []streamID
+	// delivered and length are the group's and the stream's at the previous read.
 	delivered streamID
 	length    int
-	filled    time.Time
+	emptied   time.Time
 	// entryBytes is the largest entry of the last page, or zero before the first.
 	entryBytes int
 }
@@ -26,55 +26,57 @@ type backlog struct {
 // dropThrough forgets what has been delivered, and everything if entries may have been deleted.
 func (b *backlog) dropThrough(delivered streamID, length int) {
 	deleted := length < b.length && delivered == b.delivered
-	if deleted || delivered.before(b.delivered) || time.Since(b.filled) > backlogLifetime {
-		b.ids, b.filled = nil, time.Now()
+	if deleted || delivered.before(b.delivered) || time.Since(b.emptied) > backlogLifetime {
+		b.ids, b.emptied = nil, time.Now()
 	}
 	b.ids = slices.DeleteFunc(b.ids, func(id streamID) bool { return !delivered.before(id) })
 	b.delivered, b.length = delivered, length
 }
 
 // extend reads the entries that it has not seen: all of them, or else just enough to know the first.
-// It reports whether it reached the end of the stream.
-func (b *backlog) extend(ctx context.Context, s *server, key string, all bool) (complete bool, err error) {
-	budget, count := maxPayloadBytes, 1
-	for range pagesPerRead {
+func (b *backlog) extend(ctx context.Context, client tenant, key string, all bool) (reachedEnd bool, err error) {
+	// A first page that fits a batch is all that a queue which keeps up ever needs.
+	budget, pageBytes := maxPayloadBytes, lightBytes/2
+	for range maxPages {
 		if !all && len(b.ids) > 0 || len(b.ids) >= maxEntries || budget <= 0 {
 			return false, nil
 		}
+		count := 1
 		if all && b.entryBytes > 0 {
-			// A first page that fits a batch is all that a queue which keeps up ever needs.
-			room := lightBytes / 2
-			if budget < maxPayloadBytes {
-				room = budget / 2
-			}
-			count = max(1, min(room/b.entryBytes, maxPage, maxEntries-len(b.ids)))
+			count = max(1, min(pageBytes/b.entryBytes, maxPageEntries, maxEntries-len(b.ids)))
 		}
-		got, err := b.readPage(ctx, s, key, count)
+		got, err := b.readPage(ctx, client, key, count)
 		if err != nil || got < count {
 			return err == nil, err
 		}
 		budget -= got * b.entryBytes
+		pageBytes = budget / 2
 	}
 	return false, nil
 }
 
-func (b *backlog) readPage(ctx context.Context, s *server, key string, count int) (int, error) {
-	r := round{payload: count * b.entryBytes}
+func (b *backlog) readPage(ctx context.Context, client tenant, key string, count int) (got int, err error) {
+	r := client.newRound()
+	r.payload = count * b.entryBytes
 	if b.entryBytes == 0 {
+		// The first entry may be of any size. If there is none, later ones are taken to be small.
 		r.payload, b.entryBytes = maxPayloadBytes, 4*idBytes
 	}
 	last := b.delivered
 	if len(b.ids) > 0 {
 		last = b.ids[len(b.ids)-1]
 	}
-	page := r.ask("XRANGE", key, last.next(), "+", "COUNT", count)
-	if err := s.run(ctx, &r); err != nil {
-		if isTooLarge(err) {
+	page := r.XRangeN(ctx, key, last.next(), "+", int64(count))
+	if err := client.run(ctx, r); err != nil {
+		if errors.Is(err, errTooLarge) {
 			b.entryBytes = maxPayloadBytes
 		}
 		return 0, err
 	}
-	entries := r.array(page)
+	if !r.succeeded(page) {
+		return 0, r.err
+	}
+	entries := page.Val()
 	if len(entries) > count {
 		return 0, errGarbled
 	}
@@ -82,26 +84,20 @@ func (b *backlog) readPage(ctx context.Context, s *server, key string, count int
 		b.entryBytes = 0
 	}
 	for _, entry := range entries {
-		id, bytes, ok := decodeEntry(entry)
+		id, ok := parseStreamID(entry.ID)
 		if !ok {
 			return 0, errGarbled
 		}
-		b.ids, b.entryBytes = append(b.ids, id), max(b.entryBytes, bytes)
+		b.ids = append(b.ids, id)
+		b.entryBytes = max(b.entryBytes, sizeOf(entry))
 	}
-	return len(entries), r.err
+	return len(entries), nil
 }
 
-func decodeEntry(entry any) (id streamID, bytes int, ok bool) {
-	parts, _ := entry.([]any)
-	if len(parts) != 2 {
-		return id, 0, false
+func sizeOf(entry goredis.XMessage) (bytes int) {
+	for field, value := range entry.Values {
+		text, _ := value.(string)
+		bytes += len(field) + len(text) + 2*elementBytes
 	}
-	fields, _ := parts[1].([]any)
-	for _, field := range fields {
-		text, _ := field.(string)
-		bytes += len(text) + elementBytes
-	}
-	text, _ := parts[0].(string)
-	id, ok = parseStreamID(text)
-	return id, bytes + 2*idBytes, ok
+	return bytes + 2*idBytes
 }

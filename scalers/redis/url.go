@@ -3,13 +3,15 @@ package redis
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-const maxRedisHosts = 16
+// maxHosts limits the sentinels that are asked at once, and the nodes that a cluster is found from.
+const maxHosts = 16
 
 // redisURL is what redisURL says. An address's port is zero where it was left out.
 type redisURL struct {
@@ -19,31 +21,31 @@ type redisURL struct {
 	database           int
 }
 
-var errRedisEscaping = errors.New("cannot tell where the password ends: percent-encode it (/ is %2F, ? is %3F, % is %25), " +
-	"or move it to redisPasswordFromEnv")
+var errEscaping = errors.New("cannot tell where the password ends: " +
+	"percent-encode it (/ is %2F, ? is %3F, % is %25), or move it to redisPasswordFromEnv")
 
-// parseRedisURL also takes the broker URLs that Celery's workers already have, which join several
+// parseURL also takes the broker URLs that Celery's workers already have, which join several
 // sentinel:// URLs with semicolons. net/url cannot read several hosts, and its errors quote the password.
-func parseRedisURL(text string) (redisURL, error) {
+func parseURL(text string) (redisURL, error) {
 	parts := strings.Split(text, ";sentinel://")
-	parsed, err := parseOneRedisURL(parts[0])
+	parsed, err := parseOneURL(parts[0])
 	if err != nil {
 		return redisURL{}, err
 	}
 	for _, part := range parts[1:] {
-		next, err := parseOneRedisURL("sentinel://" + part)
+		next, err := parseOneURL("sentinel://" + part)
 		if err != nil {
 			return redisURL{}, err
 		}
 		parsed.addresses = append(parsed.addresses, next.addresses...)
 	}
-	if len(parsed.addresses) > maxRedisHosts {
-		return redisURL{}, errors.New("names too many hosts: list at most 16, from which the rest are found")
+	if len(parsed.addresses) > maxHosts {
+		return redisURL{}, fmt.Errorf("names too many hosts: list at most %d, from which the rest are found", maxHosts)
 	}
 	return parsed, nil
 }
 
-func parseOneRedisURL(text string) (redisURL, error) {
+func parseOneURL(text string) (redisURL, error) {
 	var parsed redisURL
 	scheme, rest, hasScheme := strings.Cut(text, "://")
 	if !hasScheme {
@@ -74,7 +76,8 @@ func parseOneRedisURL(text string) (redisURL, error) {
 		}
 		parsed.addresses = append(parsed.addresses, address)
 	}
-	return parsed, parsed.readOptions(strings.TrimSuffix(path, "/"), query)
+	err := parsed.readOptions(strings.TrimSuffix(path, "/"), query)
+	return parsed, err
 }
 
 func (u *redisURL) readUser(text string) error {
@@ -82,7 +85,7 @@ func (u *redisURL) readUser(text string) error {
 	name, nameErr := url.PathUnescape(escapedName)
 	password, passwordErr := url.PathUnescape(escapedPassword)
 	if nameErr != nil || passwordErr != nil || strings.ContainsAny(text, "/?") {
-		return errRedisEscaping
+		return errEscaping
 	}
 	u.username, u.password = trigger.Secret(name), trigger.Secret(password)
 	return nil
@@ -96,7 +99,8 @@ func (u *redisURL) readOptions(path, query string) error {
 	}
 	u.username = cmp.Or(u.username, trigger.Secret(options.Get("username")))
 	u.password = cmp.Or(u.password, trigger.Secret(options.Get("password")))
-	if u.database, err = parseRedisDatabase(cmp.Or(options.Get("db"), path, "0")); err != nil {
+	u.database, err = parseDatabase(cmp.Or(options.Get("db"), path, "0"))
+	if err != nil {
 		return errors.New("has something other than a database number after the host: write redis://host:6379/0")
 	}
 	return nil

@@ -1,0 +1,65 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	// maxComparedBytes is the length of the longest name in a listing.
+	maxComparedBytes = 64
+	// A near miss differs in at most nearEdits letters, and in at most a third of them.
+	nearEdits = 2
+)
+
+// sighting tells a queue that has drained from one that may be misnamed, since Redis reads both as empty.
+type sighting struct {
+	seen       bool
+	suggestion string
+	looked     time.Time
+}
+
+// warning is "" once the queue has been seen. exists says whether it is in evidence now.
+func (s *sighting) warning(ctx context.Context, client tenant, name string, exists bool, others search) string {
+	s.seen = s.seen || exists
+	if s.seen {
+		return ""
+	}
+	if s.suggestion == "" && time.Since(s.looked) > catalogLifetime {
+		if names, fresh := client.queueNames(ctx, others, time.Time{}); fresh {
+			s.suggestion = nearest(name, names, others.plain)
+			s.looked = time.Now()
+		}
+	}
+	const unseen = "queue %.80q has never been seen in Redis, and reads as empty: "
+	switch {
+	case s.suggestion != "":
+		return fmt.Sprintf(unseen+"did you mean %q?", name, s.suggestion)
+	case !others.plain:
+		return fmt.Sprintf(unseen+"if it has been used, check redisQueue, redisKeyPrefix and the database number", name)
+	}
+	return ""
+}
+
+// nearest returns the closest other name, or "".
+func nearest(name string, names []string, onlyNearMiss bool) string {
+	name = name[:min(len(name), maxComparedBytes)]
+	best, maxEdits := "", maxComparedBytes
+	if onlyNearMiss {
+		maxEdits = min(nearEdits, len(name)/3)
+	}
+	for _, candidate := range names {
+		if candidate == name || max(len(candidate)-len(name), len(name)-len(candidate)) > maxEdits {
+			continue
+		}
+		edits := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
+		if edits <= maxEdits {
+			best, maxEdits = candidate, edits-1
+		}
+	}
+	return best
+}
