@@ -14,14 +14,17 @@ func (s *Server) openRegistry(options Options) error {
 		return err
 	}
 	settings := workload.Options{
-		Interval: options.SampleInterval, MaxTriggers: options.MaxTriggers, MaxPerNamespace: options.MaxTriggersPerNamespace,
-		Schema:    catalog.Schema(),
-		Providers: catalog.Providers(source.Env{Network: guard, Interval: options.SampleInterval, Log: s.log}),
-		OnRead:    s.metrics.ObserveRead,
-		Log:       s.log,
+		Interval:        options.SampleInterval,
+		MaxTriggers:     options.MaxTriggers,
+		MaxPerNamespace: options.MaxTriggersPerNamespace,
+		Schema:          catalog.Schema(),
+		Providers:       catalog.Providers(source.Env{Network: guard, Interval: options.SampleInterval, Log: s.log}),
+		OnRead:          s.metrics.ObserveRead,
+		Log:             s.log,
 	}
 	if options.Kubernetes {
-		if settings.Follow, err = s.openCluster(options.Kubeconfig); err != nil {
+		settings.Follow, err = s.openCluster(options.Kubeconfig)
+		if err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/inferscale/inferscale/internal/check/live"
 )
 
+// objectPattern matches namespace/name, where the namespace may be left out.
 var objectPattern = regexp.MustCompile(`^(?:([a-z0-9][-a-z0-9]*)/)?([a-z0-9][-.a-z0-9]*)$`)
 
 func (o *checkOptions) checkLive(cmd *cobra.Command, args []string) error {
@@ -20,7 +21,8 @@ func (o *checkOptions) checkLive(cmd *cobra.Command, args []string) error {
 		return errors.New("--live needs one ScaledObject or ScaledJob, written as namespace/name")
 	}
 	match := objectPattern.FindStringSubmatch(args[0])
-	config, namespace, err := o.loadKubeconfig(match[1])
+	namespace, name := match[1], match[2]
+	config, namespace, err := o.loadKubeconfig(namespace)
 	if err != nil {
 		return err
 	}
@@ -29,17 +31,18 @@ func (o *checkOptions) checkLive(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer scaler.Close()
-	report, err := live.Follow(cmd.Context(), config, scaler.workload, namespace, match[2])
+	report, err := live.Follow(cmd.Context(), config, scaler.workload, namespace, name)
 	if err != nil {
 		return err
 	}
 	if err := o.write(cmd.OutOrStdout(), report); err != nil {
 		return err
 	}
+	unchecked := slices.ContainsFunc(report.Links, func(link live.Link) bool { return link.State == live.Unchecked })
 	switch {
 	case report.FirstBroken != "":
 		return errors.New("the check found a broken link")
-	case o.strict && slices.ContainsFunc(report.Links, func(link live.Link) bool { return link.State == live.Unchecked }):
+	case o.strict && unchecked:
 		return errors.New("a link could not be checked, and --strict is set")
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/inferscale/inferscale/internal/source/fair"
 )
 
-// kinds maps a scale target's kind to its resource, and discovers one API group at a time. client-go's
+// kinds maps a scale target's kind to its resource, and discovers each API group on its own. client-go's
 // discovery mapper reads every group under one lock and takes no context, so a group that hangs blocks all.
 type kinds struct {
 	client *Client

@@ -48,6 +48,7 @@ type collection[M metav1.Object, T any] struct {
 type mirror[M metav1.Object, T any] struct {
 	collection[M, T]
 	client *Client
+	ctx    context.Context
 	cancel context.CancelFunc
 	// first opens when the first attempt has succeeded or failed.
 	first *latch
@@ -61,14 +62,12 @@ type mirror[M metav1.Object, T any] struct {
 }
 
 func newMirror[M metav1.Object, T any](client *Client, of collection[M, T]) *mirror[M, T] {
-	return &mirror[M, T]{collection: of, client: client, first: newLatch(), items: map[string]*T{}, failure: errNotRead}
+	m := &mirror[M, T]{collection: of, client: client, first: newLatch(), items: map[string]*T{}, failure: errNotRead}
+	m.ctx, m.cancel = context.WithCancel(client.ctx)
+	return m
 }
 
-func (m *mirror[M, T]) start() {
-	ctx, cancel := context.WithCancel(m.client.ctx)
-	m.cancel = cancel
-	go m.run(ctx)
-}
+func (m *mirror[M, T]) start() { go m.run(m.ctx) }
 
 func (m *mirror[M, T]) Close() { m.cancel() }
 

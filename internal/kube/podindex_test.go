@@ -11,6 +11,15 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
+func tryEveryPod(pods map[string]*pod, selector labels.Selector) (matching []*pod) {
+	for _, name := range slices.Sorted(maps.Keys(pods)) {
+		if p := pods[name]; p != nil && selector.Matches(p.labels) {
+			matching = append(matching, p)
+		}
+	}
+	return matching
+}
+
 func TestIndexAgreesWithTryingEveryPod(t *testing.T) {
 	names := rapid.SampledFrom([]string{"p", "q", "r", "s"})
 	labelSets := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"", "1", "2"}))
@@ -52,13 +61,7 @@ func TestIndexAgreesWithTryingEveryPod(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				for _, s := range open {
-					var want []*pod
-					for _, name := range slices.Sorted(maps.Keys(pods)) {
-						if p := pods[name]; p != nil && s.selector.Matches(p.labels) {
-							want = append(want, p)
-						}
-					}
-					got := s.current()
+					got, want := s.current(), tryEveryPod(pods, s.selector)
 					if !slices.Equal(got.pods, want) || live[s] != len(want)-got.fleet.Terminating {
 						t.Fatalf("%s selects %v and was told of %d, want %v", s.selector, got.pods, live[s], want)
 					}

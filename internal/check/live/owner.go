@@ -109,8 +109,8 @@ func (c *cluster) checkPause(o *owner) (link Link, paused bool) {
 		// KEDA takes any value but a readable false as true.
 		on, err := strconv.ParseBool(text)
 		if found && (on || err != nil || pause.name == "paused-replicas") {
-			fix := fmt.Sprintf("Remove it: kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, name)
-			return broken("the annotation "+name+" "+pause.effect, fix), true
+			command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, name)
+			return broken("the annotation "+name+" "+pause.effect, "Remove it: "+command), true
 		}
 	}
 	return Link{}, false
