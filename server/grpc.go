@@ -35,9 +35,12 @@ func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 		grpc.ConnectionTimeout(10*time.Second),
 		// KEDA sends no pings, so only ours can find a peer that vanished under an open stream.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{
+			MinTime: 5 * time.Second, PermitWithoutStream: true,
+		}),
 		grpc.ChainUnaryInterceptor(s.metrics.GRPC.UnaryServerInterceptor(), recovery.UnaryServerInterceptor(onPanic)),
-		grpc.ChainStreamInterceptor(s.metrics.GRPC.StreamServerInterceptor(), recovery.StreamServerInterceptor(onPanic)),
+		grpc.ChainStreamInterceptor(
+			s.metrics.GRPC.StreamServerInterceptor(), recovery.StreamServerInterceptor(onPanic)),
 	)
 	externalscaler.RegisterExternalScalerServer(server, &scaler{registry: s.registry, stopping: s.stopping})
 	inferscalev1.RegisterInspectServer(server, inspect.NewService(s.registry))

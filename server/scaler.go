@@ -26,13 +26,17 @@ type scaler struct {
 }
 
 // GetMetricSpec never fails: KEDA's fallback does not count its errors, so they would freeze the fleet.
-func (*scaler) GetMetricSpec(context.Context, *externalscaler.ScaledObjectRef) (*externalscaler.GetMetricSpecResponse, error) {
+func (*scaler) GetMetricSpec(
+	context.Context, *externalscaler.ScaledObjectRef,
+) (*externalscaler.GetMetricSpecResponse, error) {
 	return &externalscaler.GetMetricSpecResponse{
 		MetricSpecs: []*externalscaler.MetricSpec{{MetricName: metricName, TargetSize: 1, TargetSizeFloat: 1}},
 	}, nil
 }
 
-func (s *scaler) GetMetrics(ctx context.Context, request *externalscaler.GetMetricsRequest) (*externalscaler.GetMetricsResponse, error) {
+func (s *scaler) GetMetrics(
+	ctx context.Context, request *externalscaler.GetMetricsRequest,
+) (*externalscaler.GetMetricsResponse, error) {
 	decision, err := s.decision(ctx, request.GetScaledObjectRef())
 	if err != nil {
 		return nil, err
@@ -42,7 +46,9 @@ func (s *scaler) GetMetrics(ctx context.Context, request *externalscaler.GetMetr
 	}}, nil
 }
 
-func (s *scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectRef) (*externalscaler.IsActiveResponse, error) {
+func (s *scaler) IsActive(
+	ctx context.Context, ref *externalscaler.ScaledObjectRef,
+) (*externalscaler.IsActiveResponse, error) {
 	decision, err := s.decision(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -52,7 +58,9 @@ func (s *scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectR
 
 // StreamIsActive sends only true, since a false could override an object's other triggers. It outlasts
 // a source's outage and ends with OK at shutdown, because any error lengthens KEDA's wait to reconnect.
-func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer) error {
+func (s *scaler) StreamIsActive(
+	ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer,
+) error {
 	t, err := s.trigger(ref)
 	if err != nil {
 		return toStatus(ignore(err, workload.ErrClosed))
@@ -81,9 +89,13 @@ func (s *scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream exte
 
 func (s *scaler) trigger(ref *externalscaler.ScaledObjectRef) (*workload.Trigger, error) {
 	if ref == nil {
-		return nil, trigger.Mistakes{{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"}}
+		return nil, trigger.Mistakes{
+			{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"},
+		}
 	}
-	return s.registry.Get(workload.Ref{Namespace: ref.GetNamespace(), Name: ref.GetName(), Metadata: ref.GetScalerMetadata()})
+	return s.registry.Get(workload.Ref{
+		Namespace: ref.GetNamespace(), Name: ref.GetName(), Metadata: ref.GetScalerMetadata(),
+	})
 }
 
 func (s *scaler) decision(ctx context.Context, ref *externalscaler.ScaledObjectRef) (*policy.Decision, error) {

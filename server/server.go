@@ -115,7 +115,8 @@ func (s *Server) open(options Options) (err error) {
 		return err
 	}
 	s.log.Info("listening", zap.String("grpc", s.GRPCAddress()), zap.String("http", s.HTTPAddress()),
-		zap.Bool("kubernetes", options.Kubernetes), zap.Bool("tls", options.TLSCert != ""), zap.Bool("mutualTLS", options.TLSClientCA != ""))
+		zap.Bool("kubernetes", options.Kubernetes), zap.Bool("tls", options.TLSCert != ""),
+		zap.Bool("mutualTLS", options.TLSClientCA != ""))
 	return nil
 }
 

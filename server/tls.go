@@ -56,7 +56,10 @@ func (c *certificateFiles) configForClient(*tls.ClientHelloInfo) (*tls.Config, e
 
 func (c *certificateFiles) reload() error {
 	contents := make([][]byte, 3)
-	for i, file := range []struct{ flag, path string }{{"--tls-cert", c.cert}, {"--tls-key", c.key}, {"--tls-client-ca", c.clientCA}} {
+	files := []struct{ flag, path string }{
+		{"--tls-cert", c.cert}, {"--tls-key", c.key}, {"--tls-client-ca", c.clientCA},
+	}
+	for i, file := range files {
 		if file.path == "" {
 			continue
 		}
@@ -73,7 +76,9 @@ func (c *certificateFiles) reload() error {
 		return fmt.Errorf("--tls-cert and --tls-key must be a PEM certificate and its key: %w", err)
 	}
 	// A resumed session would skip the check against a rotated client CA.
-	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true,
+	}
 	if c.clientCA != "" {
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
 		if !config.ClientCAs.AppendCertsFromPEM(contents[2]) {

@@ -172,7 +172,8 @@ func (f *fleet) advance(ctx context.Context, client *redis.Client, elapsed time.
 func (p *pod) work(elapsed time.Duration) (finished []string) {
 	for i := range p.requests {
 		r := &p.requests[i]
-		if r.left -= elapsed / time.Duration(len(p.requests)); r.left <= 0 {
+		r.left -= elapsed / time.Duration(len(p.requests))
+		if r.left <= 0 {
 			finished = append(finished, r.id)
 			p.finished.Inc()
 			p.latency.Observe(time.Since(r.started).Seconds())

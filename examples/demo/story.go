@@ -47,7 +47,8 @@ func (s *story) advance(trigger *inferscalev1.Trigger) (done bool) {
 	if !s.seen || time.Since(s.started) < s.acts[0].length {
 		return false
 	}
-	if s.acts = s.acts[1:]; len(s.acts) == 0 {
+	s.acts = s.acts[1:]
+	if len(s.acts) == 0 {
 		fmt.Println("\nBack at zero replicas.")
 		return true
 	}

@@ -41,10 +41,21 @@ func Decide(config Config, state State, observation signal.Observation, now time
 	state.estimate.Assume(config, &believed, scaledTo)
 
 	return Decision{
-		Replicas: answer.Replicas, Active: answer.Active, Fault: answer.Fault, Denied: answer.Denied,
-		Holds: answer.Holds, Activation: answer.Activation,
-		Votes: planned.Votes, Winner: planned.Winner, Learned: planned.Learned, TargetUnreachable: planned.TargetUnreachable,
-		Current: believed.Fleet.Current, StartupTime: believed.Startup.Time,
+		Current:     believed.Fleet.Current,
+		StartupTime: believed.Startup.Time,
+
+		Votes:             planned.Votes,
+		Winner:            planned.Winner,
+		Learned:           planned.Learned,
+		TargetUnreachable: planned.TargetUnreachable,
+
+		Replicas:   answer.Replicas,
+		Active:     answer.Active,
+		Fault:      answer.Fault,
+		Denied:     answer.Denied,
+		Holds:      answer.Holds,
+		Activation: answer.Activation,
+
 		Warnings: slices.Concat(believed.Warnings, planned.Warnings, answer.Warnings),
 	}, state
 }

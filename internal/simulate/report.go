@@ -29,9 +29,11 @@ func (r Replay) Describe() string {
 		kind = "first-token"
 	}
 	text := fmt.Sprintf("%d requests over %s, %.4g s each on average; p99 %s target %s, concurrency %d, cold start %s",
-		len(r.Requests), r.span().Round(time.Second), work/float64(len(r.Requests)), kind, s.Target, s.Concurrency, s.ColdStart)
+		len(r.Requests), r.span().Round(time.Second), work/float64(len(r.Requests)), kind,
+		s.Target, s.Concurrency, s.ColdStart)
 	if share := float64(tooLong) / float64(len(r.Requests)); 1-share < Goal && !s.firstToken() {
-		text += fmt.Sprintf(".\nNo policy can meet the target: %.2f%% of the requests run for longer than that, even with no wait, so raise --latency-target", 100*share)
+		text += fmt.Sprintf(".\nNo policy can meet the target: "+
+			"%.2f%% of the requests run for longer than that, even with no wait, so raise --latency-target", 100*share)
 	}
 	return text
 }
@@ -56,7 +58,8 @@ func WriteTable(out io.Writer, results []Result) error {
 		if r.Unfinished > 0 {
 			verdict += fmt.Sprintf(", %d never finished", r.Unfinished)
 		}
-		fmt.Fprintf(table, "%s\t%.2f\t%.2f\t%s\t%.2fs\t%d\t%s\n", r.Policy, r.GPUHours, r.IdleGPUHours, r.Percent(), r.P99Seconds, r.PodStarts, verdict)
+		fmt.Fprintf(table, "%s\t%.2f\t%.2f\t%s\t%.2fs\t%d\t%s\n", r.Policy, r.GPUHours, r.IdleGPUHours, r.Percent(),
+			r.P99Seconds, r.PodStarts, verdict)
 	}
 	return table.Flush()
 }
@@ -82,7 +85,12 @@ func (r Replay) WriteReport(out io.Writer, source string, results []Result) erro
 	for _, result := range results {
 		charts := []plot.Chart{{
 			Title: "Demand", YMax: demand,
-			Series: []plot.Series{{Name: "waiting + running", Colour: plot.Grey, Style: plot.Area, Points: result.points(func(i Interval) float64 { return i.Demand })}},
+			Series: []plot.Series{
+				{
+					Name: "waiting + running", Colour: plot.Grey, Style: plot.Area,
+					Points: result.points(func(i Interval) float64 { return i.Demand }),
+				},
+			},
 		}, result.ReplicaChart("Replicas", replicas), result.latencyChart(r.Settings.Target.Seconds())}
 		s := section{Result: result}
 		for _, chart := range charts {
@@ -101,15 +109,22 @@ func (r Replay) WriteReport(out io.Writer, source string, results []Result) erro
 // ReplicaChart shows the replicas that were paid for above those that work filled.
 func (r Result) ReplicaChart(title string, most float64) plot.Chart {
 	return plot.Chart{Title: title, YMax: most, Whole: true, Series: []plot.Series{
-		{Name: "busy", Colour: plot.Green, Style: plot.Area, Points: r.points(func(i Interval) float64 { return i.Busy })},
+		{
+			Name: "busy", Colour: plot.Green, Style: plot.Area,
+			Points: r.points(func(i Interval) float64 { return i.Busy }),
+		},
 		{Name: "paid for", Colour: plot.Blue, Points: r.points(func(i Interval) float64 { return i.Replicas })},
 	}}
 }
 
 func (r Result) latencyChart(target float64) plot.Chart {
-	return plot.Chart{Title: "p99 by time of arrival, cut off at twice the target", YMax: 2 * target, YUnit: " s", Series: []plot.Series{
+	const title = "p99 by time of arrival, cut off at twice the target"
+	return plot.Chart{Title: title, YMax: 2 * target, YUnit: " s", Series: []plot.Series{
 		{Name: "p99", Colour: plot.Orange, Points: r.points(func(i Interval) float64 { return i.P99 })},
-		{Name: "target", Colour: plot.Red, Style: plot.Dashed, Points: r.points(func(Interval) float64 { return target })},
+		{
+			Name: "target", Colour: plot.Red, Style: plot.Dashed,
+			Points: r.points(func(Interval) float64 { return target }),
+		},
 	}}
 }
 

@@ -87,7 +87,10 @@ func (s *scaler) observe() signal.Observation {
 
 func (s *scaler) readQueue() signal.Queue {
 	c := s.cluster
-	queue := signal.Queue{Status: signal.OK(), Waiting: float64(c.waiting()), SeesRunning: s.config.Traits.SeesRunning, SeesCompleted: s.config.Traits.SeesCompletions}
+	queue := signal.Queue{
+		Status: signal.OK(), Waiting: float64(c.waiting()), SeesRunning: s.config.Traits.SeesRunning,
+		SeesCompleted: s.config.Traits.SeesCompletions,
+	}
 	if queue.SeesRunning {
 		queue.Running = float64(c.running)
 	}

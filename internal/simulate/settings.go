@@ -63,7 +63,8 @@ func (s *Settings) Configure(keys map[string]string) error {
 	if _, fixed := keys["queueTarget"]; !fixed || keys["latencySource"] != "" || keys["latencyKind"] != "" {
 		metadata["latencyTarget"] = s.Target.String()
 	}
-	if s.Slowdown > 1 || s.CacheTokens > 0 || strings.EqualFold(keys["latencyKind"], string(trigger.LatencyFirstToken)) {
+	isFirstToken := strings.EqualFold(keys["latencyKind"], string(trigger.LatencyFirstToken))
+	if s.Slowdown > 1 || s.CacheTokens > 0 || isFirstToken {
 		metadata["queueSource"] = "gateway,pods"
 	}
 	if s.CacheTokens > 0 {
@@ -85,7 +86,8 @@ func (s *Settings) Configure(keys map[string]string) error {
 
 // addPlaceholders supplies the keys that say where a source is, since nothing is ever dialled.
 func addPlaceholders(metadata map[string]string) {
-	named := strings.ToLower(metadata["queueSource"] + "," + metadata["latencySource"] + "," + metadata["gpuMemorySource"])
+	sources := []string{metadata["queueSource"], metadata["latencySource"], metadata["gpuMemorySource"]}
+	named := strings.ToLower(strings.Join(sources, ","))
 	for _, declared := range catalog.Schema() {
 		if !strings.Contains(named, string(declared.Name)) {
 			continue
@@ -106,12 +108,14 @@ func (s *Settings) check() error {
 		}
 	}
 	const day = 24 * time.Hour
-	require(s.Target > 0 && s.Target <= trace.MaxSpan, "--latency-target must be above zero and at most %d days, such as 180s", trace.MaxSpan/day)
+	require(s.Target > 0 && s.Target <= trace.MaxSpan,
+		"--latency-target must be above zero and at most %d days, such as 180s", trace.MaxSpan/day)
 	require(s.Concurrency >= 1 && s.Concurrency <= maxSlots, "--concurrency must be from 1 to %d", maxSlots)
 	require(s.ColdStart >= 0 && s.ColdStart <= day, "--cold-start must be from 0s to 24h")
 	require(s.Jitter >= 0 && s.Jitter <= 1, "--cold-start-jitter must be from 0 to 1, such as 0.3")
 	require(s.MaxReplicas >= 1 && s.MaxReplicas <= maxFleet, "--max-replicas must be from 1 to %d", maxFleet)
-	require(s.InitialReplicas >= 0 && s.InitialReplicas <= max(s.MaxReplicas, 0), "--initial-replicas must be from 0 to --max-replicas")
+	require(s.InitialReplicas >= 0 && s.InitialReplicas <= max(s.MaxReplicas, 0),
+		"--initial-replicas must be from 0 to --max-replicas")
 	require(s.Until >= 0 && s.Until <= trace.MaxSpan, "--until must be from 0s to %d days", trace.MaxSpan/day)
 	require(s.Slowdown >= 1 && s.Slowdown <= 1000, "--batch-slowdown must be from 1 to 1000, such as 3")
 	require(s.CacheTokens >= 0, "--kv-cache-tokens must not be negative")
@@ -127,5 +131,8 @@ type period struct {
 }
 
 func (s *Settings) periods() []period {
-	return []period{{"--sample-interval", s.SampleInterval}, {"--polling-interval", s.PollingInterval}, {"--hpa-period", s.HPAPeriod}}
+	return []period{
+		{"--sample-interval", s.SampleInterval}, {"--polling-interval", s.PollingInterval},
+		{"--hpa-period", s.HPAPeriod},
+	}
 }

@@ -9,13 +9,17 @@ import (
 
 // Synthetic returns random arrivals at a changing rate per second, which must stay at or below
 // peakRate. Durations are log-normal, with the given mean and ratio of deviation to mean.
-func Synthetic(seed uint64, length time.Duration, peakRate float64, rate func(at float64) float64, mean, spread float64) []trace.Request {
+func Synthetic(
+	seed uint64, length time.Duration, peakRate float64, rate func(at float64) float64, mean, spread float64,
+) []trace.Request {
 	random := seeded(seed)
 	sigma := math.Sqrt(math.Log1p(spread * spread))
 	var requests []trace.Request
 	for at := random.ExpFloat64() / peakRate; at < length.Seconds(); at += random.ExpFloat64() / peakRate {
 		if random.Float64()*peakRate < rate(at) {
-			requests = append(requests, trace.Request{Arrival: at, Duration: mean * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2)})
+			requests = append(requests, trace.Request{
+				Arrival: at, Duration: mean * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2),
+			})
 		}
 	}
 	return requests

@@ -92,7 +92,8 @@ func (r *RollCall[K]) End() Attendance {
 	case awaited.count == 1:
 		result.Status = signal.Failed("%v", awaited.firstCause)
 	case awaited.count > 1:
-		result.Status = signal.Failed("%d %s give no reading, among them %v", awaited.count, r.Members, awaited.firstCause)
+		result.Status = signal.Failed("%d %s give no reading, among them %v",
+			awaited.count, r.Members, awaited.firstCause)
 	}
 	result.Status.Partial = awaited.count > 0 && r.present > 0
 	return result

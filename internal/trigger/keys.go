@@ -59,7 +59,8 @@ func (p *Parser) latencyKeys() []Key {
 			Doc: "The p99 to hold, such as `2s`. It turns the signal on.",
 		},
 		{
-			Name: "latencySource", DefaultDoc: "`pods` with `podServer`, else `queue`", Set: Into(&c.LatencySource, OneOf(sources...)),
+			Name: "latencySource", DefaultDoc: "`pods` with `podServer`, else `queue`",
+			Set: Into(&c.LatencySource, OneOf(sources...)),
 			Doc: Alternatives(sources, "`") + ". `queue` estimates latency from arrivals and completions.",
 		},
 		{
@@ -68,7 +69,8 @@ func (p *Parser) latencyKeys() []Key {
 		},
 		{
 			Name: "latencyWindow", Default: "1m", Set: Into(&latency.Window, ParsePositiveDuration),
-			Doc: "How far back the p99 looks, and how long a latency or memory step waits for readings from the larger fleet.",
+			Doc: "How far back the p99 looks, " +
+				"and how long a latency or memory step waits for readings from the larger fleet.",
 		},
 		{
 			Name: "latencyMinSamples", Default: "20", Set: Into(&latency.MinSamples, parseCount),
@@ -94,7 +96,10 @@ func (p *Parser) memoryKeys() []Key {
 			Doc: Alternatives(sources, "`") + ". It turns the signal on. `pods` reads KV-cache use.",
 		},
 		{Name: "gpuMemoryHigh", Default: "85%", Set: Into(&c.Memory.High, parseFraction), Doc: "Step up above this."},
-		{Name: "gpuMemoryLow", Default: "60%", Set: Into(&c.Memory.Low, parseFraction), Doc: "Allow a step down below this."},
+		{
+			Name: "gpuMemoryLow", Default: "60%", Set: Into(&c.Memory.Low, parseFraction),
+			Doc: "Allow a step down below this.",
+		},
 	}
 }
 

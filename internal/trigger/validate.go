@@ -48,10 +48,12 @@ func (p *Parser) validateMemory() {
 	c := p.Config
 	c.Memory.On = c.MemorySource != ""
 	if !p.Given("gpuMemorySource") && !p.Failed("gpuMemorySource") {
-		p.Forbid("the GPU memory signal is off: set gpuMemorySource, or remove this key", "gpuMemoryHigh", "gpuMemoryLow")
+		p.Forbid("the GPU memory signal is off: set gpuMemorySource, or remove this key",
+			"gpuMemoryHigh", "gpuMemoryLow")
 	}
 	if !p.Failed("gpuMemoryHigh", "gpuMemoryLow") && c.Memory.Low >= c.Memory.High {
-		p.Fail("gpuMemoryLow", "%.4g%% is not below gpuMemoryHigh (%.4g%%): leave a band between them, such as 60%% and 85%%",
+		p.Fail("gpuMemoryLow",
+			"%.4g%% is not below gpuMemoryHigh (%.4g%%): leave a band between them, such as 60%% and 85%%",
 			100*c.Memory.Low, 100*c.Memory.High)
 	}
 }
@@ -73,7 +75,8 @@ func (p *Parser) validateSources() {
 func (p *Parser) rejectUnused(source declaredSource) {
 	for _, key := range source.keys {
 		if p.Given(key.Name) {
-			p.Fail(key.Name, "no signal is read from %s: name it in %s, or remove this key", source.Name, source.Gives.keyNames())
+			p.Fail(key.Name, "no signal is read from %s: name it in %s, or remove this key",
+				source.Name, source.Gives.keyNames())
 		}
 	}
 }
@@ -94,17 +97,20 @@ func (p *Parser) validateSizing() {
 		p.Require("queueTarget", "set it to the work per replica, such as 5, or set latencyTarget for learned sizing")
 	default:
 		if c.Traits.QueuesInPods || c.Traits.HoldsRequests {
-			p.Require("concurrency", "learned sizing needs the number of requests that one replica runs at once, such as 32")
+			p.Require("concurrency",
+				"learned sizing needs the number of requests that one replica runs at once, such as 32")
 		}
 		c.Concurrency = cmp.Or(c.Concurrency, 1)
 		c.LearnsCooldown = !p.Given("scaleDownCooldown")
 		if traitsAreSure && (!c.Traits.SeesRunning || !c.Traits.SeesCompletions) {
-			p.Require("serviceTime", "this source cannot show how long a request runs: give a typical time, such as 30s")
+			p.Require("serviceTime",
+				"this source cannot show how long a request runs: give a typical time, such as 30s")
 		}
 	}
 
 	if c.ProtectBusyPods && traitsAreSure && !c.Traits.SeesPods {
-		p.Fail("protectBusyPods", "this source cannot tell which pod holds a job: add %s to queueSource, or remove this key",
+		p.Fail("protectBusyPods",
+			"this source cannot tell which pod holds a job: add %s to queueSource, or remove this key",
 			p.schema.podSource())
 	}
 }

@@ -105,7 +105,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		if number == 0 {
 			return 0, nil
 		}
-		return 0, fmt.Errorf("%[1]g has no unit: write %[1]gs for seconds, %[1]gm for minutes or %[1]gms for milliseconds", number)
+		return 0, fmt.Errorf("%[1]g has no unit: "+
+			"write %[1]gs for seconds, %[1]gm for minutes or %[1]gms for milliseconds", number)
 	}
 	value, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	switch {

@@ -68,7 +68,8 @@ func (j *journal) recordAnswer(previous *Snapshot, d *policy.Decision) {
 		// The same answer after a fault is the other half of a source that flaps.
 		limiter = j.trouble
 	}
-	j.write(limiter, zap.InfoLevel, "answer changed", zap.Int("replicas", d.Replicas), zap.Bool("active", d.Active), reasons)
+	j.write(limiter, zap.InfoLevel, "answer changed",
+		zap.Int("replicas", d.Replicas), zap.Bool("active", d.Active), reasons)
 }
 
 func (j *journal) recordSignal(name policy.Signal, was signal.State, status signal.Status) {

@@ -74,9 +74,10 @@ func NewRegistry(options Options) *Registry {
 			InAllFix: removeOrRaise + "--max-triggers", NamespaceFix: removeOrRaise + "--max-triggers-per-namespace",
 		}),
 		extraStreamQuota: fair.NewQuota(fair.Limits{
-			What:  "streams beyond each trigger's first",
-			InAll: extraStreamsPerTrigger * options.MaxTriggers, PerNamespace: extraStreamsPerTrigger * options.MaxPerNamespace,
-			InAllFix: "close some", NamespaceFix: "close some",
+			What:         "streams beyond each trigger's first",
+			InAll:        extraStreamsPerTrigger * options.MaxTriggers,
+			PerNamespace: extraStreamsPerTrigger * options.MaxPerNamespace,
+			InAllFix:     "close some", NamespaceFix: "close some",
 		}),
 	}
 }

@@ -57,7 +57,9 @@ func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.
 
 // load merges what the queue sources know of each pod, and counts the pods that hold a broker's job.
 func (s samples) load(config *trigger.Config, fleet signal.Fleet) (load signal.PodLoad, holdingJobs int) {
-	load = signal.PodLoad{Status: signal.Failed("no source can tell which pod is busy"), ByPod: make(map[string]float64)}
+	load = signal.PodLoad{
+		Status: signal.Failed("no source can tell which pod is busy"), ByPod: make(map[string]float64),
+	}
 	for i := range s {
 		sample := &s[i]
 		if !config.QueueFrom(sample.name) {

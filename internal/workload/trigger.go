@@ -108,7 +108,8 @@ func (t *Trigger) Latest() *Snapshot {
 		return snapshot
 	}
 	stale := *snapshot
-	stale.Decision.Fault = fmt.Sprintf("the last sample is %s old: inferscale may be short of CPU", age.Round(time.Second))
+	stale.Decision.Fault = fmt.Sprintf("the last sample is %s old: inferscale may be short of CPU",
+		age.Round(time.Second))
 	return &stale
 }
 

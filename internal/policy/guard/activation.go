@@ -52,13 +52,15 @@ func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, 
 	case q.Running > 0:
 		return true, "active: work is running"
 	case q.Waiting > depth:
-		return true, fmt.Sprintf("active: %s waiting is above activationQueueDepth %s", words.Count(q.Waiting), words.Count(depth))
+		return true, fmt.Sprintf("active: %s waiting is above activationQueueDepth %s",
+			words.Count(q.Waiting), words.Count(depth))
 	case moved:
 		return true, "active: work came and went between samples"
 	case q.Waiting > 0 && config.ActivationMaxWait > 0 && waited >= config.ActivationMaxWait:
 		return true, "active: the oldest item has waited " + words.Duration(waited)
 	case q.Waiting > 0:
-		return false, fmt.Sprintf("inactive: %s waiting is not above activationQueueDepth %s", words.Count(q.Waiting), words.Count(depth))
+		return false, fmt.Sprintf("inactive: %s waiting is not above activationQueueDepth %s",
+			words.Count(q.Waiting), words.Count(depth))
 	case q.State == signal.Unknown:
 		return false, "inactive: the queue cannot be read, so nothing can wake the workload"
 	}

@@ -72,7 +72,8 @@ func (s *State) cooldownHold(in input) Hold {
 	if peak.Value <= in.plan.Replicas {
 		return Hold{}
 	}
-	return Hold{Cooldown, peak.Value, "the highest vote of the last " + words.Duration(period), in.Clock.WhenEvidence(peak.At + period)}
+	reason := "the highest vote of the last " + words.Duration(period)
+	return Hold{Cooldown, peak.Value, reason, in.Clock.WhenEvidence(peak.At + period)}
 }
 
 func (s *State) takeoverHold(in input) Hold {
@@ -148,12 +149,14 @@ type optionalSignal struct {
 
 func latencyOf(in input) optionalSignal {
 	since := in.LatencyOutage.Since
-	return optionalSignal{plan.Latency, in.Latency.Status, in.config.Latency.On && since.Set, since.At + in.config.UnknownHold}
+	isOut := in.config.Latency.On && since.Set
+	return optionalSignal{plan.Latency, in.Latency.Status, isOut, since.At + in.config.UnknownHold}
 }
 
 func memoryOf(in input) optionalSignal {
 	since := in.MemoryOutage.Since
-	return optionalSignal{plan.Memory, in.Memory.Status, in.config.Memory.On && since.Set, since.At + in.config.UnknownHold}
+	isOut := in.config.Memory.On && since.Set
+	return optionalSignal{plan.Memory, in.Memory.Status, isOut, since.At + in.config.UnknownHold}
 }
 
 func (s *State) outageHold(in input, of optionalSignal) Hold {

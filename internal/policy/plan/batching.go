@@ -77,11 +77,13 @@ func (b *batching) vote(in input, p *Plan) {
 	case b.isRelieving():
 		vote.Abstains = false
 		vote.Replicas = min(b.replicas(in, in.Work.Model), maxQueueMultiple*p.Votes[0].Replicas)
-		action = fmt.Sprintf("leaving %.0f%% of each replica empty, since requests missed it as they ran", 100*b.emptyShare)
+		action = fmt.Sprintf("leaving %.0f%% of each replica empty, since requests missed it as they ran",
+			100*b.emptyShare)
 	case isMissing && b.hasGivenUp(in):
 		action = "muted, because half-empty replicas missed it too"
 		p.TargetUnreachable = true
-		p.Warnings = append(p.Warnings, "latency is muted: requests take longer than latencyTarget even on half-empty replicas")
+		p.Warnings = append(p.Warnings,
+			"latency is muted: requests take longer than latencyTarget even on half-empty replicas")
 	case isMissing && !in.Work.QueuedLately:
 		action = "requests miss it without waiting"
 	}

@@ -118,7 +118,9 @@ func (c *corrector) voteWithoutReading() Vote {
 	wasShortOutage := outage.Set && c.in.Clock.Covered < outage.At+c.in.config.UnknownHold
 	if wasShortOutage && c.shared.queueCount > 0 && c.lastVote > 0 {
 		// An outage empties the window. Repeating the last vote starts its cooldown afresh.
-		return Vote{Signal: g.name, Replicas: min(c.lastVote, c.limit()), Reason: "back from an outage, with no reading yet"}
+		return Vote{
+			Signal: g.name, Replicas: min(c.lastVote, c.limit()), Reason: "back from an outage, with no reading yet",
+		}
 	}
 	c.lastVote = 0
 	return abstain(g.name, g.Cause)
@@ -141,7 +143,8 @@ func (c *corrector) limit() int {
 func (c *corrector) choose(limit int) (replicas int, action string) {
 	switch {
 	case c.isMuted():
-		return c.provenSize, fmt.Sprintf("muted, because going from %d to %d replicas did not improve it", c.failed.from, c.failed.to)
+		return c.provenSize, fmt.Sprintf("muted, because going from %d to %d replicas did not improve it",
+			c.failed.from, c.failed.to)
 	case c.pending.exists():
 		return c.pending.to, fmt.Sprintf("waiting for readings from %d replicas", c.pending.to)
 	case c.gauge.level == high:

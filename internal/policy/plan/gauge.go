@@ -72,7 +72,8 @@ func memoryGauge(in input) gauge {
 	if !reading.HasValue() {
 		return g
 	}
-	g.text = fmt.Sprintf("%.3g%% used against a band of %.3g%% to %.3g%%", 100*reading.Used, 100*config.Low, 100*config.High)
+	g.text = fmt.Sprintf("%.3g%% used against a band of %.3g%% to %.3g%%",
+		100*reading.Used, 100*config.Low, 100*config.High)
 	switch {
 	case reading.Used > config.High:
 		g.level = high

@@ -42,12 +42,13 @@ func headroomSlots(in input) float64 {
 	// impatience is 0 where the slack dwarfs a request, and 1 where there is none.
 	load := work.Arrivals.Recent * m.Service
 	impatience := m.Service / (m.Service + m.Slack)
-	steady := (patientLoadShare+(1-patientLoadShare)*impatience)*load + swingDeviations*math.Sqrt(load)*impatience*impatience
+	base := (patientLoadShare + (1-patientLoadShare)*impatience) * load
+	swing := swingDeviations * math.Sqrt(load) * impatience * impatience
 
 	// A stuck request inflates the service time, and with it both figures.
 	demand := max(in.MeanDemand, in.Queue.Waiting+work.Running)
 	ceiling := demandCap*demand + demandCapDeviations*math.Sqrt(demand)
-	return min(max(surge, steady), ceiling) * (1 + pressureHeadroom*m.MissPressure)
+	return min(max(surge, base+swing), ceiling) * (1 + pressureHeadroom*m.MissPressure)
 }
 
 // headroomReplicas provides hundredths of slots, as far as new pods would come too late.

@@ -37,6 +37,9 @@ const (
 	shownPressure = 0.1
 )
 
+const warnUnreachable = "latencyTarget is below the service time, so no number of replicas can meet it and none is " +
+	"added for it: raise the target, or lower concurrency if requests slow down as a replica fills"
+
 // Learned is what learned sizing has measured.
 type Learned struct {
 	ServiceTime, StartupTime time.Duration
@@ -66,8 +69,7 @@ func (l *learnedPlanner) propose(in input, memoryIsMuted bool, p *Plan) {
 	}
 	if m.Unreachable {
 		p.TargetUnreachable = true
-		p.Warnings = append(p.Warnings, "latencyTarget is below the service time, so no number of replicas can meet it "+
-			"and none is added for it: raise the target, or lower concurrency if requests slow down as a replica fills")
+		p.Warnings = append(p.Warnings, warnUnreachable)
 	}
 
 	if in.config.LearnsCooldown {
@@ -136,7 +138,8 @@ func (l *learnedPlanner) queueVote(in input, memoryIsMuted bool) Vote {
 	}
 	// Headroom is held for long, so it is never bought on a guess at the service time.
 	if in.standing.Awake && m.ServiceBasis != estimate.Guessed && !m.Unreachable {
-		best.consider(l.recordHeadroom(in), "that many leave headroom, since a cold start takes longer than work may wait")
+		best.consider(l.recordHeadroom(in),
+			"that many leave headroom, since a cold start takes longer than work may wait")
 	}
 	best.consider(l.recordCacheUse(in, memoryIsMuted), "fewer would not hold the KV cache that recent peaks filled")
 	return Vote{Signal: Queue, Replicas: best.replicas, Reason: words.Queue(q) + ": " + best.reason}
@@ -163,9 +166,14 @@ func (d *description) of(in input) string {
 
 func (d *description) write() string {
 	m := d.model
-	serviceBasis := [...]string{
-		estimate.Guessed: "a guess until one is seen to finish", estimate.Given: "from serviceTime", estimate.Measured: "measured",
-	}[m.ServiceBasis]
+	serviceBasis := "measured"
+	switch m.ServiceBasis {
+	case estimate.Guessed:
+		serviceBasis = "a guess until one is seen to finish"
+	case estimate.Given:
+		serviceBasis = "from serviceTime"
+	case estimate.Measured:
+	}
 	text := "a request runs for " + words.Duration(estimate.Duration(m.Service)) + " (" + serviceBasis + ")" +
 		" and may wait " + words.Duration(estimate.Duration(m.Slack))
 	if m.MissPressure >= shownPressure && !m.Unreachable {

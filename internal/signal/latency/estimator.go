@@ -31,7 +31,9 @@ func (e *Estimator) Complete(now time.Time, observation *signal.Observation) {
 	if queue.State == signal.Known && !queue.SeesCompleted {
 		// Work that is replaced as fast as it leaves would look as if it stood still and aged.
 		e.ledger = Ledger{}
-		estimate.Status = signal.Status{State: signal.Empty, Cause: "this source does not count completions, so latency cannot be estimated"}
+		estimate.Status = signal.Status{
+			State: signal.Empty, Cause: "this source does not count completions, so latency cannot be estimated",
+		}
 	} else if queue.State == signal.Known {
 		finished, oldestWait := e.ledger.Observe(now, *queue)
 		queue.OldestAge = cmp.Or(queue.OldestAge, oldestWait)

@@ -37,7 +37,8 @@ func SwitchedTLS(prefix, address, credentials string) KeyNames {
 }
 
 // ErrTimeout is the error of a server that does not answer, or stops in the middle.
-var ErrTimeout = errors.New("no complete reply in time: check that the server is healthy and that no NetworkPolicy blocks it")
+var ErrTimeout = errors.New("no complete reply in time: " +
+	"check that the server is healthy and that no NetworkPolicy blocks it")
 
 // Explain puts a failure of the network or of TLS in words of its own, since a library's error may
 // quote a URL or a reply. It returns nil for any other error.
@@ -57,9 +58,11 @@ func (n KeyNames) Explain(err error, usesTLS bool) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), isNetwork && network.Timeout():
 		return ErrTimeout
 	case endedEarly(err) && usesTLS:
-		return fmt.Errorf("the reply was cut short: check that the server is healthy, and whether it needs %sClientCert", n.Prefix)
+		return fmt.Errorf("the reply was cut short: "+
+			"check that the server is healthy, and whether it needs %sClientCert", n.Prefix)
 	case endedEarly(err):
-		return fmt.Errorf("the reply was cut short: check that the server is healthy; if the port serves TLS, %s", n.TurnTLSOn)
+		return fmt.Errorf("the reply was cut short: check that the server is healthy; if the port serves TLS, %s",
+			n.TurnTLSOn)
 	case is[*net.OpError](err):
 		return fmt.Errorf("cannot connect: check %s and the network", n.Address)
 	}
@@ -70,16 +73,19 @@ func (n KeyNames) explainTLS(err error) error {
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case is[x509.HostnameError](err):
-		return fmt.Errorf("the server's certificate is for another name: set %sServerName to a name that it lists", n.Prefix)
+		return fmt.Errorf("the server's certificate is for another name: set %sServerName to a name that it lists",
+			n.Prefix)
 	case is[x509.CertificateInvalidError](err):
 		return errors.New("the server's certificate has expired or is not valid for a server: renew it")
 	case is[*tls.CertificateVerificationError](err):
-		return fmt.Errorf("the server's certificate is not trusted: set %[1]sCA or %[1]sCAFromEnv to its authority", n.Prefix)
+		return fmt.Errorf("the server's certificate is not trusted: set %[1]sCA or %[1]sCAFromEnv to its authority",
+			n.Prefix)
 	case is[tls.RecordHeaderError](err), errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("the server does not speak TLS: %s, or use its TLS port", n.TurnTLSOff)
 	case operation != nil && operation.Op == "remote error":
 		// This is how crypto/tls reports the server's alert.
-		return fmt.Errorf("the server refused the TLS handshake: set %[1]sClientCert and %[1]sClientKey to a pair that it trusts", n.Prefix)
+		return fmt.Errorf("the server refused the TLS handshake: "+
+			"set %[1]sClientCert and %[1]sClientKey to a pair that it trusts", n.Prefix)
 	}
 	return nil
 }

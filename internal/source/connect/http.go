@@ -30,7 +30,8 @@ const (
 
 var (
 	// ErrTooLarge is the error of a reply over MaxReplyBytes.
-	ErrTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or ask for fewer series", MaxReplyBytes>>20)
+	ErrTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: check the path, or ask for fewer series",
+		MaxReplyBytes>>20)
 
 	errUnterminated = errors.New("the reply may end in the middle of a line: " +
 		"make the server end its last line with a line feed, or send Content-Length")
@@ -189,7 +190,8 @@ func (c Client) explain(ctx context.Context, err error) error {
 	if usesTLS {
 		return fmt.Errorf("the reply is not valid HTTP: check the port in %s", names.Address)
 	}
-	return fmt.Errorf("the reply is not valid HTTP: check the port in %s; if it serves TLS, %s", names.Address, names.TurnTLSOn)
+	return fmt.Errorf("the reply is not valid HTTP: check the port in %s; if it serves TLS, %s",
+		names.Address, names.TurnTLSOn)
 }
 
 // meteredReader fails past the limits, where io.LimitedReader would pretend that the data ended.

@@ -101,7 +101,8 @@ func (t TLS) keyPair() (tls.Certificate, error) {
 // ParseCA takes PEM text that holds a certificate.
 func ParseCA(text string) (string, error) {
 	if !x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
-		return "", errors.New("holds no certificate: give the PEM text itself, from -----BEGIN CERTIFICATE-----, not a file name")
+		return "", errors.New("holds no certificate: " +
+			"give the PEM text itself, from -----BEGIN CERTIFICATE-----, not a file name")
 	}
 	return text, nil
 }
@@ -112,7 +113,8 @@ func parsePrivateKey(text string) (trigger.Secret, error) {
 		block, rest = pem.Decode(rest)
 	}
 	if block == nil {
-		return "", errors.New("holds no private key: give the PEM text itself, from its -----BEGIN line, not a file name")
+		return "", errors.New("holds no private key: " +
+			"give the PEM text itself, from its -----BEGIN line, not a file name")
 	}
 	if block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "" {
 		return "", errors.New("is encrypted: give the key without its passphrase, as openssl pkey writes it")

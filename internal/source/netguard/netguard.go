@@ -109,7 +109,8 @@ func (g *Guard) checkFor(host string) func(netip.Addr) error {
 	return func(address netip.Addr) error {
 		ip := address.Unmap().WithZone("")
 		if alwaysRefused(ip) {
-			return &RefusedError{fmt.Sprintf("%s is a link-local, metadata or unspecified address, which is always refused", ip)}
+			return &RefusedError{fmt.Sprintf("%s is a link-local, metadata or unspecified address, "+
+				"which is always refused", ip)}
 		}
 		if !g.rules.allow(host, ip) {
 			return &RefusedError{fmt.Sprintf("%s is not allowed: add its address or name to --allow-hosts", ip)}

@@ -78,7 +78,8 @@ func NewPoller(env source.Env, options Options) *Poller {
 		}),
 		polls: fair.NewQuota(fair.Limits{
 			InAll: maxPolls, PerNamespace: maxPollsPerNamespace, Guaranteed: maxPollsPerNamespace / 100,
-			What: "servers, names and queries" + of, NamespaceFix: "read fewer, or use several namespaces", InAllFix: fixCrowded,
+			What: "servers, names and queries" + of, NamespaceFix: "read fewer, or use several namespaces",
+			InAllFix: fixCrowded,
 		}),
 		replyMemory: fair.NewQuota(fair.Limits{
 			InAll: maxReplyBytes, PerNamespace: maxReplyBytesPerNamespace, Guaranteed: connect.MaxReplyBytes,

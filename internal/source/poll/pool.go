@@ -37,7 +37,8 @@ func NewPool[K comparable, T any](poller *Poller) *Pool[K, T] { return &Pool[K, 
 func (p *Pool[K, T]) Open(namespace string, key K, create func() Fetcher[T]) *Poll[T] {
 	poll := &Poll[T]{namespace: namespace, offset: p.poller.nextOffset()}
 	poll.acquire = func() (share[T], func()) {
-		return p.shares.Acquire(shareKey[K]{namespace, key}, func() share[T] { return p.newShare(namespace, key, create) })
+		newShare := func() share[T] { return p.newShare(namespace, key, create) }
+		return p.shares.Acquire(shareKey[K]{namespace, key}, newShare)
 	}
 	poll.join()
 	return poll

@@ -107,7 +107,8 @@ func (r *Resolver) collect() *Resolution {
 				continue
 			}
 			if len(result.Servers) == trigger.MaxAddresses {
-				result.Err = fmt.Errorf("the list stands for over %d addresses: name fewer servers", trigger.MaxAddresses)
+				result.Err = fmt.Errorf("the list stands for over %d addresses: name fewer servers",
+					trigger.MaxAddresses)
 				break
 			}
 			seen[endpoint.Address] = true

@@ -27,13 +27,16 @@ type service struct {
 // NewService returns the Inspect service.
 func NewService(registry Lister) inferscalev1.InspectServer { return &service{registry: registry} }
 
-func (s *service) ListWorkloads(_ context.Context, request *inferscalev1.ListWorkloadsRequest) (*inferscalev1.ListWorkloadsResponse, error) {
+func (s *service) ListWorkloads(
+	_ context.Context, request *inferscalev1.ListWorkloadsRequest,
+) (*inferscalev1.ListWorkloadsResponse, error) {
 	if request.GetPageSize() < 0 {
 		return nil, status.Error(codes.InvalidArgument, "page_size is negative: leave it out, or give a count")
 	}
 	start, err := parseToken(request.GetPageToken())
 	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, "page_token is not valid: leave it out, or give the last reply's next_page_token")
+		return nil, status.Error(codes.InvalidArgument,
+			"page_token is not valid: leave it out, or give the last reply's next_page_token")
 	}
 	workloads, now := Workloads(s.registry), time.Now()
 	first, _ := Find(workloads, start.Namespace, start.Name)
@@ -53,10 +56,13 @@ func (s *service) ListWorkloads(_ context.Context, request *inferscalev1.ListWor
 	return reply, nil
 }
 
-func (s *service) GetWorkload(_ context.Context, request *inferscalev1.GetWorkloadRequest) (*inferscalev1.GetWorkloadResponse, error) {
+func (s *service) GetWorkload(
+	_ context.Context, request *inferscalev1.GetWorkloadRequest,
+) (*inferscalev1.GetWorkloadResponse, error) {
 	found := group(s.registry.Named(request.GetNamespace(), request.GetName()))
 	if len(found) == 0 {
-		return nil, status.Error(codes.NotFound, Missing(Workloads(s.registry), request.GetNamespace(), request.GetName()))
+		return nil, status.Error(codes.NotFound,
+			Missing(Workloads(s.registry), request.GetNamespace(), request.GetName()))
 	}
 	return &inferscalev1.GetWorkloadResponse{Workload: found[0].Detail(time.Now())}, nil
 }

@@ -47,7 +47,9 @@ func (w Workload) Detail(now time.Time) *inferscalev1.Workload {
 }
 
 func (w Workload) view(convert func(Trigger) *inferscalev1.Trigger) *inferscalev1.Workload {
-	view := &inferscalev1.Workload{Namespace: text(w.Namespace), Name: text(w.Name), DesiredReplicas: countIf(w.Desired())}
+	view := &inferscalev1.Workload{
+		Namespace: text(w.Namespace), Name: text(w.Name), DesiredReplicas: countIf(w.Desired()),
+	}
 	size := 0
 	for _, t := range w.Triggers {
 		if size >= maxViewBytes {
@@ -81,12 +83,15 @@ func (t Trigger) summary(now time.Time) *inferscalev1.Trigger {
 
 func decisionView(d *policy.Decision) *inferscalev1.Decision {
 	view := &inferscalev1.Decision{
-		Replicas: countIf(d.Replicas, d.Fault == ""), Active: d.Active, Fault: text(d.Fault), Summary: text(summarize(d)),
-		Winner: string(d.Winner), ActivationReason: text(d.Activation), Warnings: texts(d.Warnings),
+		Replicas: countIf(d.Replicas, d.Fault == ""), Active: d.Active, Fault: text(d.Fault),
+		Summary: text(summarize(d)),
+		Winner:  string(d.Winner), ActivationReason: text(d.Activation), Warnings: texts(d.Warnings),
 		TargetUnreachable: d.TargetUnreachable,
 	}
 	for _, hold := range d.Holds {
-		converted := &inferscalev1.Hold{Kind: string(hold.Kind), Replicas: count(hold.Replicas), Reason: text(hold.Reason)}
+		converted := &inferscalev1.Hold{
+			Kind: string(hold.Kind), Replicas: count(hold.Replicas), Reason: text(hold.Reason),
+		}
 		if !hold.Until.IsZero() {
 			converted.EndTime = timestamppb.New(hold.Until)
 		}
@@ -94,7 +99,8 @@ func decisionView(d *policy.Decision) *inferscalev1.Decision {
 	}
 	if learned := d.Learned; learned != nil {
 		view.Learned = &inferscalev1.Learned{
-			ServiceTime: durationpb.New(learned.ServiceTime), StartupTime: durationpb.New(learned.StartupTime), Reason: text(learned.Reason),
+			ServiceTime: durationpb.New(learned.ServiceTime), StartupTime: durationpb.New(learned.StartupTime),
+			Reason: text(learned.Reason),
 		}
 	}
 	return view
@@ -151,9 +157,11 @@ func (t Trigger) signalView(r Reading) *inferscalev1.Signal {
 			view.Running = new(o.Queue.Running)
 		}
 	case policy.Latency:
-		view.Sources, view.Reading = []string{string(t.Config.LatencySource)}, "p99 "+words.P99(o.Latency)
+		view.Sources = []string{string(t.Config.LatencySource)}
+		view.Reading = "p99 " + words.P99(o.Latency)
 	case policy.Memory:
-		view.Sources, view.Reading = []string{string(t.Config.MemorySource)}, fmt.Sprintf("%.0f%% used", 100*o.Memory.Used)
+		view.Sources = []string{string(t.Config.MemorySource)}
+		view.Reading = fmt.Sprintf("%.0f%% used", 100*o.Memory.Used)
 	}
 	if !r.HasValue() {
 		view.Reading = ""

@@ -129,13 +129,17 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 			left := max(end.AsTime().Sub(t.GetSampleTime().AsTime()), 0).Round(time.Second)
 			until = fmt.Sprintf("until %s (%s more)", Clock(end.AsTime()), left)
 		}
-		facts = append(facts, Fact{Label: "Held", Text: fmt.Sprintf("at %d %s: %s", hold.GetReplicas(), until, hold.GetReason())})
+		facts = append(facts, Fact{
+			Label: "Held", Text: fmt.Sprintf("at %d %s: %s", hold.GetReplicas(), until, hold.GetReason()),
+		})
 	}
 	if learned := d.GetLearned(); learned != nil {
 		facts = append(facts, Fact{Label: "Learned", Text: learned.GetReason()})
 	}
 	if limit := t.GetFleet().GetMaxReplicas(); limit > 0 && d.GetActive() && d.GetReplicas() > limit {
-		facts = append(facts, Fact{"Capped", fmt.Sprintf("maxReplicaCount allows %d of the %d wanted", limit, d.GetReplicas()), true})
+		facts = append(facts, Fact{
+			"Capped", fmt.Sprintf("maxReplicaCount allows %d of the %d wanted", limit, d.GetReplicas()), true,
+		})
 	}
 	if d.GetTargetUnreachable() {
 		facts = append(facts, Fact{"Target", "more replicas cannot meet latencyTarget", true})
@@ -185,7 +189,9 @@ func Events(changes []*inferscalev1.Change) (events []Event) {
 		if len(reasons) == 0 {
 			reasons = c.GetReasons()
 		}
-		events = append(events, Event{Clock(c.GetTime().AsTime()), Answer(c.GetReplicas(), c.GetActive(), c.GetFault()), reasons})
+		events = append(events, Event{
+			Clock(c.GetTime().AsTime()), Answer(c.GetReplicas(), c.GetActive(), c.GetFault()), reasons,
+		})
 	}
 	return events
 }

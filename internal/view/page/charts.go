@@ -34,7 +34,9 @@ func charts(t inspect.Trigger, now time.Time) []template.HTML {
 		return s
 	}
 	limit := func(name string, y float64) plot.Series {
-		return plot.Series{Name: name, Colour: plot.Grey, Style: plot.Dashed, Points: []plot.Point{{X: start, Y: y}, {X: 0, Y: y}}}
+		return plot.Series{
+			Name: name, Colour: plot.Grey, Style: plot.Dashed, Points: []plot.Point{{X: start, Y: y}, {X: 0, Y: y}},
+		}
 	}
 
 	all := []plot.Chart{

@@ -138,7 +138,8 @@ func newCard(o inspect.Workload, q query, now time.Time) card {
 	lead := inspect.Lead(view)
 	d := view.GetTriggers()[lead].GetDecision()
 	c := card{
-		Workload: view, Wants: inspect.Wants(view), Summary: d.GetSummary(), State: inspect.State(d.GetActive(), d.GetFault()),
+		Workload: view, Wants: inspect.Wants(view), Summary: d.GetSummary(),
+		State:    inspect.State(d.GetActive(), d.GetFault()),
 		Troubled: o.Troubled(), Link: q.Workload(o.Namespace, o.Name),
 	}
 	for i, t := range view.GetTriggers() {

@@ -22,7 +22,8 @@ func parseQuery(values url.Values) query {
 	page, _ := strconv.Atoi(values.Get("page")) // Anything else is the first page.
 	return query{
 		Detail: values.Has("name"), Namespace: values.Get("namespace"), Name: values.Get("name"),
-		Search: strings.TrimSpace(values.Get("search")), Problems: values.Has("problems"), Page: page, Refresh: values.Has("refresh"),
+		Search: strings.TrimSpace(values.Get("search")), Problems: values.Has("problems"), Page: page,
+		Refresh: values.Has("refresh"),
 	}
 }
 

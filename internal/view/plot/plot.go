@@ -129,7 +129,10 @@ func (f frame) y(value float64) float64 {
 
 func (c Chart) frame() frame {
 	width, height := c.size()
-	f := frame{xMin: math.Inf(1), xMax: math.Inf(-1), right: float64(width - marginRight), bottom: float64(height - marginBottom)}
+	f := frame{
+		xMin: math.Inf(1), xMax: math.Inf(-1), right: float64(width - marginRight),
+		bottom: float64(height - marginBottom),
+	}
 	for _, series := range c.Series {
 		for _, point := range series.Points {
 			if finite(point.X) {
