@@ -126,6 +126,9 @@ func TestWhichTriggersAreOurs(t *testing.T) {
 		{"our address alone", edit(only(""), "scaler.tools", "inferscale.tools"), "error bad-key, error bad-key", ""},
 		{"another scaler", only("latitude: 47"), "", none},
 		{"another scaler with a common key", only("concurrency: 4\n        topic: a"), "", none},
+		{"another scaler with a broker", only("redisURL: a\n        redisPassword: b\n        topic: c"), "", none},
+		{"another scaler with a login", only("prometheusUsername: a"), "", none},
+		{"another scaler with a client certificate", only("redisClientCertFromEnv: A"), "", none},
 		{"built-in scaler", edit(sound, triggers, "  triggers:\n    - {type: redis, metadata: {address: 'redis:6379', listName: jobs}}\n"), "", "Checked 0 inferscale triggers"},
 	})
 }

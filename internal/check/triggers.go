@@ -117,22 +117,20 @@ func (c *checker) isOurs(metadata map[string]string) bool {
 	if trigger.CheckSize(metadata) != nil {
 		return false
 	}
-	// Any scaler might have one of these keys, so they count only as the greater part of a trigger.
-	common := []string{
-		"concurrency", "redisURL", "redisURLFromEnv", "redisPasswordFromEnv", "prometheusURL", "podPort", "podPath",
-	}
-	lead := 0
+	// Keys that any scaler might have count only if they outnumber the foreign ones by two.
+	common, foreign := 0, 0
 	for name := range metadata {
-		switch nearest, near := c.schema.NearKey(name); {
-		case near && !slices.Contains(common, nearest):
+		key, near := c.schema.NearKey(name)
+		switch {
+		case near && !key.Common:
 			return true
 		case near:
-			lead++
+			common++
 		case name != "scalerAddress":
-			lead--
+			foreign++
 		}
 	}
-	return lead > 1
+	return common >= foreign+2
 }
 
 func (c *checker) checkTrigger(s *scaler, t *scalerTrigger) {

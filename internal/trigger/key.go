@@ -17,6 +17,9 @@ type Key struct {
 	Secret bool
 	// Verbatim keeps spaces around the value, which a password may have.
 	Verbatim bool
+	// Common means that another external scaler might have a key of this name, so check does not take it
+	// for a sign of an inferscale trigger.
+	Common bool
 	// InKEDA lists the keys of KEDA's own triggers that mean the same, to correct one that was copied.
 	InKEDA []string
 	// Set's error gives the problem and the fix. It never quotes the value, which may be a secret
@@ -40,7 +43,7 @@ func Into[T any](field *T, parse func(string) (T, error)) func(string) error {
 func (k Key) FromEnv(inKEDA ...string) Key {
 	return Key{
 		Name: k.Name + FromEnv, Doc: "The workload's variable that holds `" + k.Name + "`.",
-		Secret: true, Verbatim: k.Verbatim, InKEDA: inKEDA, Set: k.Set,
+		Secret: true, Verbatim: k.Verbatim, Common: k.Common, InKEDA: inKEDA, Set: k.Set,
 	}
 }
 

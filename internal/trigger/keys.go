@@ -29,7 +29,8 @@ func (p *Parser) queueKeys() []Key {
 			Doc: "Waiting plus running work per replica. Leave it out for learned sizing, which needs `latencyTarget`.",
 		},
 		{
-			Name: "concurrency", DefaultDoc: "`queueTarget`, or `1`", Set: Into(&c.Concurrency, parsePositive),
+			Name: "concurrency", Common: true, DefaultDoc: "`queueTarget`, or `1`",
+			Set: Into(&c.Concurrency, parsePositive),
 			Doc: "Requests that one replica runs at once. Learned sizing requires it with `pods` or `gateway`.",
 		},
 		{

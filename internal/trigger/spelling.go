@@ -39,15 +39,16 @@ func (p *Parser) keyMeantBy(name string) (meant string, near bool) {
 			return key.Name, true
 		}
 	}
-	return nearestKey(p.keys, name)
+	nearest, near := nearestKey(p.keys, name)
+	return nearest.Name, near
 }
 
 // NearKey returns the declared key that name is, or is a near miss of.
-func (s Schema) NearKey(name string) (nearest string, near bool) {
+func (s Schema) NearKey(name string) (nearest Key, near bool) {
 	return nearestKey(s.newParser(nil).keys, name)
 }
 
-func nearestKey(keys []Key, name string) (nearest string, near bool) {
+func nearestKey(keys []Key, name string) (nearest Key, near bool) {
 	folded := separators.Replace(strings.ToLower(name[:min(len(name), maxKeyInErrors)]))
 	best := -1
 	for _, key := range keys {
@@ -57,7 +58,7 @@ func nearestKey(keys []Key, name string) (nearest string, near bool) {
 		withSuffix := levenshtein.ComputeDistance(folded+strings.ToLower(FromEnv), candidate) + 1
 		distance := min(asWritten, withSuffix)
 		if best < 0 || distance < best {
-			nearest, best = key.Name, distance
+			nearest, best = key, distance
 		}
 	}
 	return nearest, best <= min(2, len(folded)/4)

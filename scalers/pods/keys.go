@@ -73,12 +73,14 @@ func (s *settings) serverKeys() []trigger.Key {
 			Doc: "A `host:port` list; a name stands for all its addresses. Required without Kubernetes access.",
 		},
 		{
-			Name: "podPort", DefaultDoc: "the server's own", Set: trigger.Into(&s.port, trigger.ParsePort),
+			Name: "podPort", Common: true, DefaultDoc: "the server's own",
+			Set: trigger.Into(&s.port, trigger.ParsePort),
 			Doc: "The metrics port, for pods and for addresses that have none. " +
 				"`jetstream` and `custom` have no default.",
 		},
 		{
-			Name: "podPath", DefaultDoc: "the server's own", Set: trigger.Into(&s.path, parseMetricsPath),
+			Name: "podPath", Common: true, DefaultDoc: "the server's own",
+			Set: trigger.Into(&s.path, parseMetricsPath),
 			Doc: "The metrics path.",
 		},
 		{

@@ -30,13 +30,14 @@ func keyNames() connect.KeyNames {
 func (s *settings) serverKeys() []trigger.Key {
 	access := &s.Access
 	username := trigger.Key{
-		Name: "prometheusUsername",
-		Set:  trigger.Into(&access.Username, parseUsername),
-		Doc:  "The user for basic authentication. It overrides the URL's.",
+		Name: "prometheusUsername", Common: true,
+		Set: trigger.Into(&access.Username, parseUsername),
+		Doc: "The user for basic authentication. It overrides the URL's.",
 	}
 	keys := []trigger.Key{
 		{
-			Name: "prometheusURL", InKEDA: []string{"serverAddress"}, Secret: true, DefaultDoc: "required",
+			Name: "prometheusURL", Common: true, InKEDA: []string{"serverAddress"},
+			Secret: true, DefaultDoc: "required",
 			Set: trigger.Into(&s.URL, parseURL),
 			Doc: "The server, such as `http://prometheus.monitoring.svc:9090`, with any path prefix. " +
 				"`https://` turns TLS on.",
@@ -49,12 +50,12 @@ func (s *settings) serverKeys() []trigger.Key {
 		username,
 		username.FromEnv(),
 		{
-			Name: "prometheusPasswordFromEnv", Secret: true, Verbatim: true,
+			Name: "prometheusPasswordFromEnv", Common: true, Secret: true, Verbatim: true,
 			Set: trigger.Into(&access.Password, trigger.ParseText),
 			Doc: "The workload's variable that holds that user's password. It overrides the URL's.",
 		},
 		{
-			Name: "prometheusTenant", InKEDA: []string{"cortexOrgID"},
+			Name: "prometheusTenant", Common: true, InKEDA: []string{"cortexOrgID"},
 			Set: trigger.Into(&access.HeaderValue, parseTenant),
 			Doc: "The tenant to query, on Mimir, Cortex or Thanos.",
 		},

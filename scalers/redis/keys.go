@@ -92,7 +92,7 @@ func (s *settings) Keys() []trigger.Key {
 
 func (s *settings) connectionKeys() []trigger.Key {
 	url := trigger.Key{
-		Name: "redisURL", InKEDA: []string{"address"}, Secret: true, DefaultDoc: "required",
+		Name: "redisURL", Common: true, InKEDA: []string{"address"}, Secret: true, DefaultDoc: "required",
 		Set: trigger.Into(&s.url, parseURL),
 		Doc: "`redis://user:password@host:port/database`, `rediss://` for TLS, or `host:port`. " +
 			"For Sentinel and Cluster, several hosts separated by commas.",
@@ -105,7 +105,8 @@ func (s *settings) connectionKeys() []trigger.Key {
 		url, url.FromEnv("addressFromEnv"),
 		username, username.FromEnv(),
 		{
-			Name: "redisPasswordFromEnv", InKEDA: []string{"passwordFromEnv"}, Secret: true, Verbatim: true,
+			Name: "redisPasswordFromEnv", Common: true, InKEDA: []string{"passwordFromEnv"},
+			Secret: true, Verbatim: true,
 			Set: trigger.Into(&s.Password, trigger.ParseText),
 			Doc: "The workload's variable that holds the password. It overrides the URL's.",
 		},

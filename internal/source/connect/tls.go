@@ -26,7 +26,7 @@ type TLS struct {
 // SwitchKey declares the key that turns TLS on, for a source that has no URL whose scheme does that.
 func (t *TLS) SwitchKey(names KeyNames) trigger.Key {
 	return trigger.Key{
-		Name: names.Prefix + "TLS", Default: "false", Set: trigger.Into(&t.On, trigger.ParseBool),
+		Name: names.Prefix + "TLS", Common: true, Default: "false", Set: trigger.Into(&t.On, trigger.ParseBool),
 		Doc: "Connect over TLS.",
 	}
 }
@@ -38,15 +38,17 @@ func (t *TLS) Keys(names KeyNames) []trigger.Key {
 		Doc: "With TLS: the authorities to trust, as PEM text.",
 	}
 	serverName := trigger.Key{
-		Name: names.Prefix + "ServerName", DefaultDoc: "the host", Set: trigger.Into(&t.ServerName, parseServerName),
+		Name: names.Prefix + "ServerName", Common: true, DefaultDoc: "the host",
+		Set: trigger.Into(&t.ServerName, parseServerName),
 		Doc: "With TLS: the name that the server's certificate lists.",
 	}
 	certificate := trigger.Key{
-		Name: names.Prefix + "ClientCert", Secret: true, Set: trigger.Into(&t.ClientCert, ParseCA),
+		Name: names.Prefix + "ClientCert", Common: true, Secret: true, Set: trigger.Into(&t.ClientCert, ParseCA),
 		Doc: "With TLS: the certificate to show to the server, as PEM text.",
 	}
 	key := trigger.Key{
-		Name: names.Prefix + "ClientKey", Secret: true, Set: trigger.Into(&t.ClientKey, parsePrivateKey),
+		Name: names.Prefix + "ClientKey", Common: true,
+		Secret: true, Set: trigger.Into(&t.ClientKey, parsePrivateKey),
 		Doc: "The private key of that certificate, as PEM text.",
 	}
 	return []trigger.Key{ca, ca.FromEnv(), serverName, certificate, certificate.FromEnv(), key, key.FromEnv()}
