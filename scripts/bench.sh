@@ -3,8 +3,7 @@
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 status=0
-make --no-print-directory build || exit
-go run ./test/bench/scale "$@" || status=1
+scripts/e2e.sh bench-scale "$@" || status=1
 
 results=$(go test ./scalers/pods -run '^$' -bench 'BenchmarkVLLMScrape|BenchmarkThousandPods') || status=1
 echo "$results"

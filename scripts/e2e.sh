@@ -1,20 +1,32 @@
 #!/bin/sh
-# Runs the end-to-end tests, or the wake benchmark, on a real control plane.
+# Runs the end-to-end tests, or a benchmark, on a real control plane.
 #
 #   scripts/e2e.sh [-test.run REGEXP]
 #   scripts/e2e.sh bench-wake
+#   scripts/e2e.sh bench-scale [FLAGS]    (through scripts/bench.sh)
 set -eu
 cd "$(dirname "$0")/.."
 
-if [ "${1:-}" = bench-wake ]; then
+package=./test/e2e
+own_proc=
+case ${1:-} in
+bench-wake)
 	shift
 	set -- -test.run '^$' -test.bench '^BenchmarkWake$' -test.benchtime 1x "$@"
-fi
+	;;
+bench-scale)
+	shift
+	set -- -test.bench '^BenchmarkScale$' -test.benchtime 1x -test.v=false -test.timeout 0 "$@"
+	package=./test/bench/scale
+	# The benchmark reads CPU time and memory from /proc, which must show its PID namespace.
+	own_proc=--mount-proc
+	;;
+esac
 
 # KEDA's metrics server has one port that cannot be kept to loopback. So everything runs in a network
 # namespace with no other interface, which also keeps two runs from taking each other's ports.
 # The PID namespace ends every program when the tests end, however they do.
-isolate='unshare --net --pid --kill-child'
+isolate="unshare --net --pid --kill-child $own_proc"
 [ "$(id -u)" = 0 ] || isolate="$isolate --map-root-user"
 PATH=$PATH:/usr/sbin:/sbin
 if ! $isolate ip link set lo up; then
@@ -31,7 +43,7 @@ work=$(mktemp -d "${TMPDIR:-/tmp}/inferscale-e2e.XXXXXX")
 trap 'rm -f "$work/inferscale" "$work/e2e.test"; rm -rf "$work/etcd"' EXIT
 trap 'exit 130' INT TERM
 go build -ldflags='-s -w' -o "$work/inferscale" ./cmd/inferscale
-go test -c -tags e2e -ldflags='-s -w' -o "$work/e2e.test" ./test/e2e
+go test -c -tags e2e -ldflags='-s -w' -o "$work/e2e.test" "$package"
 
 cd test/e2e
 if PATH="$work:$cache/conda/bin:$PATH" $isolate sh -c 'ip link set lo up && exec "$@"' sh \

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"testing"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -27,11 +28,15 @@ type Cluster struct {
 	APIServer string
 	// Kubeconfig is the path of the administrator's kubeconfig.
 	Kubeconfig string
+	// Admin has the administrator's credentials.
+	Admin *rest.Config
 
 	dir, keda    string
 	certificates Certificates
 	client       dynamic.Interface
 	processes    []*Process
+	etcdURL      string
+	apiServer    *Process
 	adapter      *Process
 	// operatorAddress and adapterPort outlive a restart of the adapter.
 	operatorAddress string
@@ -42,12 +47,25 @@ type Cluster struct {
 
 // Start finds Kubernetes' programs on PATH and KEDA's in the folder keda. It keeps its files in dir.
 func Start(dir, keda string) (*Cluster, error) {
+	c, err := StartAPIOnly(dir, keda)
+	if err != nil {
+		return nil, err
+	}
+	return c.setUp(c.startControllers, c.startKEDA)
+}
+
+// StartAPIOnly is Start without the controllers and KEDA: objects are stored, and nothing acts on them.
+func StartAPIOnly(dir, keda string) (*Cluster, error) {
 	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces, isOutward) {
 		return nil, errors.New("the rig needs a network namespace of its own: run it through scripts/e2e.sh")
 	}
 	c := &Cluster{dir: dir, keda: keda, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	c.APIServer = c.address()
-	for _, step := range []func() error{c.prepare, c.startAPIServer, c.installCRDs, c.startControllers, c.startKEDA} {
+	c.APIServer = c.Address()
+	return c.setUp(c.prepare, c.startEtcd, c.startAPIServer, c.installCRDs)
+}
+
+func (c *Cluster) setUp(steps ...func() error) (*Cluster, error) {
+	for _, step := range steps {
 		if err := step(); err != nil {
 			c.Stop()
 			return nil, err
@@ -72,7 +90,8 @@ func (c *Cluster) prepare() (err error) {
 		return err
 	}
 	token := rand.Text()
-	if c.client, err = dynamic.NewForConfig(c.Config(c.APIServer, token)); err != nil {
+	c.Admin = c.Config(c.APIServer, token)
+	if c.client, err = dynamic.NewForConfig(c.Admin); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -115,21 +134,24 @@ func (c *Cluster) daemon(env []string, program string, args ...string) (*Process
 // Both gates are on by default in later versions of Kubernetes.
 const featureGates = "--feature-gates=HPAConfigurableTolerance=true,HPAScaleToZero=true"
 
-func (c *Cluster) startAPIServer() error {
-	etcd, peers := "http://"+c.address(), "http://"+c.address()
+func (c *Cluster) startEtcd() error {
+	etcd, peers := "http://"+c.Address(), "http://"+c.Address()
 	_, err := c.daemon(nil, "etcd", "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--logger=zap",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers)
-	if err != nil {
-		return err
-	}
+	c.etcdURL = etcd
+	return err
+}
+
+func (c *Cluster) startAPIServer() (err error) {
 	host, port, _ := net.SplitHostPort(c.APIServer)
 	ca, certificate, key := c.file("certs/ca.crt"), c.file("certs/tls.crt"), c.file("certs/tls.key")
-	server, err := c.daemon(nil, "kube-apiserver", featureGates, "--etcd-servers="+etcd,
+	c.apiServer, err = c.daemon(nil, "kube-apiserver", featureGates, "--etcd-servers="+c.etcdURL,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+certificate, "--tls-private-key-file="+key, "--client-ca-file="+ca,
 		"--token-auth-file="+c.file("tokens.csv"), "--authorization-mode=RBAC",
-		"--service-account-issuer=https://localhost", "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
+		"--service-account-issuer=https://localhost",
+		"--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		// No controller makes the default ServiceAccount that this plugin would demand of pods.
 		"--disable-admission-plugins=ServiceAccount",
 		"--service-cluster-ip-range=10.0.0.0/24",
@@ -140,10 +162,19 @@ func (c *Cluster) startAPIServer() error {
 	if err != nil {
 		return err
 	}
-	return server.await(func() error {
+	return c.apiServer.await(func() error {
 		_, err := c.Run("kubectl", "get", "--raw=/readyz")
 		return err
 	})
+}
+
+// RestartAPIServer kills the API server, starts it again after an outage, and returns once /readyz
+// passes. The test must not be parallel.
+func (c *Cluster) RestartAPIServer(t testing.TB, outage time.Duration) {
+	t.Helper()
+	c.apiServer.Kill()
+	time.Sleep(outage)
+	Must(t, c.startAPIServer())
 }
 
 func (c *Cluster) installCRDs() error {

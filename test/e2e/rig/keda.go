@@ -16,7 +16,7 @@ func kedaEnv() []string {
 }
 
 func (c *Cluster) startKEDA() error {
-	c.operatorAddress, c.adapterPort = c.address(), c.Port()
+	c.operatorAddress, c.adapterPort = c.Address(), c.Port()
 	if _, err := c.apply("", `{apiVersion: v1, kind: Namespace, metadata: {name: keda}}`); err != nil {
 		return err
 	}

@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"testing"
 )
 
 // Process is a program that the rig started.
@@ -62,21 +64,51 @@ func (c *Cluster) start(name string, env []string, program string, args ...strin
 	return p, nil
 }
 
+// Serve runs a program until the test ends, and waits for it to listen on address.
+func (c *Cluster) Serve(t testing.TB, address, program string, args ...string) *Process {
+	t.Helper()
+	p, err := c.start(filepath.Base(program), nil, program, args...)
+	Must(t, err)
+	t.Cleanup(p.Kill)
+	Must(t, p.await(func() error {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}))
+	return p
+}
+
 // await waits for a process to pass a check, and gives up at once if it exits.
 func (p *Process) await(check func() error) error {
 	err := poll(func() error {
-		select {
-		case <-p.exited:
-			return hopeless{errors.New("it exited")}
-		default:
-			return check()
+		if p.Exited() {
+			return nil
 		}
+		return check()
 	})
+	if p.Exited() {
+		err = errors.New("it exited")
+	}
 	if err != nil {
 		return fmt.Errorf("%s did not come up: %w\n%s", p.command.Path, err, tail(p.Log()))
 	}
 	return nil
 }
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// PID is the process's number in the rig's PID namespace.
+func (p *Process) PID() int { return p.command.Process.Pid }
 
 // Terminate sends SIGTERM and waits, at most until ctx ends, for the process to exit.
 func (p *Process) Terminate(ctx context.Context) {
@@ -89,10 +121,8 @@ func (p *Process) Terminate(ctx context.Context) {
 
 // Kill ends the process and its children without warning.
 func (p *Process) Kill() {
-	select {
-	case <-p.exited:
-	default:
-		_ = syscall.Kill(-p.command.Process.Pid, syscall.SIGKILL) // It may be exiting.
+	if !p.Exited() {
+		_ = syscall.Kill(-p.PID(), syscall.SIGKILL) // It may be exiting.
 		<-p.exited
 	}
 }
@@ -120,4 +150,5 @@ func (c *counter) next() int { return int(c.last.Add(1)) }
 // while its server is down.
 func (c *Cluster) Port() int { return 20000 + c.ports.next() }
 
-func (c *Cluster) address() string { return fmt.Sprintf("127.0.0.1:%d", c.Port()) }
+// Address returns an unused loopback host:port.
+func (c *Cluster) Address() string { return fmt.Sprintf("127.0.0.1:%d", c.Port()) }

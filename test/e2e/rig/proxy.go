@@ -37,7 +37,7 @@ type link struct {
 // Proxy listens until the test ends.
 func (c *Cluster) Proxy(t testing.TB, backends ...string) *Proxy {
 	t.Helper()
-	p := &Proxy{Address: c.address(), backends: backends, links: map[*link]struct{}{}}
+	p := &Proxy{Address: c.Address(), backends: backends, links: map[*link]struct{}{}}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", p.Address)
 	Must(t, err)
 	var running sync.WaitGroup

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 const chart = "../../deploy/helm/inferscale"
@@ -18,19 +20,29 @@ const chart = "../../deploy/helm/inferscale"
 // Release is an installation of the chart. Its pods have no node, so they never run; Start runs the
 // binary in their place.
 type Release struct {
+	// Binary is the program that Start runs. At first it is the inferscale on PATH.
+	Binary string
+	// Env has variables to set besides the chart's, which win.
+	Env []string
+
 	namespace *Namespace
 	pod       podSpec
 }
 
 type podSpec struct {
 	ServiceAccountName string
-	Containers         []struct {
-		Args           []string
-		Env            []struct{ Name, Value string }
-		VolumeMounts   []struct{ Name, MountPath string }
-		ReadinessProbe struct{ HTTPGet struct{ Path string } }
+	Containers         []containerSpec
+	Volumes            []volume
+}
+
+type containerSpec struct {
+	Args      []string
+	Env       []struct{ Name, Value string }
+	Resources struct {
+		Limits struct{ Memory resource.Quantity }
 	}
-	Volumes []volume
+	VolumeMounts   []struct{ Name, MountPath string }
+	ReadinessProbe struct{ HTTPGet struct{ Path string } }
 }
 
 type volume struct {
@@ -51,11 +63,14 @@ func (n *Namespace) Install(values string) *Release {
 		Spec struct{ Template struct{ Spec podSpec } }
 	}
 	Must(n.t, n.Object("apps/v1", "Deployment", "inferscale").Decode(&deployment))
-	return &Release{n, deployment.Spec.Template.Spec}
+	return &Release{Binary: "inferscale", namespace: n, pod: deployment.Spec.Template.Spec}
 }
 
 // Token returns credentials of the release's ServiceAccount.
 func (r *Release) Token() string { return r.namespace.Token(r.pod.ServiceAccountName) }
+
+// MemoryLimit is the container's, in bytes. The rig does not enforce it.
+func (r *Release) MemoryLimit() int64 { return r.pod.Containers[0].Resources.Limits.Memory.Value() }
 
 // Scaler is a running inferscale.
 type Scaler struct {
@@ -71,7 +86,7 @@ type Scaler struct {
 func (r *Release) Start(apiServer string) *Scaler {
 	n := r.namespace
 	n.t.Helper()
-	s := &Scaler{GRPC: n.cluster.address(), HTTP: n.cluster.address(), release: r}
+	s := &Scaler{GRPC: n.cluster.Address(), HTTP: n.cluster.Address(), release: r}
 	root := n.t.TempDir()
 	Must(n.t, writeFiles(root, map[string]string{"kubeconfig": n.cluster.kubeconfig(apiServer, r.Token())}))
 
@@ -90,7 +105,7 @@ func (r *Release) Start(apiServer string) *Scaler {
 	}
 	s.args = append(s.args, "--kubeconfig="+filepath.Join(root, "kubeconfig"))
 	// The administrator's credentials must be out of its reach.
-	s.env = []string{"KUBECONFIG="}
+	s.env = append([]string{"KUBECONFIG="}, r.Env...)
 	for _, variable := range container.Env {
 		s.env = append(s.env, variable.Name+"="+variable.Value)
 	}
@@ -130,7 +145,7 @@ func (s *Scaler) Restart() {
 	n := s.release.namespace
 	n.t.Helper()
 	_, port, _ := strings.Cut(s.GRPC, ":")
-	process, err := n.cluster.start(n.Name+"-inferscale-"+port, s.env, "inferscale", s.args...)
+	process, err := n.cluster.start(n.Name+"-inferscale-"+port, s.env, s.release.Binary, s.args...)
 	Must(n.t, err)
 	s.Process = process
 	Must(n.t, process.await(func() error {

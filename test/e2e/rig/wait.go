@@ -3,28 +3,20 @@
 package rig
 
 import (
-	"errors"
 	"testing"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 // Patience is how long anything may take. It is generous because the machine may be busy, and only a
 // failing test waits it out.
 const Patience = 3 * time.Minute
 
-// hopeless ends a wait early.
-type hopeless struct{ error }
+// pollEvery is long because many checks start kubectl.
+const pollEvery = 250 * time.Millisecond
 
-func poll(check func() error) error {
-	deadline := time.Now().Add(Patience)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		err := check()
-		if err == nil || errors.As(err, new(hopeless)) || time.Now().After(deadline) {
-			return err
-		}
-		time.Sleep(pause)
-	}
-}
+func poll(check func() error) error { return testkit.Retry(Patience, pollEvery, check) }
 
 // Eventually waits until check returns nil, and otherwise ends the test with its last error.
 func Eventually(t testing.TB, check func() error) {

@@ -1,0 +1,56 @@
+//go:build e2e
+
+package scale
+
+import (
+	"context"
+	"net"
+	"os"
+	"testing"
+
+	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+	"github.com/redis/go-redis/v9"
+	"google.golang.org/grpc"
+
+	"github.com/inferscale/inferscale/test/e2e/rig"
+)
+
+// startRedis returns a client that holds one connection.
+func startRedis(b *testing.B) *redis.Client {
+	address := cluster.Address()
+	host, port, err := net.SplitHostPort(address)
+	rig.Must(b, err)
+	cluster.Serve(b, address, "redis-server", "--bind", host, "--port", port, "--save", "")
+	client := redis.NewClient(&redis.Options{Addr: address, PoolSize: 1, ReadTimeout: callLimit})
+	b.Cleanup(func() { client.Close() })
+	return client
+}
+
+// startConstant runs an otherwise idle gRPC server that always gives the same answer, in a process of its own.
+func startConstant(b *testing.B) *keda {
+	address := cluster.Address()
+	cluster.Serve(b, address, os.Args[0], "-constant="+address)
+	return newKEDA(b, address)
+}
+
+type constantScaler struct {
+	externalscaler.UnimplementedExternalScalerServer
+}
+
+func (constantScaler) GetMetrics(
+	context.Context, *externalscaler.GetMetricsRequest,
+) (*externalscaler.GetMetricsResponse, error) {
+	return &externalscaler.GetMetricsResponse{
+		MetricValues: []*externalscaler.MetricValue{{MetricName: "replicas", MetricValue: 1, MetricValueFloat: 1}},
+	}, nil
+}
+
+func serveConstant(address string) error {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer()
+	externalscaler.RegisterExternalScalerServer(server, constantScaler{})
+	return server.Serve(listener)
+}

@@ -1,0 +1,58 @@
+//go:build e2e
+
+package scale
+
+import (
+	"fmt"
+
+	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+)
+
+// podsEach is how many ready pods a workload starts with.
+const podsEach = 2
+
+// workload is a ScaledObject with one trigger. Its name is unique in the cluster.
+type workload struct {
+	ref *externalscaler.ScaledObjectRef
+	// rightAnswers gives the replica counts that are right at present.
+	rightAnswers func() span
+	// troubled is set for a workload that is broken on purpose, and need not be answered.
+	troubled bool
+	// podIP is the address of all its pods, on loopback.
+	podIP string
+}
+
+func newWorkload(namespace, name string, trigger map[string]string) *workload {
+	trigger["scalerAddress"] = "inferscale.inferscale.svc:6000"
+	return &workload{
+		ref:          &externalscaler.ScaledObjectRef{Namespace: namespace, Name: name, ScalerMetadata: trigger},
+		rightAnswers: func() span { return span{0, maxReplicas} },
+		podIP:        "127.0.0.1",
+	}
+}
+
+func (w *workload) podName(index int) string {
+	return fmt.Sprintf("%s-%s-pod%d", w.ref.GetName(), templateHash, index)
+}
+
+// blame names the workload in an error, if there is one.
+func (w *workload) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s/%s: %w", w.ref.GetNamespace(), w.ref.GetName(), err)
+}
+
+// span is a range of counts, with both its ends.
+type span struct{ least, most int }
+
+func exactly(value int) span { return span{value, value} }
+
+func (s span) join(other span) span { return span{min(s.least, other.least), max(s.most, other.most)} }
+
+func (s span) check(what string, value int) error {
+	if value < s.least || value > s.most {
+		return fmt.Errorf("%d %s, want %d to %d", value, what, s.least, s.most)
+	}
+	return nil
+}
