@@ -90,7 +90,7 @@ func TestRedisFaults(t *testing.T) {
 		fail, mend []step
 	}{
 		"killed": {"refused", []step{do("SAVE"), call((*redistest.Server).Stop)}, []step{call((*redistest.Server).Restart)}},
-		"paused": {"answer", []step{call((*redistest.Server).Pause)}, []step{call((*redistest.Server).Resume)}},
+		"paused": {"in time", []step{call((*redistest.Server).Pause)}, []step{call((*redistest.Server).Resume)}},
 		"password rotated": {
 			"password",
 			[]step{do("ACL", "SETUSER", "scaler", "resetpass", ">other"), do("CLIENT", "KILL", "USER", "scaler")},
