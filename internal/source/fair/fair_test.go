@@ -100,3 +100,24 @@ func TestWaitNamesTheLimitAndLeaksNoTurn(t *testing.T) {
 		}
 	})
 }
+
+func TestNamespacesAlternateOnASingleTurn(t *testing.T) {
+	turns := fair.NewTurns(fair.Limits{InAll: 1, PerNamespace: 1})
+	release, err := turns.Wait(t.Context(), "a", fair.Proven)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const queued, want = "aaaabbbb", "babababa"
+	served := make(chan rune, len(queued))
+	for _, namespace := range queued {
+		turns.Go(string(namespace), fair.Proven, func() { served <- namespace })
+	}
+	release()
+	got := ""
+	for range queued {
+		got += string(<-served)
+	}
+	if got != want {
+		t.Errorf("served %s, want %s", got, want)
+	}
+}

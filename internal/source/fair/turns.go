@@ -19,7 +19,8 @@ const (
 )
 
 // Turns bounds how much work runs at once. A turn that comes free goes to the waiting namespace that
-// has the fewest. Within a namespace, a quarter of the turns is kept for Proven work.
+// has the fewest, and of those to the one whose last turn is longest ago. Within a namespace, a quarter
+// of the turns is kept for Proven work.
 type Turns struct {
 	limits Limits
 	// The errors are made once, since thousands of waiting members may each ask for one at every read.
@@ -28,6 +29,8 @@ type Turns struct {
 	// mu guards the fields below.
 	mu      sync.Mutex
 	running int
+	// started counts the turns ever given.
+	started uint64
 	// lines has the namespaces that run or wait, and blocked those that wait.
 	lines   map[string]*line
 	blocked map[*line]struct{}
@@ -39,6 +42,12 @@ type line struct {
 	// unproven is the part of running that is Untried or Failing.
 	running, unproven int
 	waiting           [priorities][]func()
+	// lastTurn is the number of the namespace's latest turn.
+	lastTurn uint64
+}
+
+func (l *line) goesBefore(other *line) bool {
+	return l.running < other.running || l.running == other.running && l.lastTurn < other.lastTurn
 }
 
 // NewTurns returns turns that are all free.
@@ -113,7 +122,7 @@ func (t *Turns) dispatch() {
 		var nextPriority Priority
 		for l := range t.blocked {
 			priority, ok := t.startable(l)
-			if ok && (next == nil || l.running < next.running) {
+			if ok && (next == nil || l.goesBefore(next)) {
 				next, nextPriority = l, priority
 			}
 		}
@@ -151,6 +160,8 @@ func (t *Turns) start(l *line, priority Priority) {
 		delete(t.blocked, l)
 	}
 	t.count(l, priority, 1)
+	t.started++
+	l.lastTurn = t.started
 	go func() {
 		defer t.finish(l, priority)
 		work()
