@@ -23,6 +23,8 @@ import (
 const (
 	benchTriggers   = 5000
 	benchNamespaces = 100
+	// benchWarmUp covers the first reads, and a heartbeat of every worker.
+	benchWarmUp = 4 * time.Second
 )
 
 // benchCase is a layout whose every queue has work waiting and running.
@@ -83,24 +85,38 @@ type benchTrigger struct {
 	fleet  signal.Fleet
 }
 
-// BenchmarkTriggers reads 5,000 triggers once per iteration, each from its own goroutine, spread over
-// a second.
+// BenchmarkTriggers has 5,000 triggers read once a second, each by its own goroutine. An iteration is a second.
 func BenchmarkTriggers(b *testing.B) {
 	for _, layout := range benchCases() {
 		b.Run(layout.name, func(b *testing.B) {
 			server := redistest.StartReal(b)
 			heap := liveHeap()
-			triggers := layout.start(b, server)
-			for range 3 {
-				readAll(triggers)
+			var (
+				running      sync.WaitGroup
+				good, failed atomic.Int64
+			)
+			ctx, stop := context.WithCancel(b.Context())
+			defer running.Wait()
+			defer stop()
+			for i, trigger := range layout.start(b, server) {
+				running.Go(func() {
+					time.Sleep(time.Second * time.Duration(i) / benchTriggers)
+					trigger.readEverySecond(ctx, &good, &failed)
+				})
 			}
-			failed, cpu := int64(0), cpuTime(b)
+			time.Sleep(benchWarmUp)
+			good.Store(0)
+			failed.Store(0)
+			cpu := cpuTime(b)
 			b.ReportAllocs()
 			for b.Loop() {
-				failed += readAll(triggers)
+				time.Sleep(time.Second)
 			}
 			b.ReportMetric((cpuTime(b)-cpu).Seconds()/b.Elapsed().Seconds(), "cores")
-			b.ReportMetric(float64(failed), "failed")
+			b.ReportMetric(float64(good.Load())/b.Elapsed().Seconds(), "reads/s")
+			b.ReportMetric(float64(failed.Load()), "failed")
+			stop()
+			running.Wait()
 			b.ReportMetric((liveHeap()-heap)/benchTriggers, "B/trigger")
 		})
 	}
@@ -175,24 +191,17 @@ func runWorkers(b *testing.B, server *redistest.Server) {
 	b.Cleanup(func() { _ = command.Wait() }) // It ends by being killed.
 }
 
-func readAll(triggers []benchTrigger) int64 {
-	var (
-		running sync.WaitGroup
-		failed  atomic.Int64
-	)
-	for i, trigger := range triggers {
-		running.Go(func() {
-			time.Sleep(time.Second * time.Duration(i) / benchTriggers)
-			ctx, cancel := context.WithTimeout(context.Background(), source.ReadTimeout)
-			defer cancel()
-			queue := trigger.reader.Read(ctx, source.Request{Now: time.Now(), Fleet: trigger.fleet}).Queue
-			if queue.State != signal.Known || queue.Running == 0 {
-				failed.Add(1)
-			}
-		})
+func (t benchTrigger) readEverySecond(ctx context.Context, good, failed *atomic.Int64) {
+	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
+		readCtx, cancel := context.WithTimeout(context.Background(), source.ReadTimeout)
+		queue := t.reader.Read(readCtx, source.Request{Now: time.Now(), Fleet: t.fleet}).Queue
+		cancel()
+		if queue.State == signal.Known && queue.Running > 0 {
+			good.Add(1)
+		} else {
+			failed.Add(1)
+		}
 	}
-	running.Wait()
-	return failed.Load()
 }
 
 func liveHeap() float64 {

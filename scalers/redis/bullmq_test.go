@@ -20,9 +20,11 @@ func TestRealBullMQ(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			app := bullApplication(t, version)
 			p := open(t, app.server.Addr, bullKeys).withPods("pod-a", "pod-b")
-			app.run("send", `{"removeOnComplete":true}`, `{}`, `{"priority":5}`, `{"delay":1800000}`, `{"delay":86400000}`)
+			app.run("send", `{"removeOnComplete":true}`, `{}`, `{"priority":5}`, `{"delay":1800000}`,
+				`{"delay":86400000}`)
 			wantNoWarning(t, p.expect(3, 0))
-			open(t, app.server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "default"}).awaitWarning(`did you mean "gpu"`)
+			open(t, app.server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "default"}).
+				awaitWarning(`did you mean "gpu"`)
 
 			p.request.StartupTime = time.Hour
 			p.expect(4, 0)
@@ -89,7 +91,8 @@ func TestBullMQWithPrefixAndMetrics(t *testing.T) {
 		wantCompleted(t, p.expect(2, 1), 0)
 		do(t, server, "HINCRBY", "{app}:gpu:metrics:completed", "count", 7)
 		wantCompleted(t, p.expect(2, 1), 7)
-		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "default"}).awaitWarning(`mean "gpu"`)
+		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "default"}).
+			awaitWarning(`mean "gpu"`)
 	})
 }
 
@@ -106,7 +109,8 @@ func TestBullMQJobThatStartsDuringAReadHidesNoOther(t *testing.T) {
 	server := miniredis.RunT(t)
 	start := func(id, pod string) {
 		server.HSet("bull:gpu:"+id, "pb", pod)
-		if _, err := server.Lpush("bull:gpu:active", id); errors.Join(err, server.Set("bull:gpu:"+id+":lock", "x")) != nil {
+		_, err := server.Lpush("bull:gpu:active", id)
+		if errors.Join(err, server.Set("bull:gpu:"+id+":lock", "x")) != nil {
 			t.Errorf("job %s did not start", id)
 		}
 	}

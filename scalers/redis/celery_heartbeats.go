@@ -17,6 +17,8 @@ const (
 	pingEvery        = 5 * time.Second
 	subscriptionDead = 3 * pingEvery
 	resubscribeAfter = 500 * time.Millisecond
+	// A ping also renews the connection's allowance of reply bytes, which 15,000 workers use up in 5 s.
+	pingAfterBytes = maxReplyBytes / 4
 )
 
 // heartbeats listens to the events that Celery's workers publish every two seconds.
@@ -73,15 +75,14 @@ func (h *heartbeats) subscribe() error {
 	events := h.server.client.Subscribe(h.life, prefix+"online", prefix+"heartbeat", prefix+"offline")
 	defer events.Close()
 	defer context.AfterFunc(h.life, func() { _ = events.Close() })()
-	subscribed := false
+	subscribed, bytesSincePing := false, 0
 	heard, pinged := time.Now(), time.Now()
 	for time.Since(heard) < subscriptionDead {
-		// The ping also renews the connection's allowance of reply bytes.
-		if time.Since(pinged) >= pingEvery {
+		if time.Since(pinged) >= pingEvery || bytesSincePing >= pingAfterBytes {
 			if err := events.Ping(h.life); err != nil {
 				return err
 			}
-			pinged = time.Now()
+			pinged, bytesSincePing = time.Now(), 0
 		}
 		event, err := events.ReceiveTimeout(h.life, pingEvery)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -97,6 +98,7 @@ func (h *heartbeats) subscribe() error {
 			h.state.Store(&subscription{since: heard})
 		}
 		if message, ok := event.(*goredis.Message); ok {
+			bytesSincePing += len(message.Payload)
 			if beat, ok := parseHeartbeat(message.Payload); ok {
 				h.roster.record(beat, heard)
 			}

@@ -48,7 +48,9 @@ func syntheticHeartbeat(kind, name string, active, accepted int) string {
 func publishBeat(t *testing.T, server *redistest.Server, kind, name string, active, accepted int) {
 	t.Helper()
 	message := syntheticHeartbeat(kind, name, active, accepted)
-	eventually(t, "a subscriber", func() bool { return do(t, server, "PUBLISH", "/0.celeryev/worker."+kind, message) != int64(0) })
+	eventually(t, "a subscriber", func() bool {
+		return do(t, server, "PUBLISH", "/0.celeryev/worker."+kind, message) != int64(0)
+	})
 }
 
 func TestCeleryCountsPriorityListsAndOurReservedTasks(t *testing.T) {
@@ -66,14 +68,16 @@ func TestCeleryCountsPriorityListsAndOurReservedTasks(t *testing.T) {
 		wantCompleted(t, p.expect(7, 2), 2)
 
 		do(t, server, "LPUSH", "gpu:1", 1, 2, 3)
-		open(t, server.Addr, metadata{"redisLayout": "celery", "redisPrioritySteps": "[0, 1]", "redisPrioritySeparator": ":"}).expect(4, 2)
+		open(t, server.Addr, metadata{"redisLayout": "celery", "redisPrioritySteps": "[0, 1]",
+			"redisPrioritySeparator": ":"}).expect(4, 2)
 	})
 }
 
 func TestCeleryHoardedTasksAreDemand(t *testing.T) {
 	server := redistest.Start(t)
 	reserve(t, server, 12, syntheticTask("", 0), "", "gpu")
-	wantWarning(t, open(t, server.Addr, celeryKeys).withPods("a", "b").expect(0, 12), "new pods cannot take prefetched tasks")
+	wantWarning(t, open(t, server.Addr, celeryKeys).withPods("a", "b").
+		expect(0, 12), "new pods cannot take prefetched tasks")
 }
 
 func TestCeleryFollowsNamedExchanges(t *testing.T) {
@@ -179,13 +183,15 @@ func TestRealCeleryWithEarlyAcknowledgement(t *testing.T) {
 	app.run("send", "1", "-1", "--priority", "5")
 	app.run("send", "1", "0", "--countdown", "3600")
 	wantNoWarning(t, p.expect(1, 0))
-	open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisQueue": "celery"}).awaitWarning(`did you mean "gpu"`)
+	open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisQueue": "celery"}).
+		awaitWarning(`did you mean "gpu"`)
 
 	app.startWorker("--concurrency=1", "--hostname=celery@pod-a", "--without-mingle", "--heartbeat-interval=1")
 	app.awaitStarted(1)
 	// The task has been acknowledged, and only heartbeats show it. The one with an ETA is held.
 	eventually(t, "the lists to drain", func() bool {
-		return do(t, app.server, "EXISTS", "gpu", "gpu\x06\x163") == int64(0) && do(t, app.server, "HLEN", "unacked") == int64(1)
+		return do(t, app.server, "EXISTS", "gpu", "gpu\x06\x163") == int64(0) &&
+			do(t, app.server, "HLEN", "unacked") == int64(1)
 	})
 	if sample := p.await(0, 1); !hasLoad(sample, map[string]float64{"pod-a": 1}) {
 		t.Errorf("got load %+v", sample.Load)
@@ -201,7 +207,8 @@ func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
 	app := pythonApplication(t, "celery")
 	app.env = []string{`CELERY_SETTINGS={"task_acks_late": true, "worker_prefetch_multiplier": 1,
 		"broker_transport_options": {"global_keyprefix": "app:"}}`}
-	p := open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisKeyPrefix": "app:", "protectBusyPods": "true"}).withPods("pod-a")
+	p := open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisKeyPrefix": "app:",
+		"protectBusyPods": "true"}).withPods("pod-a")
 	app.run("send", "5", "-1")
 	p.expect(5, 0)
 	kill := app.startWorker("--concurrency=2", "--hostname=celery@pod-a", "--without-mingle", "--heartbeat-interval=1")
@@ -241,4 +248,49 @@ func TestCeleryHearsPodsWithDotsInTheirNames(t *testing.T) {
 		t.Errorf("got load %+v", sample.Load)
 	}
 	byPrefix.expect(0, 3)
+}
+
+func TestCeleryWorkerThatIsNewOrRegistersAgainIsABaseline(t *testing.T) {
+	server := redistest.Start(t)
+	p := open(t, server.Addr, celeryKeys).withPods("a")
+	p.expect(0, 0)
+	for _, step := range []struct {
+		event         string
+		active, ended int
+		completed     float64
+	}{{"heartbeat", 1, 500, 0}, {"heartbeat", 2, 503, 3}, {"online", 1, 600, 0}, {"heartbeat", 2, 602, 2}} {
+		publishBeat(t, server, step.event, "celery@a", step.active, step.active+step.ended)
+		wantCompleted(t, p.await(0, float64(step.active)), step.completed)
+	}
+}
+
+func TestHeartbeatIsFoundHoweverTheEnvelopeIsWritten(t *testing.T) {
+	body := base64.StdEncoding.EncodeToString([]byte(`{"hostname": "celery@???", "active": 3}`))
+	if !strings.Contains(body, "/") {
+		t.Fatalf("%s has no slash to escape", body)
+	}
+	for _, envelope := range []string{
+		`{"body":"` + body + `"}`,
+		`{"properties": {"body_encoding": "base64"}, "body" : "` + body + `"}`,
+		`{"body": "` + strings.ReplaceAll(body, "/", `\/`) + `"}`,
+	} {
+		if beat, ok := parseHeartbeat(envelope); !ok || beat.Active != 3 {
+			t.Errorf("%s: got %+v", envelope, beat)
+		}
+	}
+}
+
+func TestFloodOfHeartbeatsKeepsTheSubscription(t *testing.T) {
+	server := redistest.StartReal(t, "--client-output-buffer-limit", "pubsub 0 0 0")
+	p := open(t, server.Addr, celeryKeys).withPods("a")
+	p.expect(0, 0)
+	publishBeat(t, server, "heartbeat", "celery@a", 1, 1)
+	const script = `for i = 1, ARGV[1] do redis.call('PUBLISH', '/0.celeryev/worker.heartbeat', ARGV[2]) end return 1`
+	other := syntheticHeartbeat("heartbeat", "celery@b", 0, 0)
+	do(t, server, "EVAL", script, 0, 2*maxReplyBytes/len(other), other)
+	publishBeat(t, server, "heartbeat", "celery@a", 2, 2)
+	p.await(0, 2)
+	if calls := statistic(t, server, "cmdstat_subscribe:calls="); calls != 1 {
+		t.Errorf("subscribed %d times", calls)
+	}
 }

@@ -13,8 +13,9 @@ const (
 	// heartbeatGrace is how long workers get to be heard before their silence is reported.
 	heartbeatGrace = 10 * time.Second
 
-	acksLateAdvice = "running tasks are invisible unless task_acks_late is true, and scaling down may kill them: set it, "
-	deniedWarning  = "Redis denies SUBSCRIBE to Celery's heartbeats, so " + acksLateAdvice +
+	acksLateAdvice = "running tasks are invisible unless task_acks_late is true, " +
+		"and scaling down may kill them: set it, "
+	deniedWarning = "Redis denies SUBSCRIBE to Celery's heartbeats, so " + acksLateAdvice +
 		"or grant +subscribe and &*celeryev*"
 	unheardWarning = "no Celery worker of this workload sends heartbeats, so " + acksLateAdvice +
 		"or drop --without-heartbeat and name workers name@%h"
@@ -44,7 +45,9 @@ type celeryWorkers struct {
 }
 
 // read returns nothing for workers that may be another workload's. tasksEnded proves that some worker runs.
-func (c *celeryWorkers) read(ctx context.Context, request source.Request, unacked int, tasksEnded bool, out *reading) heardWork {
+func (c *celeryWorkers) read(
+	ctx context.Context, request source.Request, unacked int, tasksEnded bool, out *reading,
+) heardWork {
 	state := *c.broker.heartbeats.state.Load()
 	workers, found := c.findOurs(ctx, request.Fleet)
 	now := time.Now()

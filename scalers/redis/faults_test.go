@@ -14,8 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
@@ -71,7 +75,8 @@ func TestPausedRedisHoldsUpNoOther(t *testing.T) {
 	stuck.expect(1, 0)
 	paused.Pause()
 	for _, keys := range everyLayout() {
-		wantFailure(t, openWith(t, provider, paused.Addr, keys).readWithin(50*time.Millisecond), "no complete reply in time")
+		wantFailure(t, openWith(t, provider, paused.Addr, keys).
+			readWithin(50*time.Millisecond), "no complete reply in time")
 	}
 	openWith(t, provider, healthy.Addr, nil).expect(0, 0)
 	paused.Resume()
@@ -82,7 +87,8 @@ func TestPausedRedisHoldsUpNoOther(t *testing.T) {
 
 func TestStillLoading(t *testing.T) {
 	needRedis7(t)
-	server := redistest.StartReal(t, "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
+	server := redistest.StartReal(t, "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024",
+		"--rdbcompression", "no")
 	do(t, server, "RPUSH", "gpu", 1)
 	for i := range 2000 {
 		do(t, server, "SET", i, strings.Repeat("x", 1100))
@@ -107,7 +113,8 @@ func TestPasswords(t *testing.T) {
 	for _, keys := range everyLayout() {
 		openWith(t, provider, server.Addr, keys).expectFailure("KEDA silently drops a FromEnv key")
 	}
-	openWith(t, provider, server.Addr, metadata{"redisPasswordFromEnv": plantedSecret + "?"}).expectFailure("rejected the user or password")
+	openWith(t, provider, server.Addr, metadata{"redisPasswordFromEnv": plantedSecret + "?"}).
+		expectFailure("rejected the user or password")
 
 	do(t, server, "CONFIG", "SET", "requirepass", "rotated")
 	do(t, server, "CLIENT", "KILL", "TYPE", "normal")
@@ -127,7 +134,8 @@ func TestReadOnlyUser(t *testing.T) {
 	}
 	open(t, user, celeryKeys).awaitWarning("denies SUBSCRIBE")
 
-	p := open(t, server.Addr, metadata{"redisUsername": "reader", "redisPasswordFromEnv": plantedSecret, "redisProcessingList": "busy"})
+	p := open(t, server.Addr, metadata{"redisUsername": "reader", "redisPasswordFromEnv": plantedSecret,
+		"redisProcessingList": "busy"})
 	p.expect(0, 1)
 	do(t, server, "LSET", "busy", 0, 2)
 	wantCompleted(t, p.expect(0, 1), 1)
@@ -164,7 +172,8 @@ func testWrongType(t *testing.T, server *redistest.Server) {
 		for p, cause := range map[*probe]string{broken: "another type", fine: "", plain: ""} {
 			readers.Go(func() {
 				for range 10 {
-					if queue := p.read().Queue; !strings.Contains(queue.Cause, cause) || (queue.Waiting == 1) != (cause == "") {
+					queue := p.read().Queue
+					if !strings.Contains(queue.Cause, cause) || (queue.Waiting == 1) != (cause == "") {
 						t.Errorf("want cause %q, got %+v", cause, queue)
 					}
 				}
@@ -177,7 +186,12 @@ func testWrongType(t *testing.T, server *redistest.Server) {
 // answering returns a provider whose connections all get the reply, over and over, without a network.
 func answering(t testing.TB, reply string) source.Provider {
 	t.Helper()
-	guard := testkit.Network{Dial: func(context.Context, string, string) (net.Conn, error) {
+	return New(source.Env{Network: answeringNetwork(t, reply), Interval: time.Second})
+}
+
+func answeringNetwork(t testing.TB, reply string) *netguard.Guard {
+	t.Helper()
+	return testkit.Network{Dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, server) }()
 		go func() {
@@ -189,7 +203,6 @@ func answering(t testing.TB, reply string) source.Provider {
 		}()
 		return client, nil
 	}}.Guard(t)
-	return New(source.Env{Network: guard, Interval: time.Second})
 }
 
 func TestGarbledRepliesAreNeverZero(t *testing.T) {
@@ -200,6 +213,7 @@ func TestGarbledRepliesAreNeverZero(t *testing.T) {
 		":-4\r\n":                                "not Redis's",
 		"$-1\r\n":                                "not Redis's",
 		"*1\r\n":                                 "not Redis's",
+		"*2\r\n-ERR x\r\n:0\r\n":                 "not Redis's",
 		"-ERR " + plantedSecret + "\r\n":         "with an error",
 		"$99999999999999\r\n":                    "over the limit",
 		"*9999999\r\n":                           "over the limit",
@@ -212,13 +226,31 @@ func TestGarbledRepliesAreNeverZero(t *testing.T) {
 	}
 }
 
+func TestPanicIsLoggedWithItsStack(t *testing.T) {
+	core, logs := observer.New(zap.ErrorLevel)
+	// go-redis takes an event's first element without looking.
+	provider := New(source.Env{Network: answeringNetwork(t, "*0\r\n"), Interval: time.Second, Log: zap.New(core)})
+	p := openWith(t, provider, "127.0.0.1:1", celeryKeys)
+	p.expectFailure("not Redis's")
+	eventually(t, "the log", func() bool { return logs.Len() > 0 })
+	if stack, _ := logs.All()[0].ContextMap()["stack"].(string); !strings.Contains(stack, "subscribe") {
+		t.Errorf("got %+v", logs.All()[0])
+	}
+
+	err := containPanic(zap.NewNop(), func() error { panic(plantedSecret) })
+	if cause := serverOf(p).endpoint.explain(err); !strings.Contains(cause, "a bug in the redis source") {
+		t.Errorf("got %q", cause)
+	}
+}
+
 func TestClusterOfTooManyNodesIsRefused(t *testing.T) {
 	var reply strings.Builder
 	fmt.Fprintf(&reply, "*%d\r\n", maxClusterNodes+1)
 	for i := range maxClusterNodes + 1 {
 		fmt.Fprintf(&reply, "*3\r\n:%d\r\n:%[1]d\r\n*2\r\n+127.0.0.1\r\n:%d\r\n", i, i+1)
 	}
-	openWith(t, answering(t, reply.String()), "127.0.0.1:1", metadata{"redisCluster": "true"}).expectFailure("over 1000 nodes")
+	openWith(t, answering(t, reply.String()), "127.0.0.1:1", metadata{"redisCluster": "true"}).
+		expectFailure("over 1000 nodes")
 }
 
 func TestGuardDecidesWhatIsDialled(t *testing.T) {
@@ -269,7 +301,9 @@ func TestManyTriggersShareFewConnections(t *testing.T) {
 	for _, p := range probes {
 		p.reader.Close()
 	}
-	eventually(t, "the connections to close", func() bool { return statistic(t, server, "connected_clients:") == before })
+	eventually(t, "the connections to close", func() bool {
+		return statistic(t, server, "connected_clients:") == before
+	})
 }
 
 func TestDocumentedUserNeedsNothingMore(t *testing.T) {
@@ -287,7 +321,8 @@ func TestDocumentedUserNeedsNothingMore(t *testing.T) {
 	do(t, server, "RPUSH", "busy", strings.Repeat("x", 2*lightBytes))
 	do(t, server, "MOVE", "busy", 1)
 	for _, keys := range everyLayout() {
-		if queue := open(t, "redis://inferscale:PASSWORD@"+server.Addr+"/1", keys).read().Queue; queue.State != signal.Known {
+		queue := open(t, "redis://inferscale:PASSWORD@"+server.Addr+"/1", keys).read().Queue
+		if queue.State != signal.Known {
 			t.Errorf("got %+v", queue)
 		}
 	}

@@ -37,9 +37,11 @@ func FuzzReplies(f *testing.F) {
 	f.Add(uint8(2), ":1\r\n:1\r\n*1\r\n$1\r\na\r\n")
 	f.Fuzz(func(t *testing.T, layout uint8, reply string) {
 		keys := append(everyLayout(), metadata{"redisCluster": "true"}, metadata{"redisSentinelMaster": "main"})
-		sample := openWith(t, answering(t, reply), "127.0.0.1:1", keys[int(layout)%len(keys)]).readWithin(100 * time.Millisecond)
+		sample := openWith(t, answering(t, reply), "127.0.0.1:1", keys[int(layout)%len(keys)]).
+			readWithin(100 * time.Millisecond)
 		queue := sample.Queue
-		if queue.Waiting < 0 || queue.Running < 0 || queue.Completed < 0 || queue.OldestAge < 0 || queue.State != signal.Known && queue.Cause == "" {
+		if queue.Waiting < 0 || queue.Running < 0 || queue.Completed < 0 || queue.OldestAge < 0 ||
+			queue.State != signal.Known && queue.Cause == "" {
 			t.Errorf("got %+v", queue)
 		}
 	})

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,11 +19,12 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
-	plantedSecret = "planted-s3cret"
+	plantedSecret = sourcetest.Planted
 	patience      = 90 * time.Second
 )
 
@@ -40,7 +42,7 @@ type probe struct {
 }
 
 func newProvider(t testing.TB) source.Provider {
-	return New(source.Env{Network: testkit.Loopback(t), Interval: time.Second})
+	return New(sourcetest.Env(t))
 }
 
 func parse(t testing.TB, address string, keys metadata) *trigger.Config {
@@ -62,16 +64,14 @@ func open(t testing.TB, address string, keys metadata) *probe {
 func openWith(t testing.TB, provider source.Provider, address string, keys metadata) *probe {
 	t.Helper()
 	p := &probe{t: t, reader: provider.Open("team", parse(t, address, keys))}
-	p.request = source.Request{Fleet: signal.Fleet{Status: signal.Nothing("no Kubernetes")}, StartupTime: 2 * time.Minute}
+	p.request = source.Request{Fleet: signal.Fleet{Status: signal.Nothing("no Kubernetes")},
+		StartupTime: 2 * time.Minute}
 	t.Cleanup(p.reader.Close)
 	return p
 }
 
 func (p *probe) withPods(names ...string) *probe {
-	p.request.Fleet = signal.Fleet{Status: signal.OK(), Wanted: len(names), Ready: len(names), Pods: []signal.Pod{}}
-	for _, name := range names {
-		p.request.Fleet.Pods = append(p.request.Fleet.Pods, signal.Pod{Name: name, Phase: signal.PodReady})
-	}
+	p.request.Fleet = sourcetest.Ready(names...)
 	return p
 }
 
@@ -93,17 +93,16 @@ func (p *probe) read() source.Sample {
 	return p.until("an answer", func(s source.Sample) bool { return !strings.Contains(s.Queue.Cause, "in time") })
 }
 
-func (p *probe) until(what string, done func(source.Sample) bool) source.Sample {
+func (p *probe) until(what string, done func(source.Sample) bool) (sample source.Sample) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		sample := p.readWithin(patience)
-		if done(sample) {
-			return sample
+	testkit.Eventually(p.t, func() error {
+		sample = p.readWithin(patience)
+		if !done(sample) {
+			return fmt.Errorf("gave up waiting for %s; the last sample was %+v", what, sample)
 		}
-		if time.Now().After(deadline) {
-			p.t.Fatalf("gave up waiting for %s; the last sample was %+v", what, sample)
-		}
-	}
+		return nil
+	})
+	return sample
 }
 
 func has(s source.Sample, waiting, running float64) bool {
@@ -191,11 +190,12 @@ func do(t testing.TB, server *redistest.Server, args ...any) any {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
+	testkit.Eventually(t, func() error {
+		if !done() {
+			return errors.New("gave up waiting for " + what)
 		}
-	}
+		return nil
+	})
 }
 
 // statistic reads a number from a real server's INFO, where it follows the label.

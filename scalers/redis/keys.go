@@ -24,7 +24,7 @@ const (
 
 var keyNames = connect.KeyNames{
 	Prefix: "redis", Address: "redisURL",
-	TurnTLSOn: "start the URL with rediss://", TurnTLSOff: "start the URL with redis://",
+	TurnTLSOn: "start redisURL with rediss://", TurnTLSOff: "start redisURL with redis://",
 }
 
 // Kind is the source's registration.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/scalers/pods"
 )
@@ -31,9 +32,11 @@ func TestRedisConnections(t *testing.T) {
 		{"redis://[::1]", nil, "[[::1]:6379] false : 0"},
 		{"REDISS://me:p%2Fa@ss@host/3?ssl_cert_reqs=required", nil, "[host:6379] true me:p/a@ss 3"},
 		{"redis://host/?db=2&password=word", nil, "[host:6379] false :word 2"},
-		{"redis://a:b@host/1", keys{"redisUsername": "c", "redisPasswordFromEnv": " d", "redisDatabase": "0"}, "[host:6379] false c: d 0"},
+		{"redis://a:b@host/1", keys{"redisUsername": "c", "redisPasswordFromEnv": " d", "redisDatabase": "0"},
+			"[host:6379] false c: d 0"},
 		{"a:7000, b:7001", keys{"redisCluster": "true"}, "[a:7000 b:7001] false : 0"},
-		{"sentinel://:word@a/1;sentinel://:word@b:5000/1", keys{"redisSentinelMaster": "main"}, "[a:26379 b:5000] false :word 1"},
+		{"sentinel://:word@a/1;sentinel://:word@b:5000/1", keys{"redisSentinelMaster": "main"},
+			"[a:26379 b:5000] false :word 1"},
 	} {
 		given := keys{"redisURL": test.url}
 		maps.Copy(given, test.keys)
@@ -43,7 +46,8 @@ func TestRedisConnections(t *testing.T) {
 			continue
 		}
 		r := settingsOf(config)
-		if got := fmt.Sprintf("%v %v %s:%s %d", r.Addresses, r.TLS.On, string(r.Username), string(r.Password), r.Database); got != test.want {
+		got := fmt.Sprintf("%v %v %s:%s %d", r.Addresses, r.TLS.On, string(r.Username), string(r.Password), r.Database)
+		if got != test.want {
 			t.Errorf("%s: got %q, want %q", test.url, got, test.want)
 		}
 	}
@@ -69,6 +73,8 @@ func TestRedisMistakes(t *testing.T) {
 		{keys{"redisCluster": "true", "redisSentinelMaster": "main"}, "not both"},
 		{keys{"redisSentinelPasswordFromEnv": "s3cret"}, "no effect without Sentinel"},
 		{keys{"redisURL": "rediss://a", "redisCA": "/etc/s3cret.pem"}, "redisCA: "},
+		{keys{"redisServerName": "redis.test"}, "start redisURL with rediss://"},
+		{keys{"redisURL": "rediss://a", "redisClientCert": testkit.NewAuthority().CertPEM}, "redisClientKey: missing"},
 		{keys{"redisLayout": "stream"}, "redisGroup: missing"},
 		{keys{"redisGroup": "workers"}, "set redisLayout to stream"},
 		{keys{"redisLayout": "rq", "redisProcessingList": "busy"}, "set redisLayout to list"},
@@ -86,7 +92,9 @@ func TestRedisMistakes(t *testing.T) {
 
 func TestRedisKeysFromEnvNeedNoValueInAManifest(t *testing.T) {
 	_, err := schema.ParseManifest(map[string]string{
-		"queueSource": "redis", "queueTarget": "1", "redisQueue": "gpu", "redisURLFromEnv": "URL", "redisCAFromEnv": "CA",
+		"queueSource": "redis", "queueTarget": "1", "redisQueue": "gpu", "redisURLFromEnv": "URL",
+		"redisCAFromEnv":         "CA",
+		"redisClientCertFromEnv": "CERT", "redisClientKeyFromEnv": "KEY", "redisServerName": "redis.test",
 		"redisSentinelMaster": "main", "redisSentinelPasswordFromEnv": "PASSWORD",
 	})
 	if err != nil {

@@ -77,3 +77,17 @@ func TestRQWorkerThatJoinsDuringAReadHidesNoOther(t *testing.T) {
 		t.Errorf("got load %+v", sample.Load)
 	}
 }
+
+func TestRQWorkerThatIsNewOrRegistersAgainIsABaseline(t *testing.T) {
+	server := redistest.Start(t)
+	p := open(t, server.Addr, rqKeys)
+	p.expect(0, 0)
+	do(t, server, "SADD", "rq:workers:gpu", "rq:worker:a")
+	for _, step := range []struct {
+		birth            string
+		total, completed float64
+	}{{"monday", 500, 0}, {"monday", 503, 3}, {"tuesday", 600, 0}, {"tuesday", 602, 2}} {
+		do(t, server, "HSET", "rq:worker:a", "queues", "gpu", "birth", step.birth, "successful_job_count", step.total)
+		wantCompleted(t, p.expect(0, 0), step.completed)
+	}
+}

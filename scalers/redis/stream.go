@@ -91,7 +91,9 @@ func (s *stream) lag(group groupInfo) (waiting int, known bool) {
 	return int(min(group.lag, int64(group.length))), known
 }
 
-func (l *streams) readWaiting(ctx context.Context, now time.Time, s *stream, group groupInfo, out *reading) (int, error) {
+func (l *streams) readWaiting(
+	ctx context.Context, now time.Time, s *stream, group groupInfo, out *reading,
+) (int, error) {
 	s.lagInflated = s.lagInflated && group.lag != 0
 	waiting, known := s.lag(group)
 	if known && waiting == 0 {

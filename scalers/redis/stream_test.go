@@ -53,7 +53,8 @@ func TestStreamThroughItsLife(t *testing.T) {
 		deliver(t, server, "stranger", 7)
 		sample = p.expect(0, 8)
 		wantCompleted(t, sample, 2)
-		if load := sample.Load; !load.Partial || load.ByPod["pod-12"] != 1 || !strings.Contains(load.Cause, "name consumers") {
+		load := sample.Load
+		if !load.Partial || load.ByPod["pod-12"] != 1 || !strings.Contains(load.Cause, "name consumers") {
 			t.Errorf("a stranger holds entries, but got load %+v", load)
 		}
 	})

@@ -1,21 +1,18 @@
 package redis
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
+	"context"
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/netguard"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
@@ -23,41 +20,6 @@ import (
 func portOf(address string) string {
 	_, port, _ := net.SplitHostPort(address)
 	return port
-}
-
-// selfSigned returns a certificate for 127.0.0.1, and a file that holds it with its key.
-func selfSigned(t *testing.T) (certificate, path string) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		t.Fatal(err)
-	}
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	template.Subject.CommonName = "redis"
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		t.Fatal(err)
-	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		t.Fatal(err)
-	}
-	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
-	path = filepath.Join(t.TempDir(), "redis.pem")
-	if err := os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), public...), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return string(public), path
-}
-
-func TestTLS(t *testing.T) {
-	certificate, path := selfSigned(t)
-	address, provider := testkit.FreeAddress(t), newProvider(t)
-	server := redistest.StartReal(t, "--tls-port", portOf(address), "--tls-cert-file", path, "--tls-key-file", path, "--tls-auth-clients", "no")
-	do(t, server, "RPUSH", "gpu", 1)
-	openWith(t, provider, "rediss://"+address, metadata{"redisCAFromEnv": certificate}).expect(1, 0)
-	openWith(t, provider, "rediss://"+address, nil).expectFailure("set redisCA")
-	openWith(t, provider, "redis://"+address, nil).expectFailure("rediss://")
 }
 
 func awaitReplica(t *testing.T, replica *redistest.Server) {
@@ -84,8 +46,7 @@ func TestSentinelFailover(t *testing.T) {
 	do(t, master, "RPUSH", "gpu", 1, 2)
 	replica := redistest.StartReal(t, "--replicaof", "127.0.0.1", portOf(master.Addr))
 	awaitReplica(t, replica)
-	sentinel := redistest.StartReal(t, "--sentinel")
-	do(t, sentinel, "SENTINEL", "MONITOR", "main", "127.0.0.1", portOf(master.Addr), 1)
+	sentinel := startSentinel(t, master.Addr)
 	eventually(t, "the sentinel to find the replica", func() bool {
 		return strings.Contains(fmt.Sprint(do(t, sentinel, "SENTINEL", "REPLICAS", "main")), "master-link-status ok")
 	})
@@ -115,7 +76,8 @@ func startCluster(t *testing.T) []*redistest.Server {
 	nodes := make([]*redistest.Server, 4)
 	for i := range nodes {
 		bus := portOf(testkit.FreeAddress(t))
-		nodes[i] = redistest.StartReal(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--repl-diskless-sync-delay", "0")
+		nodes[i] = redistest.StartReal(t, "--cluster-enabled", "yes", "--cluster-port", bus,
+			"--repl-diskless-sync-delay", "0")
 		if i < 3 {
 			do(t, nodes[i], "CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)
 			do(t, nodes[i], "CLUSTER", "SET-CONFIG-EPOCH", i+1)
@@ -125,11 +87,20 @@ func startCluster(t *testing.T) []*redistest.Server {
 		}
 	}
 	first := do(t, nodes[0], "CLUSTER", "MYID")
-	eventually(t, "the nodes to meet", func() bool { return nodes[3].Client().Do(t.Context(), "CLUSTER", "REPLICATE", first).Err() == nil })
-	for _, node := range nodes {
-		eventually(t, "the cluster to form", func() bool { return strings.Contains(do(t, node, "CLUSTER", "INFO").(string), "cluster_state:ok") })
-	}
+	eventually(t, "the nodes to meet", func() bool {
+		return nodes[3].Client().Do(t.Context(), "CLUSTER", "REPLICATE", first).Err() == nil
+	})
+	awaitCluster(t, nodes...)
 	return nodes
+}
+
+func awaitCluster(t *testing.T, nodes ...*redistest.Server) {
+	t.Helper()
+	for _, node := range nodes {
+		eventually(t, "the cluster to form", func() bool {
+			return strings.Contains(do(t, node, "CLUSTER", "INFO").(string), "cluster_state:ok")
+		})
+	}
 }
 
 func TestClusterFailover(t *testing.T) {
@@ -162,4 +133,73 @@ func TestClusterFailover(t *testing.T) {
 	elsewhere.expect(1, 0)
 	do(t, nodes[3], "CLUSTER", "FAILOVER", "TAKEOVER")
 	awaitFailover(t, p, 3)
+}
+
+// startSentinel returns a sentinel that names the address as the master of main.
+func startSentinel(t *testing.T, master string) *redistest.Server {
+	t.Helper()
+	sentinel := redistest.StartReal(t, "--sentinel")
+	do(t, sentinel, "SENTINEL", "MONITOR", "main", "127.0.0.1", portOf(master), 1)
+	return sentinel
+}
+
+func TestMasterThatASentinelNamesGoesThroughTheGuard(t *testing.T) {
+	sentinel := startSentinel(t, redistest.StartReal(t).Addr)
+	guard := testkit.Network{
+		Allow: []string{"sentinel.test"},
+		Lookup: func(context.Context, string) ([]netip.Addr, error) {
+			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+		},
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address != sentinel.Addr {
+				t.Errorf("dialled %s", address)
+				return nil, net.ErrClosed
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
+		},
+	}.Guard(t)
+	provider := New(source.Env{Network: guard, Interval: time.Second})
+	p := openWith(t, provider, "sentinel.test:"+portOf(sentinel.Addr), metadata{"redisSentinelMaster": "main"})
+	p.expectFailure("127.0.0.1 is not allowed")
+}
+
+func TestSentinelThatNamesNoAddressIsGarbled(t *testing.T) {
+	p := openWith(t, answering(t, "*0\r\n"), "127.0.0.1:1", metadata{"redisSentinelMaster": "main"})
+	p.expectFailure("not Redis's")
+}
+
+func TestNameWhoseFirstAddressHangsStillConnects(t *testing.T) {
+	needRedis7(t)
+	t.Parallel()
+	plain := redistest.StartReal(t)
+	node := redistest.StartReal(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1",
+		"--cluster-port", portOf(testkit.FreeAddress(t)))
+	do(t, node, "CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+	awaitCluster(t, node)
+	guard := testkit.Network{
+		Lookup: func(context.Context, string) ([]netip.Addr, error) {
+			return []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.1")}, nil
+		},
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if !strings.HasPrefix(address, "127.0.0.2:") {
+				return new(net.Dialer).DialContext(ctx, network, address)
+			}
+			// net.Dialer gives the first of two addresses half of its time, which is more than a read has.
+			ctx, cancel := context.WithTimeout(ctx, netguard.DialTimeout/2)
+			defer cancel()
+			<-ctx.Done()
+			return nil, os.ErrDeadlineExceeded
+		},
+	}.Guard(t)
+	provider := New(source.Env{Network: guard, Interval: time.Second})
+	for server, keys := range map[*redistest.Server]metadata{
+		plain:                        nil,
+		node:                         {"redisCluster": "true"},
+		startSentinel(t, plain.Addr): {"redisSentinelMaster": "main"},
+	} {
+		p := openWith(t, provider, "redis.test:"+portOf(server.Addr), keys)
+		eventually(t, fmt.Sprint("a reading with ", keys), func() bool {
+			return has(p.readWithin(source.ReadTimeout), 0, 0)
+		})
+	}
 }

@@ -30,7 +30,8 @@ func pythonApplication(t *testing.T, library string) *application {
 	for _, python := range []string{"python3", "/usr/bin/python3"} {
 		probe := "import importlib.util as u; exit(not (u.find_spec('redis') and u.find_spec('" + library + "')))"
 		if exec.CommandContext(t.Context(), python, "-c", probe).Run() == nil {
-			return &application{t: t, server: redistest.StartReal(t), command: []string{python, "-B", library + "_app.py"}}
+			return &application{t: t, server: redistest.StartReal(t), command: []string{python, "-B",
+				library + "_app.py"}}
 		}
 	}
 	testkit.Missing(t, "Python with %s and redis is not installed", library)
@@ -50,7 +51,8 @@ func bullApplication(t *testing.T, name string) *application {
 func (a *application) prepare(args []string) *exec.Cmd {
 	command := exec.CommandContext(context.Background(), a.command[0], append(a.command[1:], args...)...)
 	command.Dir = workersDir
-	command.Env = append(append(os.Environ(), "BROKER_URL=redis://"+a.server.Addr+"/0", "C_FORCE_ROOT=1", "PYTHONWARNINGS=ignore"), a.env...)
+	command.Env = append(append(os.Environ(), "BROKER_URL=redis://"+a.server.Addr+"/0", "C_FORCE_ROOT=1",
+		"PYTHONWARNINGS=ignore"), a.env...)
 	return command
 }
 

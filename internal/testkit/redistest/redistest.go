@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -64,7 +65,8 @@ func StartReal(t testing.TB, extraArgs ...string) *Server {
 	t.Cleanup(s.close)
 	// Another process can take a free port before Redis does.
 	for range 5 {
-		if s.Addr = testkit.FreeAddress(t); s.launch() {
+		s.Addr = testkit.FreeAddress(t)
+		if s.launch() {
 			return s
 		}
 	}
@@ -75,7 +77,9 @@ func StartReal(t testing.TB, extraArgs ...string) *Server {
 // Client returns a client without credentials, which is closed when the test ends.
 func (s *Server) Client() *redis.Client {
 	if s.client == nil {
-		s.client = redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, DisableIdentity: true, ReadTimeout: startDeadline})
+		s.client = redis.NewClient(&redis.Options{
+			Addr: s.Addr, Protocol: 2, DisableIdentity: true, ReadTimeout: startDeadline,
+		})
 	}
 	return s.client
 }
@@ -139,8 +143,8 @@ func (s *Server) launch() bool {
 			s.t.Fatal(err)
 		}
 	}
-	args := append([]string{config, "--bind", host, "--port", port, "--dir", s.dir, "--logfile", log, "--save", ""}, s.args...)
-	command := exec.CommandContext(context.Background(), s.program, args...) //nolint:gosec // The test chooses the arguments.
+	args := []string{config, "--bind", host, "--port", port, "--dir", s.dir, "--logfile", log, "--save", ""}
+	command := exec.CommandContext(context.Background(), s.program, append(args, s.args...)...)
 	if err := command.Start(); err != nil {
 		s.t.Fatal(err)
 	}
@@ -150,18 +154,29 @@ func (s *Server) launch() bool {
 		_ = command.Wait() // It ends by being killed.
 		close(exited)
 	}()
-	for deadline := time.Now().Add(startDeadline); time.Now().Before(deadline); {
+	running := false
+	err := testkit.Retry(startDeadline, 5*time.Millisecond, func() error {
 		select {
 		case <-exited:
-			return false
-		case <-time.After(5 * time.Millisecond):
+			return nil
+		default:
 		}
-		if text := s.log(); (bytes.Contains(text, []byte("Server initialized")) || bytes.Contains(text, []byte("Sentinel ID"))) && s.answers() {
-			return true
+		running = s.isListening() && s.answers()
+		if !running {
+			return errors.New("no answer")
 		}
+		return nil
+	})
+	if err != nil {
+		s.Stop()
 	}
-	s.Stop()
-	return false
+	return running
+}
+
+// isListening asks the log, since another process could answer on the port.
+func (s *Server) isListening() bool {
+	log := s.log()
+	return bytes.Contains(log, []byte("Server initialized")) || bytes.Contains(log, []byte("Sentinel ID"))
 }
 
 // answers takes any reply, since a server may want a password or still be loading.
