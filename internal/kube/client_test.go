@@ -212,6 +212,21 @@ func TestFleetsAreKnownSoonAfterALongOutage(t *testing.T) {
 	})
 }
 
+func TestPodsFoundByARelistPutTheReplicasInDoubt(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.replicas, s.pods = 1, []string{"a"}
+		w := c.Follow(worker())
+		expectKnown(t, w, 1, 1)
+		time.Sleep(time.Second)
+		s.change(func() { s.fault, s.replicas, s.pods = hangOn("/scale"), 2, []string{"a", "b"} })
+		s.send("pods", "ERROR", `{"apiVersion":"v1","kind":"Status","status":"Failure","code":410}`)
+		time.Sleep(time.Second)
+		if fleet := w.Fleet(t.Context()); fleet.State != signal.Unknown || len(fleet.Pods) != 2 {
+			t.Errorf("got %+v, want two pods, and the fleet unknown until /scale is read", fleet)
+		}
+	})
+}
+
 func TestLongListsComeInPages(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
 		for i := range 2*pageSize + 1 {

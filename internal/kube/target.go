@@ -123,14 +123,22 @@ func (t *target) scaleStale() error {
 // ownerActed is the hint that KEDA may have set the replicas, or may be about to.
 func (t *target) ownerActed() {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.schedule.expectChange()
-	t.mu.Unlock()
 	t.readSoon()
 }
 
-func (t *target) readSoon() {
+// podsResized is the hint that pods have come or gone. If that shows only as a stale mirror catches up, the
+// replicas may have been wrong for long, and count as stale too until they are read.
+func (t *target) podsResized() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.failure = cmp.Or(t.failure, t.pods.mirror.stale())
+	t.readSoon()
+}
+
+// readSoon needs mu.
+func (t *target) readSoon() {
 	switch {
 	case t.key.jobs, t.schedule.timedOut:
 	case t.reading:
@@ -150,7 +158,8 @@ func (t *target) readAfter(delay time.Duration) {
 
 func (t *target) queueRead() {
 	t.mu.Lock()
-	if t.client.reachable() != nil {
+	if outage := t.client.reachable(); outage != nil {
+		t.failure = outage
 		t.readAfter(wait.Jitter(outagePoll, 1))
 		t.mu.Unlock()
 		return
@@ -209,7 +218,7 @@ func (t *target) reselect(selector labels.Selector) {
 	if previous != nil && previous.selector.String() == selector.String() {
 		return
 	}
-	t.selection = t.pods.index.selectPods(selector, t.readSoon)
+	t.selection = t.pods.index.selectPods(selector, t.podsResized)
 	if previous != nil {
 		previous.close()
 	}
