@@ -1,11 +1,15 @@
 package kube
 
 import (
+	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -72,4 +76,47 @@ func TestIndexAgreesWithTryingEveryPod(t *testing.T) {
 			},
 		})
 	})
+}
+
+// BenchmarkCrowdedNamespace has 5,000 targets of two pods each, which share a label, and 40,000 other pods.
+func BenchmarkCrowdedNamespace(b *testing.B) {
+	const targets, podCount = 5000, 50000
+	newPod := func(number int) *pod {
+		manifest := new(corev1.Pod)
+		manifest.Name = fmt.Sprintf("worker-%d-7d9c6b5f48-x2x9k", number)
+		manifest.UID = types.UID(fmt.Sprintf("%036d", number))
+		manifest.Labels = labels.Set{"app": "worker", "instance": fmt.Sprint(number / 2), "pod-template-hash": "7d9c6b5f48"}
+		return trimPod(manifest, nil)
+	}
+	before := liveBytes()
+	index := newPodIndex()
+	var pods []*pod
+	for number := range podCount {
+		pods = append(pods, newPod(number))
+		index.update(nil, pods[number])
+	}
+	var selections []*selection
+	for number := range targets {
+		selector := labels.SelectorFromSet(labels.Set{"app": "worker", "instance": fmt.Sprint(number)})
+		selections = append(selections, index.selectPods(selector, nil))
+		selections[number].current()
+	}
+	used := liveBytes() - before
+
+	// Each round changes a pod, and reads its target's fleet.
+	for round := 0; b.Loop(); round++ {
+		number := round % (2 * targets)
+		changed := newPod(number)
+		index.update(pods[number], changed)
+		pods[number] = changed
+		selections[number/2].current()
+	}
+	b.ReportMetric(float64(used)/(1<<20), "live-MiB")
+}
+
+func liveBytes() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
 }
