@@ -2,6 +2,7 @@ package workload_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,6 +11,7 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/guard"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/workload"
 )
 
 func TestWhatWasLearnedSurvivesAnEditThatKeepsTheWork(t *testing.T) {
@@ -61,6 +63,63 @@ func TestAnotherWorkloadLearnsForItself(t *testing.T) {
 		}
 		if d := after(0, r.get("redisPasswordFromEnv=rotated")); d.Replicas != 9 {
 			t.Errorf("the same workload forgot its cooldown: %q", d.Reasons())
+		}
+	})
+}
+
+func TestAnEditedTriggerStopsOnceItIsSuperseded(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		stream bool
+		within time.Duration
+	}{{"polled", false, 75 * time.Second}, {"with a stream", true, 10 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, true)
+			call := func(keys ...string) *workload.Trigger {
+				called, err := r.Get(ref("test", "worker", keys...))
+				if err != nil {
+					t.Fatal(err)
+				}
+				return called
+			}
+			old := call()
+			if c.stream {
+				_, stop, _ := old.WatchWakes()
+				time.Sleep(time.Minute)
+				stop()
+				_, _, _ = call("queueTarget=2").WatchWakes()
+			}
+			for range c.within / (5 * time.Second) {
+				call("queueTarget=2")
+				after(5*time.Second, old)
+			}
+			r.change(func() {
+				if !old.IsSuperseded() || r.open != 2 {
+					t.Errorf("%s: %d readers and watches are open, want the new trigger's 2", c.name, r.open)
+				}
+			})
+
+			r.change(func() { r.redis = queued(7, 0) })
+			if snapshot, err := call().Await(t.Context()); err != nil || snapshot.Decision.Replicas != 7 {
+				t.Errorf("%s: after the edit was undone: %+v, %v", c.name, snapshot, err)
+			}
+		})
+	}
+}
+
+func TestTriggersThatAreCalledTogetherAllGoOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, false)
+		for range 10 {
+			for _, queue := range []string{"redisQueue=a", "redisQueue=b"} {
+				if _, err := r.Get(ref("test", "worker", queue)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			time.Sleep(5 * time.Minute)
+			if slices.ContainsFunc(r.List(), (*workload.Trigger).IsSuperseded) {
+				t.Fatal("one of two siblings was stopped")
+			}
 		}
 	})
 }

@@ -43,6 +43,9 @@ type loop struct {
 
 	// Only one tick runs at a time, and it alone uses the fields below.
 
+	// due is when the present tick should have begun, and lateness how long after that it did.
+	due      time.Time
+	lateness time.Duration
 	// target is nil without Kubernetes access.
 	target    Target
 	readers   []namedReader
@@ -56,7 +59,7 @@ type loop struct {
 func startLoop(t *Trigger, phase int) *loop {
 	r := t.registry
 	l := &loop{
-		trigger: t, registry: r, offset: r.options.Interval * time.Duration(phase) / phases,
+		trigger: t, registry: r, due: time.Now(), offset: r.options.Interval * time.Duration(phase) / phases,
 		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
 	}
 	for _, name := range t.Config.Sources() {
@@ -70,20 +73,31 @@ func startLoop(t *Trigger, phase int) *loop {
 }
 
 func (l *loop) tick() {
-	if l.registry.expire(l.trigger) {
+	r, t := l.registry, l.trigger
+	if r.expire(t) {
 		l.journal.expired()
 		l.release()
 		return
 	}
+	if r.supersede(t) {
+		// It stays listed until it expires, so that its history can still be read.
+		l.closeReaders()
+	} else {
+		l.sampleAndPublish()
+	}
+	if !l.scheduleNextTick() {
+		l.release()
+	}
+}
+
+func (l *loop) sampleAndPublish() {
 	ctx := l.registry.ctx
+	l.lateness = time.Since(l.due)
 	snapshot, state := l.sampleSafely(ctx)
 	// A read that shutdown cut short says nothing about the source.
 	if ctx.Err() == nil {
 		l.journal.record(l.trigger.latest.Load(), snapshot)
 		l.trigger.publish(snapshot, &state)
-	}
-	if !l.scheduleNextTick() {
-		l.release()
 	}
 }
 
@@ -94,7 +108,9 @@ func (l *loop) scheduleNextTick() bool {
 	if l.registry.ctx.Err() != nil {
 		return false
 	}
-	l.timer.Reset(l.untilNextTick())
+	delay := l.untilNextTick()
+	l.due = time.Now().Add(delay)
+	l.timer.Reset(delay)
 	return true
 }
 
@@ -116,13 +132,18 @@ func (l *loop) stop() {
 }
 
 func (l *loop) release() {
+	l.closeReaders()
+	l.registry.loops.Done()
+}
+
+func (l *loop) closeReaders() {
 	for i := range l.readers {
 		l.readers[i].close(&l.journal)
 	}
 	if l.target != nil {
 		_ = l.journal.contain("Kubernetes access", l.target.Close) // It has been logged.
+		l.target = nil
 	}
-	l.registry.loops.Done()
 }
 
 func (l *loop) sampleSafely(ctx context.Context) (snapshot *Snapshot, state policy.State) {

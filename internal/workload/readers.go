@@ -9,6 +9,9 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
+// cpuShortage is how late a timer fires in a process that lacks CPU. In one that has enough, it is milliseconds.
+const cpuShortage = 500 * time.Millisecond
+
 type namedReader struct {
 	name trigger.Source
 	// reader is nil until it is first needed, and again after a panic.
@@ -53,7 +56,17 @@ func (l *loop) read(ctx context.Context, from *namedReader, request source.Reque
 		from.close(&l.journal)
 		into.Sample = source.Failure("%v", bug)
 	}
+	if into.failed(t.Config) && l.isShortOfCPU(ctx) {
+		into.blameOurselves()
+	}
 	if options.OnRead != nil {
 		options.OnRead(from.name, time.Since(started), into.failed(t.Config))
 	}
+}
+
+// isShortOfCPU reports a read that ran out of time while the process's own timers were late.
+func (l *loop) isShortOfCPU(read context.Context) bool {
+	deadline, _ := read.Deadline()
+	overrun := time.Since(deadline)
+	return overrun >= 0 && max(l.lateness, overrun) >= cpuShortage
 }

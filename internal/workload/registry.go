@@ -122,9 +122,10 @@ func (r *Registry) find(id identity) *Trigger {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	t := r.triggers[id]
-	if t != nil {
-		t.touch()
+	if t == nil || t.IsSuperseded() {
+		return nil
 	}
+	t.touch()
 	return t
 }
 
@@ -135,8 +136,12 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 	if r.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
-	if existing := r.triggers[t.identity]; existing != nil {
+	existing := r.triggers[t.identity]
+	if existing != nil && !existing.IsSuperseded() {
 		return existing, nil
+	}
+	if existing != nil {
+		r.remove(existing)
 	}
 	if err := r.triggerQuota.Take(t.Namespace, 1); err != nil {
 		return nil, err
@@ -162,10 +167,18 @@ func (r *Registry) expire(t *Trigger) bool {
 	if !t.isUnused() {
 		return false
 	}
+	r.remove(t)
+	return true
+}
+
+// remove needs the lock. The trigger may have been removed already.
+func (r *Registry) remove(t *Trigger) {
+	if r.triggers[t.identity] != t {
+		return
+	}
 	delete(r.triggers, t.identity)
 	r.sorted = slices.DeleteFunc(r.sorted, func(other *Trigger) bool { return other == t })
 	r.triggerQuota.Return(t.Namespace, 1)
-	return true
 }
 
 // List returns the triggers by namespace and name. It does not postpone their expiry.

@@ -18,6 +18,16 @@ func (s *namedSample) failed(config *trigger.Config) bool {
 		config.MemorySource == s.name && s.Memory.State == signal.Unknown
 }
 
+// blameOurselves puts the likelier cause of a failure first.
+func (s *namedSample) blameOurselves() {
+	for _, status := range []*signal.Status{&s.Queue.Status, &s.Latency.Status, &s.Memory.Status} {
+		if status.State == signal.Unknown {
+			status.Cause = "inferscale is short of CPU: " +
+				"raise its CPU request and limit. That may be why " + status.Cause
+		}
+	}
+}
+
 // samples holds one read of each of a trigger's sources.
 type samples []namedSample
 

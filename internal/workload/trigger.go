@@ -42,6 +42,8 @@ type Trigger struct {
 	// asked is the time of the last call, since the registry's epoch.
 	asked  atomic.Int64
 	pinned atomic.Bool
+	// superseded is set once KEDA has moved on. The trigger is no longer sampled, and a call replaces it.
+	superseded atomic.Bool
 
 	latest atomic.Pointer[Snapshot]
 	// sampled is closed once there is a snapshot.
@@ -51,7 +53,9 @@ type Trigger struct {
 	mu      sync.Mutex
 	state   policy.State
 	streams []chan struct{}
-	history history
+	// hadStream stays set after the last stream has closed.
+	hadStream bool
+	history   history
 }
 
 // Snapshot is one sample and the decision taken on it. It never changes.
@@ -74,22 +78,6 @@ func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config
 	}
 }
 
-// inheritFrom keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
-// workload's other triggers that read the same work, the one that was called last hands on its state.
-func (t *Trigger) inheritFrom(others []*Trigger) {
-	var predecessor *Trigger
-	for _, other := range others {
-		// An entry of the workloads file may have the same name and scale something else.
-		isSameWork := other.scaleTarget == t.scaleTarget && other.Config.Work() == t.Config.Work()
-		if isSameWork && (predecessor == nil || other.LastAsked().After(predecessor.LastAsked())) {
-			predecessor = other
-		}
-	}
-	if predecessor != nil {
-		t.state = predecessor.policyState().Edited(&predecessor.Config.Scaling, &t.Config.Scaling)
-	}
-}
-
 func (t *Trigger) policyState() policy.State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -104,7 +92,7 @@ func (t *Trigger) Latest() *Snapshot {
 		return nil
 	}
 	age := time.Since(snapshot.At)
-	if age <= 2*(t.registry.options.Interval+slowestSample) {
+	if age <= 2*(t.registry.options.Interval+slowestSample) || t.IsSuperseded() {
 		return snapshot
 	}
 	stale := *snapshot
@@ -144,7 +132,7 @@ func (t *Trigger) WatchWakes() (wakes <-chan struct{}, stop func(), err error) {
 		}
 	}
 	stream := make(chan struct{}, 1)
-	t.streams = append(t.streams, stream)
+	t.streams, t.hadStream = append(t.streams, stream), true
 	if t.Latest().wakes() {
 		stream <- struct{}{}
 	}

@@ -12,10 +12,6 @@ import (
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
-// supersededAfter tells an edited trigger's predecessor from a second trigger of the same workload,
-// which KEDA's calls do not. Siblings are polled together, by default every 30 seconds.
-const supersededAfter = 45 * time.Second
-
 // Lister is the part of the registry that a view may use: nothing in it changes a trigger.
 type Lister interface {
 	// List is ordered by namespace and name.
@@ -48,7 +44,7 @@ func group(list []*workload.Trigger) []Workload {
 	workloads := make([]Workload, 0, len(list))
 	first := 0
 	for i, t := range list {
-		triggers[i] = Trigger{Trigger: t, Snapshot: t.Latest(), Called: t.LastAsked()}
+		triggers[i] = Trigger{Trigger: t, Snapshot: t.Latest(), Called: t.LastAsked(), Superseded: t.IsSuperseded()}
 		next := i + 1
 		if next == len(list) || list[next].Namespace != t.Namespace || list[next].Name != t.Name {
 			workloads = append(workloads, newWorkload(triggers[first:next:next]))
@@ -60,11 +56,6 @@ func group(list []*workload.Trigger) []Workload {
 
 func newWorkload(triggers []Trigger) Workload {
 	slices.SortStableFunc(triggers, func(a, b Trigger) int { return b.Called.Compare(a.Called) })
-	latest := triggers[0].Called
-	for i := range triggers {
-		t := &triggers[i]
-		t.Superseded = !t.Pinned() && latest.Sub(t.Called) > supersededAfter
-	}
 	if i := slices.IndexFunc(triggers, func(t Trigger) bool { return t.Pinned() }); i > 0 {
 		entry := triggers[i]
 		copy(triggers[1:i+1], triggers[:i])
@@ -86,10 +77,11 @@ func (w Workload) Deciding() []Trigger {
 	if w.Triggers[0].Pinned() {
 		return w.Triggers[:1]
 	}
-	if i := slices.IndexFunc(w.Triggers, func(t Trigger) bool { return t.Superseded }); i >= 0 {
-		return w.Triggers[:i]
+	isSuperseded := func(t Trigger) bool { return t.Superseded }
+	if !slices.ContainsFunc(w.Triggers, isSuperseded) {
+		return w.Triggers
 	}
-	return w.Triggers
+	return slices.DeleteFunc(slices.Clone(w.Triggers), isSuperseded)
 }
 
 // Desired is the count that the deciding triggers come to.

@@ -1,0 +1,83 @@
+package workload
+
+import (
+	"slices"
+	"time"
+)
+
+// KEDA presents an edited trigger as a new one, and its calls do not tell that from a second trigger of
+// the same workload. But it calls all of a workload's triggers together, and closes the streams of those
+// that it has dropped.
+const (
+	// supersededAfter is how much later another trigger must have been called. KEDA polls every 30 s by default.
+	supersededAfter = 45 * time.Second
+	// streamSupersededAfter applies to a trigger whose stream has closed while another has one open. KEDA
+	// reopens a stream 2 s after a clean end.
+	streamSupersededAfter = 5 * time.Second
+)
+
+// IsSuperseded reports whether KEDA has moved on to other triggers of the workload.
+func (t *Trigger) IsSuperseded() bool { return t.superseded.Load() }
+
+// supersede marks a trigger that KEDA has dropped, and reports whether it is marked.
+func (r *Registry) supersede(t *Trigger) bool {
+	if t.IsSuperseded() {
+		return true
+	}
+	r.mu.RLock()
+	dropped := r.isDropped(t)
+	r.mu.RUnlock()
+	if !dropped {
+		return false
+	}
+	// A call may come before the lock is ours, and none must be answered by a trigger that has stopped.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.superseded.Store(r.isDropped(t))
+	return t.IsSuperseded()
+}
+
+// isDropped needs the registry's lock.
+func (r *Registry) isDropped(t *Trigger) bool {
+	first, end := r.span(t.Namespace, t.Name)
+	if end-first < 2 || t.Pinned() {
+		return false
+	}
+	hasStream, hadStream := t.streamHistory()
+	if hasStream {
+		return false
+	}
+	idleFor := time.Since(t.LastAsked())
+	return slices.ContainsFunc(r.sorted[first:end], func(other *Trigger) bool {
+		calledLater := other.LastAsked().Sub(t.LastAsked())
+		otherHasStream, _ := other.streamHistory()
+		streamMoved := hadStream && otherHasStream && calledLater >= 0 && idleFor > streamSupersededAfter
+		return calledLater > supersededAfter || streamMoved
+	})
+}
+
+func (t *Trigger) streamHistory() (has, had bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.streams) > 0, t.hadStream
+}
+
+// inheritFrom keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
+// workload's other triggers that read the same work, the one that was called last hands on its state.
+func (t *Trigger) inheritFrom(others []*Trigger) {
+	var predecessor *Trigger
+	for _, other := range others {
+		// An entry of the workloads file may have the same name and scale something else.
+		isSameWork := other.scaleTarget == t.scaleTarget && other.Config.Work() == t.Config.Work()
+		// The state of one that has stopped is out of date.
+		if !isSameWork || other.IsSuperseded() {
+			continue
+		}
+		if predecessor == nil || other.LastAsked().After(predecessor.LastAsked()) {
+			predecessor = other
+		}
+	}
+	if predecessor != nil {
+		t.state = predecessor.policyState().Edited(&predecessor.Config.Scaling, &t.Config.Scaling)
+	}
+}
