@@ -121,14 +121,14 @@ func (s strategy) runningShare() float64 {
 // fingerprint is the same for a trigger in a manifest and as KEDA sends it, with variables looked up.
 type fingerprint uint64
 
-// publicKeys holds the names of the trigger keys that are neither secret nor looked up by KEDA.
+// publicKeys holds the names of the trigger keys that are neither secret, masked nor looked up by KEDA.
 type publicKeys map[string]bool
 
 func publicKeysOf(keys trigger.Schema) publicKeys {
 	public := publicKeys{}
 	for _, section := range keys.Sections() {
 		for _, key := range section.Keys {
-			public[key.Name] = !key.Secret && !strings.HasSuffix(key.Name, trigger.FromEnv)
+			public[key.Name] = !key.Secret && key.Mask == nil && !strings.HasSuffix(key.Name, trigger.FromEnv)
 		}
 	}
 	return public

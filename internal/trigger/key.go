@@ -15,6 +15,8 @@ type Key struct {
 	Doc        string
 	// Secret keeps the value out of anything that users can see.
 	Secret bool
+	// Mask, if set, returns the part of a value that users may see.
+	Mask func(text string) string
 	// Verbatim keeps spaces around the value, which a password may have.
 	Verbatim bool
 	// Common means that another external scaler might have a key of this name, so check does not take it
@@ -70,9 +72,13 @@ func (s Schema) Public(metadata map[string]string) map[string]string {
 	public := make(map[string]string, len(metadata))
 	for _, key := range s.newParser(nil).keys {
 		value, given := metadata[key.Name]
-		if given && !key.Secret {
-			public[key.Name] = value
+		if !given || key.Secret {
+			continue
 		}
+		if key.Mask != nil {
+			value = key.Mask(value)
+		}
+		public[key.Name] = value
 	}
 	return public
 }

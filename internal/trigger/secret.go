@@ -19,6 +19,15 @@ func (Secret) GoString() string { return mask }
 // MarshalText masks JSON, YAML and log encoders.
 func (Secret) MarshalText() ([]byte, error) { return []byte(mask), nil }
 
+// MaskQuery is a Key.Mask for a path or URL, whose query may hold an API key.
+func MaskQuery(text string) string {
+	path, _, hasQuery := strings.Cut(text, "?")
+	if hasQuery {
+		return path + "?" + mask
+	}
+	return text
+}
+
 // ParseBearerToken also takes the token as it stands in a header.
 func ParseBearerToken(text string) (Secret, error) {
 	token := strings.TrimPrefix(text, "Bearer ")

@@ -27,7 +27,7 @@ func (p *Parser) rejectUnknown() {
 			p.misspelt = append(p.misspelt, meant)
 			p.Fail(shown, "unknown key: did you mean %s?", meant)
 		} else {
-			p.Fail(shown, "unknown key: remove it (the nearest is %s)", meant)
+			p.Fail(shown, "unknown key: remove it, or look up the right name in the reference of trigger keys")
 		}
 	}
 }
