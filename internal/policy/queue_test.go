@@ -84,7 +84,7 @@ func TestANewTriggerKeepsRunningReplicasForOneCooldown(t *testing.T) {
 
 func TestABrokerRestartHoldsForOneCooldown(t *testing.T) {
 	w := newWorld(t, 6).queue(0, 2).run(10*time.Minute).wants(2, true).queue(0, 0)
-	w.Queue.Restarted = true
+	w.Queue.DataLoss = "the broker restarted"
 	w.sample().wants(6, true).says("broker restarted").queue(0, 0).stays(5*time.Minute-tick, 6).sample().wants(0, false)
 }
 

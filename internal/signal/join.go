@@ -1,6 +1,13 @@
 package signal
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+	"time"
+)
+
+// handOverTime is how long a worker may take to pass a job that it has taken to its model server.
+const handOverTime = time.Second
 
 // JoinQueues adds the pods' own queues to an upstream source's, and counts nothing twice: what the
 // upstream calls running is inside the pods. holdsRequests is that trait of the upstream source.
@@ -11,7 +18,13 @@ func JoinQueues(upstream, pods Queue, holdsRequests bool) Queue {
 	q := upstream
 	q.Status = status
 	q.Waiting = upstream.Waiting + pods.Waiting
-	q.Running = max(upstream.Running-pods.Waiting, pods.Running)
+	q.Running = max(upstream.Running-pods.Waiting-pods.Stranded, pods.Running)
+	q.Stranded = upstream.Stranded + pods.Stranded
+	q.DataLoss = cmp.Or(upstream.DataLoss, pods.DataLoss)
+	if !upstream.SeesRunning {
+		// What left the upstream queue shows only in the next reading of the pods.
+		q.RunningLag = pods.RunningLag + pods.Age + handOverTime
+	}
 	if holdsRequests && pods.State == Empty {
 		// A gateway counts the requests that it holds for a first pod as in flight.
 		q.Waiting, q.Running = q.Demand(), 0
@@ -31,7 +44,7 @@ func (q Queue) Meaningful() Queue {
 	if q.HasValue() {
 		return q
 	}
-	return Queue{Status: q.Status, Restarted: q.Restarted}
+	return Queue{Status: q.Status, DataLoss: q.DataLoss}
 }
 
 func joinStatus(a, b Status) Status {

@@ -77,13 +77,30 @@ type Queue struct {
 	Progressed bool
 	// OldestAge is how long the first waiting item has waited, or zero if the source cannot tell.
 	OldestAge time.Duration
-	// Restarted means that the broker restarted or failed over since the previous reading, so it
-	// may have lost work that is still running.
-	Restarted bool
+	// DataLoss, if set, says how the source may have lost data since the previous reading, as by a restart,
+	// a failover, a flush or an eviction. The work that it knew of may still be running.
+	DataLoss string
+
+	// RunningLag is how long work can run after it left the queue before Running is sure to show it.
+	RunningLag time.Duration
+	// Doubtful is the part of Running whose worker may have died. It keeps replicas, and teaches nothing.
+	Doubtful float64
+	// Stranded is work that more replicas would not get done: abandoned by a worker that died, or stuck in
+	// a pod that hangs. It is no part of Waiting or Running, and buys only the one replica that can recover
+	// it. The source warns of it, with the remedy.
+	Stranded float64
+	// MaxRunning is the most work that the queue itself lets run at once, or zero if it has no such limit.
+	MaxRunning float64
 }
 
 // Demand is waiting plus running work.
 func (q Queue) Demand() float64 { return q.Waiting + q.Running }
+
+// IsIdle reports a queue that is known to have had no work since the previous reading.
+func (q Queue) IsIdle() bool { return q.State != Unknown && q.Demand() == 0 && !q.Moved() }
+
+// IsAtItsLimit reports that work waits only because of MaxRunning.
+func (q Queue) IsAtItsLimit() bool { return q.MaxRunning > 0 && q.Running >= q.MaxRunning }
 
 // Moved reports work that finished or advanced since the previous reading, or that came and went.
 func (q Queue) Moved() bool {
@@ -108,6 +125,9 @@ type Latency struct {
 	// Finished holds the requests that ended since the previous reading, where the source has
 	// them. It is set even when there are too few for a percentile.
 	Finished []Bucket
+	// NoSeries marks an Unknown reading whose server answered with nothing, as some do when there have been
+	// no requests. While the queue is known to be idle, it counts as Empty.
+	NoSeries bool
 }
 
 // Memory is the mean GPU memory use of the ready pods.

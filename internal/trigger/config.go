@@ -33,6 +33,8 @@ type Scaling struct {
 	// QueueTarget is zero for learned sizing.
 	QueueTarget float64
 	Concurrency float64
+	// ConcurrencyIsGiven is false where Concurrency is only a default.
+	ConcurrencyIsGiven bool
 
 	ActivationDepth float64
 	// ActivationMaxWait is zero when off.

@@ -87,6 +87,7 @@ func (p *Parser) validateSizing() {
 	// What the sources see is in doubt while any of their keys is wrong.
 	traitsAreSure := !p.Failed("queueSource") && !p.sourceFailed()
 
+	c.ConcurrencyIsGiven = p.Given("concurrency")
 	switch {
 	case p.Given("queueTarget") || p.Failed("queueTarget"):
 		c.Concurrency = cmp.Or(c.Concurrency, c.QueueTarget)

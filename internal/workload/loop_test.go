@@ -206,3 +206,42 @@ func runRandomFaults(t *testing.T, random *rand.Rand, sizing []string) {
 		t.Errorf("%d log lines, want at most %d", r.logs.Len(), limit)
 	}
 }
+
+func TestOurOwnShortageOfCPUIsNotBlamedOnTheSource(t *testing.T) {
+	for overrun, ours := range map[time.Duration]bool{0: false, time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, false)
+			r.redis = func(ctx context.Context) source.Sample {
+				defer time.Sleep(overrun)
+				return hangs(ctx)
+			}
+			fault := after(10*time.Second, r.get()).Fault
+			if strings.HasPrefix(fault, "inferscale is short of CPU") != ours || !strings.Contains(fault, "timed out") {
+				t.Errorf("a deadline that is noticed %s late: %s", overrun, fault)
+			}
+		})
+	}
+}
+
+func TestALatencyQueryWithNoSeriesIsEmptyOnlyWhileTheQueueIsIdle(t *testing.T) {
+	for waiting, want := range map[float64]signal.State{0: signal.Empty, 3: signal.Unknown} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, false)
+			r.redis = queued(waiting, 0)
+			r.pods = returns(source.Sample{Latency: signal.Latency{Status: signal.Failed("no series"), NoSeries: true}})
+			w := r.get("podServer=vllm", "latencyTarget=2s")
+			after(time.Second, w)
+			if got := w.Latest().Observation.Latency.State; got != want {
+				t.Errorf("with %g waiting: %s", waiting, got)
+			}
+		})
+	}
+}
+
+func TestAStuckPodsQueueIsNotCountedAgainAtTheGateway(t *testing.T) {
+	pods := queue(0, 4)
+	pods.Stranded = 300
+	if q := signal.JoinQueues(queue(0, 304), pods, true); q.Demand() != 4 || q.Stranded != 300 {
+		t.Errorf("got %+v", q)
+	}
+}

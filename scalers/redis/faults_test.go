@@ -32,17 +32,17 @@ func TestKilledThenRestartedEmpty(t *testing.T) {
 	onBoth(t, func(t *testing.T, server *redistest.Server) {
 		do(t, server, "RPUSH", "busy", 1, 2)
 		p := open(t, server.Addr, metadata{"redisProcessingList": "busy"})
-		if p.expect(0, 2).Queue.Restarted {
+		if p.expect(0, 2).Queue.DataLoss != "" {
 			t.Error("the first read reports a restart")
 		}
 		server.Stop()
 		p.expectFailure("connection refused")
 		server.Restart()
 		sample := p.expect(0, 0)
-		if wantCompleted(t, sample, 0); !sample.Queue.Restarted {
+		if wantCompleted(t, sample, 0); sample.Queue.DataLoss == "" {
 			t.Error("the restart was missed")
 		}
-		if p.expect(0, 0).Queue.Restarted {
+		if p.expect(0, 0).Queue.DataLoss != "" {
 			t.Error("the restart was reported twice")
 		}
 	})
@@ -57,12 +57,12 @@ func TestRestartBetweenTwoReadsReachesEveryTrigger(t *testing.T) {
 		probes[len(probes)-1].expect(0, 0)
 	}
 	do(t, server, "CLIENT", "KILL", "TYPE", "normal")
-	if probes[0].expect(0, 0).Queue.Restarted {
+	if probes[0].expect(0, 0).Queue.DataLoss != "" {
 		t.Error("a lost connection was taken for a restart")
 	}
 	server.Restart()
 	for i, p := range probes {
-		if !p.expect(0, 0).Queue.Restarted {
+		if p.expect(0, 0).Queue.DataLoss == "" {
 			t.Errorf("layout %d missed the restart", i)
 		}
 	}
@@ -80,7 +80,7 @@ func TestPausedRedisHoldsUpNoOther(t *testing.T) {
 	}
 	openWith(t, provider, healthy.Addr, nil).expect(0, 0)
 	paused.Resume()
-	if stuck.expect(1, 0).Queue.Restarted {
+	if stuck.expect(1, 0).Queue.DataLoss != "" {
 		t.Error("a pause was taken for a restart")
 	}
 }
@@ -140,7 +140,7 @@ func TestReadOnlyUser(t *testing.T) {
 	do(t, server, "LSET", "busy", 0, 2)
 	wantCompleted(t, p.expect(0, 1), 1)
 	do(t, server, "CLIENT", "KILL", "USER", "reader")
-	if !p.expect(0, 1).Queue.Restarted {
+	if p.expect(0, 1).Queue.DataLoss == "" {
 		t.Error("without INFO, a broken connection may be a restart")
 	}
 	do(t, server, "ACL", "SETUSER", "reader", "resetkeys", "~other")

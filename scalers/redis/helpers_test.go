@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,12 +123,12 @@ func (p *probe) expect(waiting, running float64) source.Sample {
 // await reads until the counts are reached. Its sample holds all the completions on the way.
 func (p *probe) await(waiting, running float64) source.Sample {
 	p.t.Helper()
-	completed, restarted := 0.0, false
+	completed, restarted := 0.0, ""
 	sample := p.until(fmt.Sprintf("%v waiting and %v running", waiting, running), func(s source.Sample) bool {
-		completed, restarted = completed+s.Queue.Completed, restarted || s.Queue.Restarted
+		completed, restarted = completed+s.Queue.Completed, cmp.Or(restarted, s.Queue.DataLoss)
 		return has(s, waiting, running)
 	})
-	sample.Queue.Completed, sample.Queue.Restarted = completed, restarted
+	sample.Queue.Completed, sample.Queue.DataLoss = completed, restarted
 	return sample
 }
 

@@ -105,7 +105,9 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 		return source.Failure("%s", r.server.endpoint.explain(err))
 	}
 	r.restarts, r.hasRead = restarts, true
-	out.Restarted = restarted
+	if restarted {
+		out.DataLoss = "Redis restarted or failed over"
+	}
 	out.warn(warning)
 	return source.Sample{Queue: out.Queue, Load: out.load.result(), Warnings: out.warnings}
 }

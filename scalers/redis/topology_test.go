@@ -36,7 +36,7 @@ func awaitFailover(t *testing.T, p *probe, waiting float64) {
 		if s.Queue.HasValue() && s.Queue.Waiting != waiting {
 			t.Fatalf("during the failover, got %+v", s.Queue)
 		}
-		return s.Queue.Restarted
+		return s.Queue.DataLoss != ""
 	})
 }
 

@@ -105,8 +105,12 @@ const maxValue = 1e15
 func sanitize(o signal.Observation) signal.Observation {
 	possible := func(value float64) bool { return value >= 0 && value < maxValue }
 	q := &o.Queue
-	if !possible(q.Waiting) || !possible(q.Running) || !possible(q.Completed) || !possible(q.Arrived) {
-		q.Status = signal.Failed("the queue reading is negative or not a number")
+	for _, value := range [...]float64{
+		q.Waiting, q.Running, q.Completed, q.Arrived, q.Doubtful, q.Stranded, q.MaxRunning,
+	} {
+		if !possible(value) {
+			q.Status = signal.Failed("the queue reading is negative or not a number")
+		}
 	}
 	*q = q.Meaningful()
 	if o.Memory.HasValue() && !possible(o.Memory.Used) {

@@ -52,7 +52,9 @@ type workState struct {
 type queueReading struct {
 	at               time.Time
 	waiting, running float64
-	partial          bool
+	// doubtful is a part of running, and stranded is apart from it.
+	doubtful, stranded float64
+	partial            bool
 	// guessed means that the source cannot see running work, so running is a guess.
 	guessed bool
 }
@@ -79,7 +81,10 @@ func (w *workState) learn(config Config, e *Estimate) (flow Flow) {
 		// A workload that is found asleep has been idle. One that is found awake has an unknown past.
 		w.arrivals.assumeIdlePast()
 	}
-	reading := queueReading{at: e.Clock.Now, waiting: q.Waiting, running: q.Running, partial: q.Partial}
+	reading := queueReading{
+		at: e.Clock.Now, waiting: q.Waiting, running: q.Running, partial: q.Partial,
+		doubtful: min(q.Doubtful, q.Running), stranded: q.Stranded,
+	}
 	if q.HasValue() && !q.SeesRunning && q.Running == 0 {
 		reading.guessed = true
 		reading.running = w.unseen.guess(e, m, w.previous, w.arrivals)
@@ -87,9 +92,14 @@ func (w *workState) learn(config Config, e *Estimate) (flow Flow) {
 
 	// Counts cover all the time since the previous reading, even across lost samples.
 	gap := reading.at.Sub(w.previous.at)
-	if gap > 0 && gap <= max(longestGapIntervals*config.Interval, longestGap) && !q.Restarted {
+	isRecent := gap > 0 && gap <= max(longestGapIntervals*config.Interval, longestGap)
+	wasGivenUp := q.Stranded > w.previous.stranded && q.Demand() < w.previous.waiting+w.previous.running
+	if isRecent && q.DataLoss == "" && !wasGivenUp {
 		flow = w.measureFlow(q, reading, m)
-		flow.SlowMisses = w.misses.update(config, e, flow)
+		// What waits for the queue's own limit would miss on any fleet.
+		if !q.IsAtItsLimit() {
+			flow.SlowMisses = w.misses.update(config, e, flow)
+		}
 		w.capacity.update(config, e, flow, w.previous.waiting > 0)
 	}
 	w.headStart.update(e.Fleet, clamp(gap.Seconds(), 0, m.Startup), m.Startup)
@@ -101,7 +111,7 @@ func (w *workState) learn(config Config, e *Estimate) (flow Flow) {
 func (w *workState) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
 	before := w.previous
 	seconds := now.at.Sub(before.at).Seconds()
-	busySeconds := (now.running + before.running) / 2 * seconds
+	busySeconds := ((now.running - now.doubtful) + (before.running - before.doubtful)) / 2 * seconds
 
 	completed := q.Completed
 	countsCompletions := q.SeesCompleted || completed > 0

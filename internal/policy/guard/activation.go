@@ -54,6 +54,8 @@ func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, 
 	case q.Waiting > depth:
 		return true, fmt.Sprintf("active: %s waiting is above activationQueueDepth %s",
 			words.Count(q.Waiting), words.Count(depth))
+	case q.Stranded > 0:
+		return true, "active: abandoned or stuck work needs a replica to recover it"
 	case moved:
 		return true, "active: work came and went between samples"
 	case q.Waiting > 0 && config.ActivationMaxWait > 0 && waited >= config.ActivationMaxWait:

@@ -32,6 +32,8 @@ type State struct {
 	answer      int
 	recentVotes estimate.Peaks
 	takeover    takeover
+	dataLoss    dataLoss
+	handOver    handOver
 	activation  activation
 }
 
@@ -44,18 +46,13 @@ type input struct {
 
 // Begin takes over replicas that no vote accounts for, and returns how the workload then stands.
 func (s *State) Begin(e *estimate.Estimate) plan.Standing {
-	var cause string
-	switch {
-	case e.Queue.Restarted:
-		cause = "the broker restarted, and may have lost sight of running work"
-	case e.Fleet.FirstCount:
-		cause = "replicas were running when this trigger was first seen"
-	}
-	if cause != "" && e.Fleet.Current > 0 {
-		s.takeover = takeover{replicas: e.Fleet.Current, at: e.Clock.Evidence, cause: cause}
+	s.takeover.begin(e)
+	s.dataLoss.begin(e, s.answer)
+	inherited := max(s.takeover.replicas, s.dataLoss.replicas)
+	if inherited > 0 {
 		s.activation.awake = true
 	}
-	return plan.Standing{Awake: s.activation.awake, Answer: s.answer, Inherited: s.takeover.replicas}
+	return plan.Standing{Awake: s.activation.awake, Answer: s.answer, Inherited: inherited}
 }
 
 // Decide answers a plan. Begin must have seen the same estimate.
@@ -65,7 +62,9 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 		return s.decideJobs(in)
 	}
 	a := Answer{Replicas: p.Replicas, Warnings: unknownSignalWarnings(in)}
-	a.Activation = s.activation.wake(config, e, e.Queue.Moved())
+	s.handOver.update(e)
+	mayHaveStarted := s.handOver.mayBeRunning > 0 && e.Fleet.Current > 0
+	a.Activation = s.activation.wake(config, e, e.Queue.Moved() || mayHaveStarted)
 	s.remember(in)
 	for _, hold := range s.holds(in) {
 		if hold.Replicas > p.Replicas {
@@ -94,8 +93,13 @@ func (s *State) decideJobs(in input) Answer {
 	s.activation.awake = false
 	a := Answer{Replicas: in.plan.Replicas, Activation: s.activation.wake(in.config, in.Estimate, false)}
 	a.Active = s.activation.awake
-	if in.Queue.State == signal.Unknown && (!a.Active || in.Queue.Waiting == 0) {
+	// The value depends on the scaling strategy, and on the Jobs that run if the source cannot see them.
+	needsFleet := !in.Fleet.Counted || !in.Queue.SeesRunning
+	switch {
+	case in.Queue.State == signal.Unknown && (!a.Active || in.Queue.Waiting == 0):
 		a.Fault = in.Queue.Cause
+	case in.Fleet.State == signal.Unknown && needsFleet:
+		a.Fault = in.Fleet.Cause
 	}
 	s.answer = a.Replicas
 	return a

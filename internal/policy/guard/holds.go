@@ -33,30 +33,23 @@ type Hold struct {
 	Until time.Time
 }
 
-// takeover is a fleet that was found running. It is kept until there is evidence of what it does.
-type takeover struct {
-	replicas int
-	// at is on the evidence clock.
-	at    time.Duration
-	cause string
-}
-
-// remember notes this sample's vote for the cooldown, and ends a takeover whose time is up.
+// remember notes this sample's vote for the cooldown, and ends the holds whose time is up.
 func (s *State) remember(in input) {
 	if s.activation.awake || in.Fleet.Current > 0 {
 		s.recentVotes.Record(in.plan.Replicas, in.Clock, in.plan.Cooldown)
 	}
-	if in.Clock.Evidence-s.takeover.at >= in.plan.SettleTime {
-		s.takeover = takeover{}
-	}
+	s.takeover.expire(in)
+	s.dataLoss.expire(in)
 }
 
 // holds returns every floor. Those at or below the vote have no effect.
-func (s *State) holds(in input) [10]Hold {
+func (s *State) holds(in input) [12]Hold {
 	return [...]Hold{
 		s.cooldownHold(in),
-		s.takeoverHold(in),
+		s.takeover.hold(in),
+		s.dataLoss.hold(in),
 		s.runningWorkHold(in),
+		s.handOver.hold(in, s.activation.awake),
 		s.headroomHold(in),
 		s.keptWarmHold(in),
 		s.firstPodHold(in),
@@ -74,11 +67,6 @@ func (s *State) cooldownHold(in input) Hold {
 	}
 	reason := "the highest vote of the last " + words.Duration(period)
 	return Hold{Cooldown, peak.Value, reason, in.Clock.WhenEvidence(peak.At + period)}
-}
-
-func (s *State) takeoverHold(in input) Hold {
-	found := s.takeover
-	return Hold{Takeover, found.replicas, found.cause, in.Clock.WhenEvidence(found.at + in.plan.SettleTime)}
 }
 
 // runningWorkHold keeps the replicas that running work occupies. Learned sizing votes for those itself,

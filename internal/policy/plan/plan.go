@@ -82,26 +82,37 @@ type input struct {
 func (s *State) Propose(config *trigger.Scaling, e *estimate.Estimate, standing Standing) Plan {
 	in := input{e, config, standing}
 	p := Plan{Votes: make([]Vote, 0, 3), Cooldown: config.Cooldown, SettleTime: config.Cooldown}
+	s.vote(in, &p)
+	p.allowForStrandedWork(in)
+	p.limitToWhatMayRun(in)
+	for _, vote := range p.Votes {
+		if !vote.Abstains && (p.Winner == "" || vote.Replicas > p.Replicas) {
+			p.Winner, p.Replicas = vote.Signal, vote.Replicas
+		}
+	}
+	return p
+}
+
+func (s *State) vote(in input, p *Plan) {
 	switch {
-	case e.Fleet.IsJob:
+	case in.Fleet.IsJob:
 		p.add(jobsVote(in))
-		return p
-	case config.Learned():
-		s.learned.propose(in, s.corrections.memory.isMuted(), &p)
+		return
+	case in.config.Learned():
+		s.learned.propose(in, s.corrections.memory.isMuted(), p)
 	default:
 		p.add(fixedVote(in))
 	}
 
-	if e.Queue.State != signal.Unknown {
+	if in.Queue.State != signal.Unknown {
 		s.corrections.queueCount = p.Votes[0].Replicas
 	}
-	if config.Latency.On && !config.Learned() {
-		s.corrections.vote(&s.corrections.latency, latencyGauge(in), in, &p)
+	if in.config.Latency.On && !in.config.Learned() {
+		s.corrections.vote(&s.corrections.latency, latencyGauge(in), in, p)
 	}
-	if config.Memory.On {
-		s.corrections.vote(&s.corrections.memory, memoryGauge(in), in, &p)
+	if in.config.Memory.On {
+		s.corrections.vote(&s.corrections.memory, memoryGauge(in), in, p)
 	}
-	return p
 }
 
 // Edit adapts the state to a trigger whose scaling keys have changed. Peaks in load stay. Steps were
@@ -116,12 +127,7 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 	}
 }
 
-func (p *Plan) add(vote Vote) {
-	p.Votes = append(p.Votes, vote)
-	if !vote.Abstains && (p.Winner == "" || vote.Replicas > p.Replicas) {
-		p.Winner, p.Replicas = vote.Signal, vote.Replicas
-	}
-}
+func (p *Plan) add(vote Vote) { p.Votes = append(p.Votes, vote) }
 
 func abstain(name Signal, reason string) Vote {
 	return Vote{Signal: name, Abstains: true, Reason: reason}

@@ -27,6 +27,9 @@ func (e *Estimator) Complete(now time.Time, observation *signal.Observation) {
 		return
 	}
 	queue := &observation.Queue
+	if observation.Latency.NoSeries && queue.IsIdle() {
+		observation.Latency = signal.Latency{Status: signal.Nothing("there are no requests to measure")}
+	}
 	estimate := signal.Latency{Status: signal.Status{State: queue.State, Cause: queue.Cause}}
 	if queue.State == signal.Known && !queue.SeesCompleted {
 		// Work that is replaced as fast as it leaves would look as if it stood still and aged.

@@ -19,6 +19,8 @@ const (
 type Ledger struct {
 	cohorts  []cohort
 	lastRead time.Time
+	// stranded is from the previous reading.
+	stranded float64
 }
 
 // cohort is unfinished work that arrived between two moments.
@@ -30,13 +32,13 @@ type cohort struct {
 // Observe takes a Known reading. It returns the work that finished since the previous one, and how
 // long the first waiting item has waited at least.
 func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.Bucket, oldestWait time.Duration) {
-	if l.lastRead.IsZero() || queue.Restarted {
+	// Work that is lost or given up on has not finished.
+	wasGivenUp := queue.Stranded > l.stranded && queue.Demand() < l.held()
+	if l.lastRead.IsZero() || queue.DataLoss != "" || wasGivenUp {
 		l.cohorts, l.lastRead, queue.Completed = nil, now, 0
 	}
-	held := 0.0
-	for _, c := range l.cohorts {
-		held += c.count
-	}
+	l.stranded = queue.Stranded
+	held := l.held()
 	// What left without being counted has finished too.
 	left := max(queue.Completed, held-queue.Demand())
 	if arrived := queue.Demand() - held + left; arrived > roundingError {
@@ -58,6 +60,13 @@ func (l *Ledger) Observe(now time.Time, queue signal.Queue) (finished []signal.B
 	}
 	l.lastRead = now
 	return finished, l.oldestWait(now, queue.Running)
+}
+
+func (l *Ledger) held() (count float64) {
+	for _, c := range l.cohorts {
+		count += c.count
+	}
+	return count
 }
 
 func (l *Ledger) add(arrivals cohort) {

@@ -120,6 +120,11 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 	if fleet := t.GetFleet(); fleet != nil {
 		facts = append(facts, Fact{"Fleet", describeFleet(fleet), fleet.GetState() == signal.Unknown.String()})
 	}
+	if slices.ContainsFunc(t.GetSignals(), hidesRunningWork) {
+		facts = append(facts,
+			Fact{Label: "Unseen", Text: "this source cannot see running work, so a job that outlasts " +
+				"the holds can lose its pod: inferscale check says how to make it visible"})
+	}
 	if d.GetActivationReason() != "" {
 		facts = append(facts, Fact{Label: "Activation", Text: d.GetActivationReason()})
 	}
@@ -149,6 +154,8 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 	}
 	return facts
 }
+
+func hidesRunningWork(s *inferscalev1.Signal) bool { return s.Waiting != nil && s.Running == nil }
 
 func describeFleet(f *inferscalev1.Fleet) string {
 	switch f.GetState() {
