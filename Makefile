@@ -47,7 +47,7 @@ check-generated: generate ## Fail if generated files are out of date
 dist: ## Build release archives and the packaged chart in dist/
 	VERSION=$(VERSION) scripts/dist.sh
 
-bench: ## Measure CPU, memory and freshness at 5,000 triggers
+bench: ## Measure CPU, memory, restarts and isolation on a real API server
 	scripts/bench.sh
 
 bench-wake: ## Measure the time to wake, beside KEDA's redis trigger

@@ -109,7 +109,7 @@ func (k kubernetes) startPod(ctx context.Context, w *workload, index int) error 
 	if err := k.write(ctx, http.MethodPost, pods, podJSON(w, index)); err != nil {
 		return err
 	}
-	return k.write(ctx, http.MethodPatch, pods+"/"+w.podName(index)+"/status", podStatusJSON(w))
+	return k.write(ctx, http.MethodPatch, pods+"/"+w.podName(index)+"/status", podStatusJSON(w, index))
 }
 
 // grow gives the workload one replica more than it started with, and its pod.

@@ -24,7 +24,7 @@ const repository = "../.."
 // goMemoryShare is the part of its container's memory limit that inferscale serve gives to Go.
 const goMemoryShare = 0.8
 
-const allCases = "fleet,restart"
+const allCases = "scrape,lists,hanging-pods,hanging-targets,slow-queries,fleet,restart"
 
 var (
 	caseList      = flag.String("cases", allCases, "the cases to run")
@@ -71,6 +71,16 @@ func TestMain(m *testing.M) {
 }
 
 func BenchmarkScale(b *testing.B) {
+	run := func(name string, benchmark func(*testing.B)) {
+		if chosen(name) {
+			b.Run(name, benchmark)
+		}
+	}
+	run("scrape", benchmarkScrape)
+	run("lists", benchmarkLists)
+	run("hanging-pods", benchmarkHangingPods)
+	run("hanging-targets", benchmarkHangingTargets)
+	run("slow-queries", benchmarkSlowQueries)
 	// The fleet comes last, because its objects stay in the API server.
 	if chosen("fleet") || chosen("restart") {
 		b.Run("fleet", benchmarkFleet)

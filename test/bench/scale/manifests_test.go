@@ -48,7 +48,7 @@ func podJSON(w *workload, index int) string {
 		w.podName(index), w.ref.GetName(), templateHash, rig.Node, podSpecJSON)
 }
 
-func podStatusJSON(w *workload) string {
+func podStatusJSON(w *workload, index int) string {
 	return fmt.Sprintf(`{"status": {
 		"phase": "Running", "startTime": %[1]q, "hostIP": "127.0.0.1", "podIP": %[2]q, "podIPs": [{"ip": %[2]q}],
 		"conditions": [
@@ -60,7 +60,7 @@ func podStatusJSON(w *workload) string {
 		"containerStatuses": [{"name": "worker", "ready": true, "started": true, "restartCount": 0,
 			"state": {"running": {"startedAt": %[1]q}},
 			"image": %[3]q, "imageID": "%[3]s@sha256:%[4]s", "containerID": "containerd://%[4]s"}]}}`,
-		time.Now().UTC().Format(time.RFC3339), w.podIP, image, imageDigest)
+		time.Now().UTC().Format(time.RFC3339), w.podIP(index), image, imageDigest)
 }
 
 func scaledObjectJSON(w *workload, apiVersion, kind string) string {

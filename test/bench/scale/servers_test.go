@@ -4,9 +4,14 @@ package scale
 
 import (
 	"context"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
 	"github.com/redis/go-redis/v9"
@@ -53,4 +58,38 @@ func serveConstant(address string) error {
 	server := grpc.NewServer()
 	externalscaler.RegisterExternalScalerServer(server, constantScaler{})
 	return server.Serve(listener)
+}
+
+func listen(b *testing.B, address string) net.Listener {
+	listener, err := new(net.ListenConfig).Listen(b.Context(), "tcp4", address)
+	rig.Must(b, err)
+	return listener
+}
+
+func serveHTTP(b *testing.B, address string, handler http.HandlerFunc) {
+	server := &httptest.Server{Listener: listen(b, address), Config: &http.Server{Handler: handler}}
+	server.Start()
+	b.Cleanup(server.Close)
+}
+
+// hang starts a server that reads and never answers. It counts the connections that it accepts.
+func hang(b *testing.B, address string) *atomic.Int64 {
+	listener, accepted := listen(b, address), new(atomic.Int64)
+	context.AfterFunc(b.Context(), func() { listener.Close() })
+	background(b, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			conn, err := listener.Accept()
+			if err != nil {
+				// With no file descriptor left, a connection waits in the kernel, and hangs there as well.
+				sleep(ctx, 100*time.Millisecond)
+				continue
+			}
+			accepted.Add(1)
+			go func() {
+				defer conn.Close()
+				_, _ = io.Copy(io.Discard, conn) // It ends when the client gives up.
+			}()
+		}
+	})
+	return accepted
 }

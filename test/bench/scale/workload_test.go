@@ -18,8 +18,8 @@ type workload struct {
 	rightAnswers func() span
 	// troubled is set for a workload that is broken on purpose, and need not be answered.
 	troubled bool
-	// podIP is the address of all its pods, on loopback.
-	podIP string
+	// podNetwork is the first three numbers of its pods' addresses, on loopback.
+	podNetwork string
 }
 
 func newWorkload(namespace, name string, trigger map[string]string) *workload {
@@ -27,13 +27,15 @@ func newWorkload(namespace, name string, trigger map[string]string) *workload {
 	return &workload{
 		ref:          &externalscaler.ScaledObjectRef{Namespace: namespace, Name: name, ScalerMetadata: trigger},
 		rightAnswers: func() span { return span{0, maxReplicas} },
-		podIP:        "127.0.0.1",
+		podNetwork:   "127.0.1",
 	}
 }
 
 func (w *workload) podName(index int) string {
 	return fmt.Sprintf("%s-%s-pod%d", w.ref.GetName(), templateHash, index)
 }
+
+func (w *workload) podIP(index int) string { return fmt.Sprintf("%s.%d", w.podNetwork, 1+index) }
 
 // blame names the workload in an error, if there is one.
 func (w *workload) blame(err error) error {
