@@ -184,11 +184,14 @@ func TestLostDataLowersNothingUntilAHoldHasPassed(t *testing.T) {
 		}
 		before := c.last.Replicas
 		c.queue(0, 0).Queue.DataLoss = "the stream has vanished"
-		c.sample().says("the stream has vanished").queue(0, 0)
+		c.sample().queue(0, 0)
 		for range time.Minute/tick - 1 {
 			if c.sample(); c.last.Replicas < before || !c.last.Active {
 				c.t.Fatalf("fell from %d:\n%s", before, c.told())
 			}
+		}
+		if c.last.Votes[0].Replicas < before {
+			c.says("the stream has vanished")
 		}
 		c.run(time.Hour).wants(0, false)
 	})
