@@ -63,7 +63,7 @@ type mirror[M metav1.Object, T any] struct {
 
 func newMirror[M metav1.Object, T any](client *Client, of collection[M, T]) *mirror[M, T] {
 	m := &mirror[M, T]{collection: of, client: client, first: newLatch(), items: map[string]*T{}, failure: errNotRead}
-	m.ctx, m.cancel = context.WithCancel(client.ctx)
+	m.ctx, m.cancel = context.WithCancel(client.ctx) //nolint:gosec // Close cancels it.
 	return m
 }
 
