@@ -122,7 +122,7 @@ func TestARedisThatRestartsEmptyIsHeldForACooldown(t *testing.T) {
 	redis.Stop()
 	redis.Restart()
 	testkit.Eventually(t, func() error {
-		if text := explained(t, s, ref); !strings.Contains(text, "the Redis restarted") {
+		if text := explained(t, s, ref); !strings.Contains(text, "Redis restarted") {
 			return errors.New(text)
 		}
 		return nil
