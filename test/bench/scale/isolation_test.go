@@ -53,7 +53,9 @@ func (c isolation) measure(b *testing.B, s section) {
 	k := newKEDA(b, scaler.GRPC)
 	k.operate(b, workloadsOf(c.neighbours))
 	for _, n := range c.neighbours {
-		rig.Eventually(b, func() error { return n.blame(cmp.Or(n.shown(b.Context(), k), k.read(b.Context(), n.workload))) })
+		rig.Eventually(b, func() error {
+			return n.blame(cmp.Or(n.shown(b.Context(), k), k.read(b.Context(), n.workload)))
+		})
 	}
 	calmLag, calmAnswers := c.keepChanging(b, k, length/2)
 

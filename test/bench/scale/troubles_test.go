@@ -55,7 +55,8 @@ func benchmarkHangingPods(b *testing.B) {
 			addresses[i] = fmt.Sprintf("127.%d.%d.%d:%d", 10+list, i/250, 1+i%250, port)
 		}
 		c.troubled = append(c.troubled, newWorkload("pods-trouble", fmt.Sprint("hanging-", list), map[string]string{
-			"queueSource": "pods", "queueTarget": "1", "podServer": "vllm", "podAddresses": strings.Join(addresses, ","),
+			"queueSource": "pods", "queueTarget": "1", "podServer": "vllm",
+			"podAddresses": strings.Join(addresses, ","),
 		}))
 	}
 	newKubernetes(b).deploy(b, append(workloadsOf(c.neighbours), c.troubled...))

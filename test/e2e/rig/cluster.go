@@ -178,7 +178,8 @@ func (c *Cluster) RestartAPIServer(t testing.TB, outage time.Duration) {
 }
 
 func (c *Cluster) installCRDs() error {
-	if _, err := c.Run("kubectl", "create", "--validate=false", "--filename="+filepath.Join(c.keda, "crds")); err != nil {
+	_, err := c.Run("kubectl", "create", "--validate=false", "--filename="+filepath.Join(c.keda, "crds"))
+	if err != nil {
 		return err
 	}
 	return poll(func() error {
@@ -190,7 +191,8 @@ func (c *Cluster) installCRDs() error {
 func (c *Cluster) startControllers() error {
 	_, err := c.daemon([]string{noWatchList}, "kube-controller-manager", featureGates, "--kubeconfig="+c.Kubeconfig,
 		"--controllers=deployment,replicaset,statefulset,job,horizontalpodautoscaling,garbagecollector",
-		"--horizontal-pod-autoscaler-sync-period="+HPAPeriod.String(), "--concurrent-horizontal-pod-autoscaler-syncs=32",
+		"--horizontal-pod-autoscaler-sync-period="+HPAPeriod.String(),
+		"--concurrent-horizontal-pod-autoscaler-syncs=32",
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
 	return err
 }

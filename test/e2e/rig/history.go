@@ -77,7 +77,8 @@ func (h *History) Stayed(since time.Time, least, most int) {
 	h.namespace.t.Helper()
 	for _, change := range h.Since(since) {
 		if change.Replicas < least || change.Replicas > most {
-			h.namespace.t.Fatalf("%d replicas at %s, want %d to %d", change.Replicas, change.At.Format(time.TimeOnly), least, most)
+			h.namespace.t.Fatalf("%d replicas at %s, want %d to %d",
+				change.Replicas, change.At.Format(time.TimeOnly), least, most)
 		}
 	}
 }

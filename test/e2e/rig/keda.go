@@ -12,7 +12,9 @@ import (
 )
 
 func kedaEnv() []string {
-	return []string{"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", "KEDA_KUBERNETES_API_TIMEOUT=1m", noWatchList}
+	return []string{
+		"KEDA_CLUSTER_OBJECT_NAMESPACE=keda", "WATCH_NAMESPACE=", "KEDA_KUBERNETES_API_TIMEOUT=1m", noWatchList,
+	}
 }
 
 func (c *Cluster) startKEDA() error {
@@ -20,11 +22,17 @@ func (c *Cluster) startKEDA() error {
 	if _, err := c.apply("", `{apiVersion: v1, kind: Namespace, metadata: {name: keda}}`); err != nil {
 		return err
 	}
-	if _, err := c.apply("keda", `{apiVersion: v1, kind: Service, metadata: {name: metrics}, spec: {type: ExternalName, externalName: localhost}}`); err != nil {
+	_, err := c.apply("keda", `
+apiVersion: v1
+kind: Service
+metadata: {name: metrics}
+spec: {type: ExternalName, externalName: localhost}`)
+	if err != nil {
 		return err
 	}
-	_, err := c.daemon(kedaEnv(), filepath.Join(c.keda, "operator"), "--cert-dir="+c.file("certs"),
-		"--metrics-service-bind-address="+c.operatorAddress, "--metrics-bind-address=0", "--health-probe-bind-address=0",
+	_, err = c.daemon(kedaEnv(), filepath.Join(c.keda, "operator"), "--cert-dir="+c.file("certs"),
+		"--metrics-service-bind-address="+c.operatorAddress,
+		"--metrics-bind-address=0", "--health-probe-bind-address=0",
 		"--kube-api-qps=500", "--kube-api-burst=500")
 	if err != nil {
 		return err
@@ -37,7 +45,8 @@ func (c *Cluster) startMetricsServer() (err error) {
 		"--metrics-service-address="+c.operatorAddress,
 		"--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(c.adapterPort), "--port="+strconv.Itoa(c.Port()),
 		"--tls-cert-file="+c.file("certs/tls.crt"), "--tls-private-key-file="+c.file("certs/tls.key"),
-		"--lister-kubeconfig="+c.Kubeconfig, "--authentication-kubeconfig="+c.Kubeconfig, "--authorization-kubeconfig="+c.Kubeconfig)
+		"--lister-kubeconfig="+c.Kubeconfig, "--authentication-kubeconfig="+c.Kubeconfig,
+		"--authorization-kubeconfig="+c.Kubeconfig)
 	if err != nil {
 		return err
 	}
@@ -80,7 +89,8 @@ func (c *Cluster) ReplaceMetricsServer(t testing.TB, handler http.HandlerFunc) {
 	t.Helper()
 	c.StopMetricsServer(t)
 	server := &http.Server{Addr: fmt.Sprintf("127.0.0.1:%d", c.adapterPort), Handler: handler}
-	go func() { _ = server.ListenAndServeTLS(c.file("certs/tls.crt"), c.file("certs/tls.key")) }() // A failure shows in the probe.
+	// A failure shows in the probe.
+	go func() { _ = server.ListenAndServeTLS(c.file("certs/tls.crt"), c.file("certs/tls.key")) }()
 	t.Cleanup(func() { server.Close() })
 	Eventually(t, c.probeMetricsAPI)
 }

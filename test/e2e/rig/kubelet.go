@@ -63,7 +63,8 @@ func (n *Namespace) runPod(ctx context.Context, object *unstructured.Unstructure
   message: "0/1 nodes are available: 1 Insufficient nvidia.com/gpu."}]}`)
 		return
 	}
-	pod.setStatus(`{startTime: %q, podIP: %q, podIPs: [{ip: %[2]q}], conditions: [{type: Ready, status: "False", lastTransitionTime: %[1]q}]}`, now(), pod.IP)
+	pod.setStatus(`{startTime: %q, podIP: %q, podIPs: [{ip: %[2]q}],
+  conditions: [{type: Ready, status: "False", lastTransitionTime: %[1]q}]}`, now(), pod.IP)
 	container(ctx, pod)
 	if ctx.Err() == nil {
 		pod.setStatus(`{phase: Succeeded, conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]}`, now())

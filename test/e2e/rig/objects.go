@@ -58,7 +58,8 @@ func (c *Cluster) apply(namespace, manifest string) (*Object, error) {
 		return nil, fmt.Errorf("%w in\n%s", err, manifest)
 	}
 	resource := c.resource(namespace, object.GetAPIVersion(), object.GetKind())
-	_, err := resource.Apply(context.Background(), object.GetName(), &object, metav1.ApplyOptions{FieldManager: "rig", Force: true})
+	options := metav1.ApplyOptions{FieldManager: "rig", Force: true}
+	_, err := resource.Apply(context.Background(), object.GetName(), &object, options)
 	return &Object{object.GetName(), resource}, err
 }
 
@@ -100,7 +101,8 @@ func (n *Namespace) Token(account string) string {
 	request.SetAPIVersion("authentication.k8s.io/v1")
 	request.SetKind("TokenRequest")
 	request.SetName(account)
-	reply, err := n.Object("v1", "ServiceAccount", account).resource.Create(context.Background(), request, metav1.CreateOptions{}, "token")
+	accounts := n.cluster.resource(n.Name, "v1", "ServiceAccount")
+	reply, err := accounts.Create(context.Background(), request, metav1.CreateOptions{}, "token")
 	Must(n.t, err)
 	token, _, _ := unstructured.NestedString(reply.Object, "status", "token")
 	return token
@@ -119,7 +121,8 @@ func (o *Object) Decode(into any) error {
 func (o *Object) Patch(patch string, subresource ...string) error {
 	body, err := yaml.YAMLToJSON([]byte(patch))
 	if err == nil {
-		_, err = o.resource.Patch(context.Background(), o.Name, types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
+		_, err = o.resource.Patch(context.Background(), o.Name, types.MergePatchType, body,
+			metav1.PatchOptions{}, subresource...)
 	}
 	return err
 }
@@ -157,19 +160,22 @@ func JSON(value any) string {
 }
 
 // watch passes each object, and then each change, to handle until the test ends.
-func (n *Namespace) watch(resource dynamic.ResourceInterface, selector string, handle func(object *unstructured.Unstructured, deleted bool)) {
+func (n *Namespace) watch(
+	resource dynamic.ResourceInterface, selector string, handle func(object *unstructured.Unstructured, deleted bool),
+) {
 	n.t.Helper()
 	list, err := resource.List(context.Background(), metav1.ListOptions{FieldSelector: selector})
 	Must(n.t, err)
 	for i := range list.Items {
 		handle(&list.Items[i], false)
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(context.Background(), list.GetResourceVersion(), &cache.ListWatch{
+	source := &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = selector
 			return resource.Watch(ctx, options)
 		},
-	})
+	}
+	watcher, err := watchtools.NewRetryWatcherWithContext(context.Background(), list.GetResourceVersion(), source)
 	Must(n.t, err)
 	var running sync.WaitGroup
 	running.Go(func() {
