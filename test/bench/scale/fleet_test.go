@@ -136,7 +136,7 @@ func (f *fleet) measure(s section) {
 
 	s.figure("Load", "%d workloads in %d namespaces; %.0f tasks and %.0f heartbeats a second", len(f.workloads),
 		f.namespaces, float64(finished-finishedBefore)/elapsed, float64(beats-beatsBefore)/elapsed)
-	s.under("CPU", seen.cores, 0.7, cores)
+	s.under("CPU, in cores", seen.cores, 0.7, cores)
 	s.under("Peak memory", seen.peakMiB, 350, mebibytes)
 	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
 	seen.reportService(s)

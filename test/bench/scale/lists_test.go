@@ -41,7 +41,7 @@ func benchmarkLists(b *testing.B) {
 		return
 	}
 	s := section("Lists")
-	s.under("CPU", large.cores, 1, cores)
+	s.under("CPU, in cores", large.cores, 1, cores)
 	s.under("Peak memory", large.peakMiB, 300, mebibytes)
 	large.reportService(s)
 	s.atMost("CPU, over that of a tenth of the triggers", large.cores/small.cores, 10, times)

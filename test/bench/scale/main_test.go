@@ -61,13 +61,9 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	status := m.Run()
-	cluster.Stop()
+	defer cluster.Stop()
+	m.Run()
 	results.print(os.Stdout)
-	if results.missed {
-		status = 1
-	}
-	os.Exit(status)
 }
 
 func BenchmarkScale(b *testing.B) {
@@ -84,6 +80,10 @@ func BenchmarkScale(b *testing.B) {
 	// The fleet comes last, because its objects stay in the API server.
 	if chosen("fleet") || chosen("restart") {
 		b.Run("fleet", benchmarkFleet)
+	}
+	// A case that failed would print the end of inferscale's log, which says nothing about a miss.
+	if results.missed > 0 {
+		b.Errorf("targets missed: %d", results.missed)
 	}
 }
 

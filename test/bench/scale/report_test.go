@@ -15,7 +15,7 @@ type report struct {
 	// settings says what memory limit the binary ran with.
 	settings         string
 	targets, figures [][]string
-	missed           bool
+	missed           int
 }
 
 // unit says how a number is written.
@@ -27,7 +27,7 @@ type unit struct {
 var (
 	count     = unit{0, ""}
 	average   = unit{2, ""}
-	cores     = unit{2, " cores"}
+	cores     = unit{2, ""}
 	mebibytes = unit{0, " MiB"}
 	seconds   = unit{2, " s"}
 	times     = unit{2, " times"}
@@ -65,7 +65,7 @@ func (s section) target(what, measured, limit string, met bool) {
 	verdict := "met"
 	if !met {
 		verdict = "MISSED"
-		results.missed = true
+		results.missed++
 	}
 	progress("%s: %s: %s: %s", s, what, measured, verdict)
 	results.targets = append(results.targets, []string{string(s), what, measured, limit, verdict})

@@ -28,7 +28,7 @@ func benchmarkScrape(b *testing.B) {
 	s := section("Scrape")
 	ours := highestResult(b, output, "BenchmarkVLLMScrape/inferscale", "ns/op")
 	theirs := highestResult(b, output, "BenchmarkVLLMScrape/expfmt", "ns/op")
-	s.under("CPU for 1,000 pods", highestResult(b, output, "BenchmarkThousandPods", "cores"), 1, cores)
+	s.under("CPU for 1,000 pods, in cores", highestResult(b, output, "BenchmarkThousandPods", "cores"), 1, cores)
 	s.atLeast("Reading a page, faster than expfmt", theirs/ours, 5, times)
 	for line := range strings.Lines(output) {
 		if fields := strings.Fields(line); len(fields) > 2 && strings.HasPrefix(line, "Benchmark") {
