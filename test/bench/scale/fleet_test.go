@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	fleetDuration         = 2 * time.Minute
+	// fleetDuration covers the peak of memory, which comes within three minutes of the start.
+	fleetDuration         = 3 * time.Minute
 	workloadsPerNamespace = 50
 	latencyTarget         = 2 * time.Minute
 	// One workload in backlogEvery always has backlog tasks waiting, so that no constant answer is right.

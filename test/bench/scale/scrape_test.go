@@ -26,9 +26,13 @@ func benchmarkScrape(b *testing.B) {
 	output := string(printed)
 
 	s := section("Scrape")
-	ours := highestResult(b, output, "BenchmarkVLLMScrape/inferscale", "ns/op")
-	theirs := highestResult(b, output, "BenchmarkVLLMScrape/expfmt", "ns/op")
-	s.under("CPU for 1,000 pods, in cores", highestResult(b, output, "BenchmarkThousandPods", "cores"), 1, cores)
+	ours := slices.Max(resultsOf(b, output, "BenchmarkVLLMScrape/inferscale", "ns/op"))
+	theirs := slices.Max(resultsOf(b, output, "BenchmarkVLLMScrape/expfmt", "ns/op"))
+	used := slices.Max(resultsOf(b, output, "BenchmarkThousandPods", "cores"))
+	scrapes := slices.Min(resultsOf(b, output, "BenchmarkThousandPods", "scrapes/s"))
+	s.under("CPU for 1,000 pods, in cores", used, 1, cores)
+	// Fewer scrapes would cost less. With a tenth of the pods hanging, 900 a second are due.
+	s.atLeast("Scrapes a second, in the slowest case", scrapes, 850, count)
 	s.atLeast("Reading a page, faster than expfmt", theirs/ours, 5, times)
 	for line := range strings.Lines(output) {
 		if fields := strings.Fields(line); len(fields) > 2 && strings.HasPrefix(line, "Benchmark") {
@@ -37,8 +41,8 @@ func benchmarkScrape(b *testing.B) {
 	}
 }
 
-// highestResult looks through the benchmarks whose names start with prefix.
-func highestResult(b *testing.B, output, prefix, unitName string) float64 {
+// resultsOf returns the values in one unit of the benchmarks whose names start with prefix.
+func resultsOf(b *testing.B, output, prefix, unitName string) []float64 {
 	var values []float64
 	for line := range strings.Lines(output) {
 		fields := strings.Fields(line)
@@ -51,5 +55,5 @@ func highestResult(b *testing.B, output, prefix, unitName string) float64 {
 	if len(values) == 0 {
 		b.Fatalf("%s reported no %s in\n%s", prefix, unitName, output)
 	}
-	return slices.Max(values)
+	return values
 }
