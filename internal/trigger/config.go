@@ -21,6 +21,8 @@ type Config struct {
 
 	// used holds the settings of the sources that are read, in the schema's order.
 	used []usedSource
+	// given names the keys that have a value.
+	given []string
 }
 
 type usedSource struct {

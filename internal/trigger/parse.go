@@ -104,6 +104,8 @@ func (p *Parser) read(key Key) {
 	}
 	if text == "" {
 		text = key.Default
+	} else {
+		p.Config.given = append(p.Config.given, key.Name)
 	}
 	if text == "" {
 		return

@@ -1,5 +1,7 @@
 package trigger
 
+import "github.com/inferscale/inferscale/internal/trigger/setup"
+
 // Source names where a signal comes from.
 type Source string
 
@@ -25,6 +27,8 @@ type Declaration struct {
 	// Placeholders returns the keys that complete a trigger which is simulated, and so never read.
 	// Those that the trigger already has are not replaced.
 	Placeholders func(metadata map[string]string) map[string]string
+	// Programs are those that the source reads, and that check should know in a manifest.
+	Programs []*setup.Program
 }
 
 // Settings holds the values of one source's keys.
@@ -34,6 +38,8 @@ type Settings interface {
 	// Validate checks how the keys relate. It runs only if the trigger uses the source.
 	Validate(p *Parser)
 	Traits() Traits
+	// Needs tells check what the source needs of the manifests around a valid trigger.
+	Needs(config *Config) setup.Needs
 	// Work identifies what is read, such as a server and its queues. It leaves out credentials and
 	// tuning, so that what was learned outlives an edit of those.
 	Work() string

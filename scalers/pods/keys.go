@@ -24,7 +24,7 @@ var keyNames = connect.SwitchedTLS("pod", "podPort or podAddresses",
 func Kind() source.Kind {
 	return source.Kind{New: New, Declaration: trigger.Declaration{
 		Name: name, Title: "Pods", Gives: trigger.GivesQueue | trigger.GivesLatency | trigger.GivesMemory,
-		InPods: true, LatencyKey: "podServer",
+		InPods: true, LatencyKey: "podServer", Programs: declaredPrograms(),
 		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
 	}}
 }
