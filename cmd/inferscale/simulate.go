@@ -81,14 +81,22 @@ func (o *simulateOptions) registerRun(flags *pflag.FlagSet) {
 
 func registerColumns(flags *pflag.FlagSet, columns *trace.Options) {
 	flags.StringVar(&columns.ArrivalColumn, "arrival-column", "", "the column of arrival times, as dates or numbers")
+	flags.StringVar(&columns.DateColumn, "date-column", "", "the column of dates, where arrivals are times of day")
 	flags.StringVar(&columns.DurationColumn, "duration-column", "", "the column of run times, without waiting")
+	flags.StringVar(&columns.StartColumn, "start-column", "", "the column of times at which requests began to run")
+	flags.StringVar(&columns.EndColumn, "end-column", "", "the column of times at which they ended")
 	flags.StringVar(&columns.InputTokensColumn, "input-tokens-column", "", "the column of prompt lengths")
 	flags.StringVar(&columns.OutputTokensColumn, "output-tokens-column", "", "the column of generated lengths")
 	flags.StringVar(&columns.ArrivalUnit, "arrival-unit", "",
 		"ns, us, ms, s, min, h or d (default: from the column's name, else s)")
 	flags.StringVar(&columns.DurationUnit, "duration-unit", "", "the same, for durations")
 	flags.StringVar(&columns.DecimalMark, "decimal-mark", "", `"." or ",", where the file leaves it open`)
-	flags.StringVar(&columns.DateOrder, "date-order", "", "dmy or mdy, where the file leaves it open")
+	flags.StringVar(&columns.DateOrder, "date-order", "", "dmy, mdy or ymd, where the file leaves it open")
+	flags.StringVar(&columns.TimeZone, "time-zone", "", "such as Europe/Berlin, for dates with no zone (default: UTC)")
+	flags.StringVar(&columns.TimeOfDay, "time-of-day", "",
+		"for times with no date: one-day, or in-order to start a new day where the clock goes back")
+	flags.StringVar(&columns.CountFrom, "count-from", "",
+		"where the replay of numbers or times of day starts: zero (the default), or first for the first request")
 }
 
 func policyNames() (names []string) {
@@ -107,11 +115,11 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
-	replay := simulate.Replay{Settings: o.settings}
-	traceName, err := o.readTrace(cmd.InOrStdin(), &replay)
+	found, traceName, err := o.readTrace(cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
+	replay := simulate.Replay{Requests: found.Requests, Assumptions: found.Assumptions, Settings: o.settings}
 	results := make([]simulate.Result, len(policies))
 	lastPrinted := time.Now()
 	for i, policy := range policies {
@@ -128,20 +136,19 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	return o.writeReport(replay, traceName, results)
 }
 
-// readTrace fills in the replay's requests, and returns what the output calls them.
-func (o *simulateOptions) readTrace(stdin io.Reader, replay *simulate.Replay) (name string, err error) {
+// readTrace also returns what the output calls the trace.
+func (o *simulateOptions) readTrace(stdin io.Reader) (found trace.Trace, name string, err error) {
 	usualPercent := debug.SetGCPercent(gcPercentWhileReading)
 	defer debug.SetGCPercent(usualPercent)
 	switch o.trace {
 	case "":
-		replay.Requests = simulate.BuiltIn()
-		return "a synthetic day", nil
+		return trace.Trace{Requests: simulate.BuiltIn()}, "a synthetic day", nil
 	case "-":
-		replay.Requests, err = trace.Read(stdin, o.columns)
-		return "standard input", err
+		found, err = trace.Read(stdin, o.columns)
+		return found, "standard input", err
 	default:
-		replay.Requests, err = trace.ReadFile(o.trace, o.columns)
-		return filepath.Base(o.trace), err
+		found, err = trace.ReadFile(o.trace, o.columns)
+		return found, filepath.Base(o.trace), err
 	}
 }
 
@@ -201,10 +208,18 @@ func (o *simulateOptions) print(
 ) error {
 	if o.output == "json" {
 		return writeJSON(out, struct {
-			Results []simulate.Result `json:"results"`
-		}{results})
+			Results     []simulate.Result  `json:"results"`
+			Assumptions []trace.Assumption `json:"assumptions,omitempty"`
+		}{results, replay.Assumptions})
 	}
 	fmt.Fprintf(out, "Simulated replay of %s\n%s\n\n", traceName, replay.Describe())
+	if len(replay.Assumptions) > 0 {
+		fmt.Fprintln(out, "Assumed, with the flag that overrides it:")
+		for _, assumption := range replay.Assumptions {
+			fmt.Fprintf(out, "  %s\n", assumption)
+		}
+		fmt.Fprintln(out)
+	}
 	return simulate.WriteTable(out, results)
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,5 +114,31 @@ func TestSimulateShowsProgressOnlyNowAndThen(t *testing.T) {
 	progress(&out, "keda", &last)(0.5)
 	if out.String() != "simulating keda: 25%\n" {
 		t.Errorf("got %q", out.String())
+	}
+}
+
+func TestSimulateStatesItsAssumptionsInEveryOutput(t *testing.T) {
+	folder := t.TempDir()
+	input, report := filepath.Join(folder, "in.csv"), filepath.Join(folder, "out.html")
+	if err := os.WriteFile(input, []byte("arrival_s,duration\n0,30\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, overridden := range []bool{false, true} {
+		args := []string{"--trace", input, "--policy", "keda", "--report", report}
+		if overridden {
+			args = append(args, "--duration-unit", "s")
+		}
+		table, tableErr := runSimulate(args...)
+		asJSON, jsonErr := runSimulate(append(args, "-o", "json")...)
+		page, pageErr := os.ReadFile(report)
+		if err := errors.Join(tableErr, jsonErr, pageErr); err != nil {
+			t.Fatal(err)
+		}
+		for _, output := range []string{table, asJSON, string(page)} {
+			stated := strings.Contains(output, "duration is in seconds") && strings.Contains(output, "--duration-unit")
+			if stated == overridden {
+				t.Errorf("with %v:\n%.2000s", args, output)
+			}
+		}
 	}
 }

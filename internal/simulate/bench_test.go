@@ -9,11 +9,11 @@ import (
 
 // BenchmarkTwentyThreeDays replays the longest public trace.
 func BenchmarkTwentyThreeDays(b *testing.B) {
-	r := Replay{Settings: Defaults()}
-	var err error
-	if r.Requests, err = trace.ReadFile(testkit.Data(b, "traces", "public", "genai.csv.gz"), trace.Options{}); err != nil {
+	found, err := trace.ReadFile(testkit.Data(b, "traces", "public", "genai.csv.gz"), trace.Options{})
+	if err != nil {
 		b.Fatal(err)
 	}
+	r := Replay{Requests: found.Requests, Settings: Defaults()}
 	if err := r.Settings.Configure(nil); err != nil {
 		b.Fatal(err)
 	}

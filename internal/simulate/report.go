@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/simulate/trace"
 	"github.com/inferscale/inferscale/internal/view/plot"
 )
 
@@ -72,8 +73,9 @@ func (r Replay) WriteReport(out io.Writer, source string, results []Result) erro
 	}
 	page := struct {
 		Source, Description string
+		Assumptions         []trace.Assumption
 		Sections            []section
-	}{Source: source, Description: r.Describe()}
+	}{Source: source, Description: r.Describe(), Assumptions: r.Assumptions}
 
 	// The policies share their axes, so that they can be compared by eye.
 	var demand, replicas float64

@@ -53,7 +53,9 @@ type Result struct {
 // Replay is requests, in order of arrival, and configured settings to run them under.
 type Replay struct {
 	Requests []trace.Request
-	Settings Settings
+	// Assumptions were made in reading the requests.
+	Assumptions []trace.Assumption
+	Settings    Settings
 	// Progress, if set, is told now and then what share of a run is done.
 	Progress func(done float64)
 }
@@ -106,7 +108,10 @@ func (r Replay) play(ctx context.Context, policy Policy, c *cluster, loops []loo
 	span := r.span()
 	limit := span + overtime
 	for _, l := range loops {
-		limit = min(limit, span+l.period*maxTicks)
+		// The comparison divides, since maxTicks of a period above three minutes overflow a Duration.
+		if l.period <= overtime/maxTicks {
+			limit = min(limit, span+l.period*maxTicks)
+		}
 	}
 	recorder := recorder{cluster: c}
 	loops = append(loops, loop{period: span / timelineIntervals, run: func() {
@@ -178,19 +183,25 @@ func (r Replay) smallestFleet(ctx context.Context) (Result, error) {
 	}
 	low, high := 0, r.Settings.MaxReplicas
 	best, err := run(high)
+	if err != nil {
+		return Result{}, err
+	}
 	enough := Goal
 	if best.Attainment < Goal {
 		enough = best.Attainment - 0.001
 	}
 	unfinished := best.Unfinished
-	for high-low > 1 && err == nil {
+	for high-low > 1 {
 		middle := (low + high) / 2
-		result, failure := run(middle)
-		if err = failure; result.Attainment >= enough && result.Unfinished <= unfinished {
+		result, err := run(middle)
+		if err != nil {
+			return Result{}, err
+		}
+		if result.Attainment >= enough && result.Unfinished <= unfinished {
 			best, high = result, middle
 		} else {
 			low = middle
 		}
 	}
-	return best, err
+	return best, nil
 }

@@ -149,3 +149,21 @@ func TestRunsThatCannotEndSoonAreRefusedOrStopped(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLongIntervalsStillGiveARun(t *testing.T) {
+	for _, interval := range []time.Duration{185 * time.Second, 5 * time.Minute, 10 * time.Minute, time.Hour} {
+		for flag, change := range map[string]func(*Settings){
+			"--sample-interval":  func(s *Settings) { s.SampleInterval = interval },
+			"--polling-interval": func(s *Settings) { s.PollingInterval = interval },
+			"--hpa-period":       func(s *Settings) { s.HPAPeriod = interval },
+		} {
+			for _, policy := range Policies() {
+				got := mustRun(t, newReplay(t, batch(3, 10, 1200), change), policy)
+				if got.Unfinished > 0 || got.GPUHours < 1 {
+					t.Errorf("%s %s under %s: %d unfinished, %g GPU-hours for an hour of work",
+						flag, interval, policy, got.Unfinished, got.GPUHours)
+				}
+			}
+		}
+	}
+}

@@ -28,8 +28,10 @@ func (c *cells) add(text string) {
 	last := c.blocks[len(c.blocks)-1]
 	c.open = append(c.open, text...)
 	last.offsets[i+1] = uint16(len(c.open)) //nolint:gosec // See blockCells.
-	if c.count++; i+1 == blockCells {
-		last.text, c.open = string(c.open), c.open[:0]
+	c.count++
+	if i+1 == blockCells {
+		last.text = string(c.open)
+		c.open = c.open[:0]
 	}
 }
 

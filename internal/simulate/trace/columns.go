@@ -1,10 +1,10 @@
 package trace
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // role is what a column is for.
@@ -15,192 +15,177 @@ const (
 	durationRole
 	inputRole
 	outputRole
+	startRole
+	endRole
+	// The dates that go with an arrival, a start or an end that is only a time of day.
+	dateRole
+	startDateRole
+	endDateRole
 	roleCount
 )
 
-// maxCellBytes is far more than any number or date needs.
-const maxCellBytes = 64
-
-// maxKeptBytes limits the text that is held in memory: about 60 bytes for each of MaxRequests.
-const maxKeptBytes = 300 << 20
-
-// sheet holds the text of the columns that matter. Those that the file lacks are nil.
-type sheet struct {
-	columns [roleCount]*column
-	// lines has each row's line number.
-	lines     []int
-	keptBytes int
-	// pointIsDecimal is set for formats in which 1.234 never means a thousand and more.
-	pointIsDecimal bool
-	decimalMark    string
-}
-
-type column struct {
-	name  string
-	index int
-	// unit is the seconds in the unit that the name gives, or zero.
-	unit  float64
-	cells cells
-}
-
-// add appends a row, whose cells it gets from cell.
-func (s *sheet) add(line int, cell func(*column) string) error {
-	if len(s.lines) == MaxRequests {
-		return lineError(line, "the trace is over the limit of %d requests: replay a part", MaxRequests)
-	}
-	s.lines = append(s.lines, line)
-	for _, c := range s.columns {
-		if c == nil {
-			continue
-		}
-		text := strings.TrimSpace(cell(c))
-		if text == "" {
-			return lineError(line, "%s has no value: fill it in, or remove the row", c.name)
-		}
-		if len(text) > maxCellBytes {
-			return lineError(line, "%s %.20q... is too long for a number or a date", c.name, text)
-		}
-		if s.keptBytes += len(text); s.keptBytes > maxKeptBytes {
-			return lineError(line, "the columns that are read are over the limit of %d MiB: replay a part", maxKeptBytes>>20)
-		}
-		c.cells.add(text)
-	}
-	return nil
-}
-
 // search is how to find one role's column.
 type search struct {
+	// holds is what the column holds, in words.
+	holds       string
 	flag, given string
-	// best wins over the other usual names. All are folded, and have no unit.
-	best   string
-	others []string
+	// ranks lists the usual names, folded and with no unit. A name wins over those of later ranks.
+	ranks [][]string
 }
 
 func searches(o Options) [roleCount]search {
+	start := []string{
+		"start", "starttime", "started", "startedat", "startat", "starttimestamp", "startts", "begin", "begintime",
+	}
+	end := []string{
+		"end", "endtime", "ended", "endedat", "endat", "endtimestamp", "endts", "stop", "stoptime",
+		"finish", "finishtime", "finished", "finishedat", "completedat", "completiontime",
+	}
 	return [roleCount]search{
-		{"--arrival-column", o.ArrivalColumn, "arrival", []string{
-			"arrivaltime", "arrivedat", "timestamp", "ts", "time", "datetime", "gmtcreate", "createdat", "enqueuedat", "submittedat",
+		arrivalRole: {"the arrival time", "--arrival-column", o.ArrivalColumn, [][]string{
+			{"arrival"},
+			{
+				"arrivaltime", "arrivedat", "timestamp", "ts", "time", "datetime", "gmtcreate",
+				"createdat", "enqueuedat", "submittedat",
+			},
+			{"arrivaltimestamp", "submit", "submittime", "queuedat", "enqueuetime", "receivedat", "timeofday"},
+			start,
+			{"startdate"},
+			{"date"},
 		}},
-		{"--duration-column", o.DurationColumn, "duration", []string{"exectime", "executiontime", "runtime", "servicetime", "processingtime"}},
-		{"--input-tokens-column", o.InputTokensColumn, "inputtokens", []string{"contexttokens", "prompttokens", "inputlength"}},
-		{"--output-tokens-column", o.OutputTokensColumn, "outputtokens", []string{"generatedtokens", "completiontokens", "outputlength"}},
+		durationRole: {"the duration", "--duration-column", o.DurationColumn, [][]string{
+			{"duration"},
+			{"exectime", "executiontime", "runtime", "servicetime", "processingtime"},
+		}},
+		inputRole: {"the input tokens", "--input-tokens-column", o.InputTokensColumn, [][]string{
+			{"inputtokens"},
+			{"contexttokens", "prompttokens", "inputlength"},
+			{"requesttokens", "numprefilltokens", "prefilltokens", "numprompttokens", "numinputtokens", "inputlen"},
+		}},
+		outputRole: {"the output tokens", "--output-tokens-column", o.OutputTokensColumn, [][]string{
+			{"outputtokens"},
+			{"generatedtokens", "completiontokens", "outputlength"},
+			{"responsetokens", "numdecodetokens", "decodetokens", "numoutputtokens", "outputlen"},
+		}},
+		startRole: {"the start", "--start-column", o.StartColumn, [][]string{start, {"startdate"}}},
+		endRole:   {"the end", "--end-column", o.EndColumn, [][]string{end, {"enddate"}}},
+		dateRole: {"the date", "--date-column", o.DateColumn, [][]string{
+			{"date"},
+			{"arrivaldate", "createddate", "submitdate", "requestdate", "eventdate", "logdate", "dt"},
+			{"startdate"},
+			{"day"},
+		}},
+		startDateRole: {ranks: [][]string{{"startdate"}}},
+		endDateRole:   {ranks: [][]string{{"enddate"}, {"finishdate"}}},
 	}
 }
 
 // matches returns the columns that could fill the role.
 func (s search) matches(names []string) []*column {
-	var best, others []*column
-	for i, name := range names {
+	var best []*column
+	bestRank := len(s.ranks)
+	for index, name := range names {
 		stem, unit := splitUnit(name)
-		c := &column{name: printable(name), index: i, unit: unit}
-		switch {
-		case s.given != "":
-			if fold(name) == fold(s.given) {
-				best = append(best, c)
-			}
-		case stem == s.best:
-			best = append(best, c)
-		case slices.Contains(s.others, stem):
-			others = append(others, c)
+		rank := s.rankOf(name, stem)
+		if rank < 0 || rank > bestRank {
+			continue
 		}
+		if rank < bestRank {
+			best, bestRank = nil, rank
+		}
+		best = append(best, &column{name: printable(name), index: index, unit: unit})
 	}
-	if len(best) > 0 {
-		return best
+	return best
+}
+
+// rankOf returns -1 for a name that does not fit.
+func (s search) rankOf(name, stem string) int {
+	switch {
+	case s.given == "":
+		return slices.IndexFunc(s.ranks, func(usual []string) bool { return slices.Contains(usual, stem) })
+	case fold(name) == fold(s.given):
+		return 0
 	}
-	return others
+	return -1
 }
 
 // newSheet finds the columns among a header's names.
 func newSheet(names []string, options Options) (*sheet, error) {
-	s, all := new(sheet), searches(options)
-	missing := func(what, flag string) error {
-		shown := printable(strings.Join(names, ", "))
-		return fmt.Errorf("no column for %s among: %s. Name it with %s", what, shown, flag)
-	}
-	for role, search := range all {
-		switch found := search.matches(names); {
-		case len(found) == 1:
-			s.columns[role] = found[0]
-		case len(found) > 1:
-			return nil, fmt.Errorf("columns %s and %s both fit: name one with %s, or rename one", found[0].name, found[1].name, search.flag)
-		case search.given != "":
-			return nil, missing(fmt.Sprintf("%q", search.given), search.flag)
-		}
+	s := &sheet{options: options}
+	if err := s.find(names, arrivalRole, durationRole, inputRole, outputRole, dateRole); err != nil {
+		return nil, err
 	}
 	arrival := s.columns[arrivalRole]
 	if arrival == nil {
-		return nil, missing("the arrival time", all[arrivalRole].flag)
+		return nil, missingColumn(names, "the arrival time", "--arrival-column")
 	}
-	if s.columns[durationRole] == nil && s.columns[outputRole] == nil {
-		return nil, missing("the duration", all[durationRole].flag+", or token counts with "+all[outputRole].flag)
+	if s.needsEnd(names) {
+		if err := s.find(names, startRole, endRole, startDateRole, endDateRole); err != nil {
+			return nil, err
+		}
+		if s.columns[endRole] == nil {
+			return nil, missingColumn(names, "the duration",
+				"--duration-column, or the end with --end-column, or token counts with --output-tokens-column")
+		}
+		s.columns[durationRole] = nil
 	}
-	// Mooncake's format counts in milliseconds without saying so.
-	if output := s.columns[outputRole]; output != nil && fold(output.name) == "outputlength" && fold(arrival.name) == "timestamp" {
-		arrival.unit = unitNamed("ms")
+	hasName := func(folded string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return fold(name) == folded })
 	}
+	// Qwen-Bailian's traces add chat ids to Mooncake's names, and count in seconds.
+	s.hasMooncakeNames = fold(arrival.name) == "timestamp" && hasName("outputlength") && !hasName("parentchatid")
 	return s, nil
 }
 
-// fold drops the letter case and punctuation of a name.
-func fold(name string) string { return strings.Join(words(name), "") }
-
-// words splits execTimeMs, "Exec time (ms)" and exec_time_ms alike.
-func words(name string) []string {
-	var spaced strings.Builder
-	previous := ' '
-	for _, letter := range name {
-		if unicode.IsUpper(letter) && unicode.IsLower(previous) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(letter))
-		previous = letter
+// needsEnd tells whether durations are to come from a column of ends. Token counts come first, unless
+// the file is one of starts and ends: the time from an arrival to an end includes waiting.
+func (s *sheet) needsEnd(names []string) bool {
+	switch {
+	case cmp.Or(s.options.StartColumn, s.options.EndColumn) != "":
+		return true
+	case s.columns[durationRole] != nil:
+		return false
+	case s.columns[outputRole] == nil:
+		return true
 	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	all := searches(s.options)
+	isArrival := func(c *column) bool { return c.index == s.columns[arrivalRole].index }
+	arrivalIsStart := slices.ContainsFunc(all[startRole].matches(names), isArrival)
+	namesTokens := s.options.OutputTokensColumn != ""
+	return arrivalIsStart && !namesTokens && len(all[endRole].matches(names)) > 0
 }
 
-func splitUnit(name string) (stem string, unit float64) {
-	parts := words(name)
-	if last := len(parts) - 1; last > 0 && unitNamed(parts[last]) != 0 {
-		return strings.Join(parts[:last], ""), unitNamed(parts[last])
-	}
-	// A name in one letter case, such as DURATIONMS, hides where its words end.
-	stem = strings.Join(parts, "")
-	for _, suffix := range []string{"milliseconds", "microseconds", "nanoseconds", "seconds", "millis", "ms"} {
-		if before, found := strings.CutSuffix(stem, suffix); found {
-			return before, unitNamed(suffix)
+func (s *sheet) find(names []string, roles ...role) error {
+	all := searches(s.options)
+	for _, role := range roles {
+		search := all[role]
+		found := search.matches(names)
+		switch {
+		// A date may well not be needed, so two of them are no reason to refuse the file.
+		case len(found) > 1 && role < dateRole:
+			return fmt.Errorf("columns %s and %s both fit: name one with %s, or rename one",
+				found[0].name, found[1].name, search.flag)
+		case len(found) > 0:
+			s.columns[role] = found[0]
+		case search.given != "":
+			return missingColumn(names, fmt.Sprintf("%q", search.given), search.flag)
 		}
 	}
-	return stem, 0
+	return nil
 }
 
-// unitNamed returns the seconds in a unit, or zero if there is no such unit.
-func unitNamed(name string) float64 {
-	switch strings.ToLower(name) {
-	case "ns", "nanos", "nanoseconds":
-		return 1e-9
-	case "us", "µs", "micros", "microseconds":
-		return 1e-6
-	case "ms", "msec", "millis", "milliseconds":
-		return 1e-3
-	case "s", "sec", "secs", "seconds":
-		return 1
-	case "min", "mins", "minutes":
-		return 60
-	case "h", "hours":
-		return 3600
-	case "d", "days":
-		return 86400
-	default:
-		return 0
+func missingColumn(names []string, what, flags string) error {
+	return fmt.Errorf("no column for %s among: %s. Name it with %s", what, printable(strings.Join(names, ", ")), flags)
+}
+
+// assumeColumn records the choice of a role's column, unless the user named it or it has the role's own name.
+func (s *sheet) assumeColumn(role role) {
+	search, c := searches(s.options)[role], s.columns[role]
+	if c == nil || search.given != "" {
+		return
 	}
-}
-
-// printable makes a file's text safe and short enough for an error on a terminal.
-func printable(text string) string {
-	return fmt.Sprintf("%.200s", strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, strings.TrimSpace(text)))
+	stem, _ := splitUnit(c.name)
+	if stem != search.ranks[0][0] {
+		s.assume(search.flag, "%s holds %s", c.name, search.holds)
+	}
 }

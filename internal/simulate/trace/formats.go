@@ -33,7 +33,8 @@ func readSheet(text *bufio.Reader, options Options) (*sheet, error) {
 		case trimmed == "":
 			continue
 		case strings.HasPrefix(trimmed, "{"):
-			return readJSONLines(bufio.NewReader(io.MultiReader(strings.NewReader(content), text)), line, options)
+			fromThisLine := io.MultiReader(strings.NewReader(content), text)
+			return readJSONLines(bufio.NewReader(fromThisLine), line, options)
 		case trimmed == "[" || strings.HasPrefix(trimmed, "[{"):
 			return nil, lineError(line, "this is a JSON array: put one object on each line, as jq -c '.[]' does")
 		}
@@ -44,7 +45,8 @@ func readSheet(text *bufio.Reader, options Options) (*sheet, error) {
 			if err == nil {
 				return s, s.readRows(text, line, separator, len(names))
 			}
-			if score := headerScore(names, options); score > bestScore {
+			score := headerScore(names, options)
+			if score > bestScore {
 				nearest, bestScore = lineError(line, "%w", err), score
 			}
 		}
@@ -52,6 +54,7 @@ func readSheet(text *bufio.Reader, options Options) (*sheet, error) {
 	return nil, cmp.Or(nearest, errors.New("the trace is empty"))
 }
 
+// headerScore ranks lines by the columns that they name, and then by their width.
 func headerScore(names []string, options Options) int {
 	score := min(len(names), 999)
 	for _, search := range searches(options) {
@@ -62,9 +65,12 @@ func headerScore(names []string, options Options) int {
 
 func newCSVReader(text io.Reader, separator rune) *csv.Reader {
 	reader := csv.NewReader(text)
-	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = separator, -1, true
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
+	reader.ReuseRecord = true
 	// Tab-separated files seldom escape their quotes, and trimming would swallow their empty fields.
-	reader.LazyQuotes, reader.TrimLeadingSpace = separator == '\t', separator != '\t'
+	reader.LazyQuotes = separator == '\t'
+	reader.TrimLeadingSpace = separator != '\t'
 	return reader
 }
 
@@ -85,7 +91,8 @@ type rowReader struct {
 
 func (r *rowReader) Read(buffer []byte) (int, error) {
 	if r.used > maxRowBytes {
-		return 0, lineError(r.lastLine+1, "no row ends within the limit of %d MiB: close an open quote, or remove the blank lines", maxRowBytes>>20)
+		return 0, lineError(r.lastLine+1, "no row ends within the limit of %d MiB: "+
+			"close an open quote, or remove the blank lines", maxRowBytes>>20)
 	}
 	n, err := r.input.Read(buffer)
 	r.used += n
@@ -100,7 +107,8 @@ func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width i
 	for {
 		row, err := reader.Read()
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
-			return lineError(headerLine+malformed.StartLine, "%w: quote the whole field, and double the quotes inside it", malformed.Err)
+			return lineError(headerLine+malformed.StartLine,
+				"%w: quote the whole field, and double the quotes inside it", malformed.Err)
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -115,7 +123,8 @@ func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width i
 		case !slices.ContainsFunc(row, filled) || len(row) == 1 && decoration(row[0]):
 			continue
 		case len(row) > width && slices.ContainsFunc(row[width:], filled):
-			return lineError(line, "%d fields under a header of %d: quote any value that holds a %q", len(row), width, separator)
+			return lineError(line, "%d fields under a header of %d: quote any value that holds a %q",
+				len(row), width, separator)
 		case reader.LazyQuotes && slices.ContainsFunc(row, swallowedRows):
 			return lineError(line, "a quote is opened and not closed on this line: close it or remove it")
 		}
@@ -146,7 +155,8 @@ func readJSONLines(text *bufio.Reader, line int, options Options) (*sheet, error
 		if content == "" {
 			return s, nil
 		}
-		if content = strings.TrimSuffix(strings.TrimSpace(content), ","); content == "" || decoration(content) {
+		content = strings.TrimSuffix(strings.TrimSpace(content), ",")
+		if content == "" || decoration(content) {
 			continue
 		}
 		var object map[string]json.RawMessage
@@ -154,7 +164,8 @@ func readJSONLines(text *bufio.Reader, line int, options Options) (*sheet, error
 			return nil, lineError(line, "not one JSON object on one line: %w", err)
 		}
 		if s == nil {
-			if s, err = newSheet(slices.Sorted(maps.Keys(object)), options); err != nil {
+			s, err = newSheet(slices.Sorted(maps.Keys(object)), options)
+			if err != nil {
 				return nil, lineError(line, "%w", err)
 			}
 			s.pointIsDecimal = true

@@ -9,8 +9,8 @@ import (
 func TestARowOverManyLinesIsLimited(t *testing.T) {
 	const start = "arrival,duration,prompt\n0,1,a\n"
 	lines := strings.Repeat(strings.Repeat("a", 1023)+"\n", 1024)
-	if requests, err := Read(strings.NewReader(start+strings.Repeat(`1,1,"`+lines+"\"\n", 3)), Options{}); err != nil || len(requests) != 4 {
-		t.Errorf("long prompts gave %d requests and %v", len(requests), err)
+	if found, err := Read(strings.NewReader(start+strings.Repeat(`1,1,"`+lines+"\"\n", 3)), Options{}); err != nil || len(found.Requests) != 4 {
+		t.Errorf("long prompts gave %d requests and %v", len(found.Requests), err)
 	}
 	for _, rest := range []string{`1,1,"` + strings.Repeat(lines, 3), strings.Repeat("\n", 3<<20)} {
 		if _, err := Read(strings.NewReader(start+rest), Options{}); err == nil || !strings.Contains(err.Error(), "line 3: no row ends within") {

@@ -16,7 +16,8 @@ func parseNumber(text, mark string) (float64, bool) {
 	whole, fraction, marked := strings.Cut(norm.NFKC.String(text), mark)
 	if i := strings.IndexAny(whole, ".,' "); i >= 0 {
 		groups := strings.Split(whole, whole[i:i+1])
-		if i < 1 || i > 3 || whole[0] == '0' || slices.ContainsFunc(groups[1:], func(g string) bool { return len(g) != 3 }) {
+		isUneven := slices.ContainsFunc(groups[1:], func(group string) bool { return len(group) != 3 })
+		if i < 1 || i > 3 || whole[0] == '0' || isUneven {
 			return 0, false
 		}
 		whole = strings.Join(groups, "")
@@ -54,11 +55,14 @@ func parseSpan(text, mark string) (seconds float64, ok bool) {
 	return span.Seconds(), err == nil
 }
 
-// parseQuantity returns seconds, or a whole count if unit is zero.
+// wholeCount is the unit of a quantity that is no time.
+const wholeCount = 0
+
+// parseQuantity returns seconds, or a wholeCount.
 func parseQuantity(text, mark string, unit float64) (float64, bool) {
 	value, ok := parseNumber(text, mark)
 	switch {
-	case unit == 0:
+	case unit == wholeCount:
 		return value, ok && value == math.Trunc(value)
 	case ok:
 		return value * unit, true
@@ -69,17 +73,18 @@ func parseQuantity(text, mark string, unit float64) (float64, bool) {
 
 // evidentMark returns the decimal mark of the first cell that can be read with only one, or "".
 func (s *sheet) evidentMark() string {
-	for i := range s.lines {
-		for role, c := range s.columns {
-			if c == nil || !strings.ContainsAny(c.cells.at(i), ".,") {
+	for row := range s.lines {
+		for _, role := range []role{arrivalRole, durationRole, startRole, endRole, inputRole, outputRole} {
+			c := s.columns[role]
+			if c == nil || !strings.ContainsAny(c.cells.at(row), ".,") {
 				continue
 			}
 			unit := 1.0
-			if role >= int(inputRole) {
-				unit = 0
+			if role == inputRole || role == outputRole {
+				unit = wholeCount
 			}
-			_, point := parseQuantity(c.cells.at(i), ".", unit)
-			_, comma := parseQuantity(c.cells.at(i), ",", unit)
+			_, point := parseQuantity(c.cells.at(row), ".", unit)
+			_, comma := parseQuantity(c.cells.at(row), ",", unit)
 			if point && !comma {
 				return "."
 			}
@@ -96,43 +101,58 @@ func (s *sheet) markFor(c *column, unit float64) (string, error) {
 	if s.decimalMark != "" {
 		return s.decimalMark, nil
 	}
-	i := c.cells.index(func(cell string) bool {
-		_, isNumber := parseNumber(cell, ".")
-		return isNumber && strings.ContainsAny(cell, ".,")
+	row := c.cells.index(func(cell string) bool {
+		_, ok := parseNumber(cell, ".")
+		return ok && strings.ContainsAny(cell, ".,")
 	})
-	if i < 0 {
+	if row < 0 {
 		return ".", nil
 	}
 	mark := ","
-	if strings.Contains(c.cells.at(i), ".") {
+	if strings.Contains(c.cells.at(row), ".") {
 		mark = "."
 	}
-	// Seconds that all have three digits after one mark were written to the millisecond.
-	uniform := unit == 1 && c.cells.index(func(cell string) bool { return !strings.Contains(cell, mark) }) < 0
-	if mark == "." && s.pointIsDecimal || uniform && !s.pointIsDecimal {
+	if mark == "." && s.pointIsDecimal {
 		return mark, nil
 	}
-	return "", lineError(s.lines[i], "%s %q could have a decimal mark or a thousands separator: give --decimal-mark . or --decimal-mark ,", c.name, c.cells.at(i))
+	// Seconds that all have three digits after one mark were written to the millisecond.
+	allHaveIt := c.cells.index(func(cell string) bool { return !strings.Contains(cell, mark) }) < 0
+	if unit == 1 && allHaveIt && !s.pointIsDecimal {
+		s.assume("--decimal-mark", "%s %q has a decimal mark, not a thousands separator", c.name, c.cells.at(row))
+		return mark, nil
+	}
+	return "", s.cellError(c, row,
+		"could have a decimal mark or a thousands separator: give --decimal-mark . or --decimal-mark ,")
 }
 
-// quantities reads a column as seconds, or as whole counts if unit is zero.
+// isNumber is true of a number with either decimal mark, and with no unit of its own.
+func isNumber(cell string) bool {
+	_, withPoint := parseNumber(cell, ".")
+	if withPoint {
+		return true
+	}
+	_, withComma := parseNumber(cell, ",")
+	return withComma
+}
+
+// quantities reads a column as seconds, given the seconds in its unit, or as a wholeCount.
 func (s *sheet) quantities(c *column, unit float64) ([]float64, error) {
 	mark, err := s.markFor(c, unit)
 	if err != nil {
 		return nil, err
 	}
 	values := make([]float64, c.cells.count)
-	for i, cell := range c.cells.all() {
+	for row, cell := range c.cells.all() {
 		value, ok := parseQuantity(cell, mark, unit)
 		switch {
-		case !ok && unit == 0:
-			return nil, lineError(s.lines[i], "%s %q is not a whole number: correct it, or remove the row", c.name, cell)
+		case !ok && unit == wholeCount:
+			return nil, s.cellError(c, row, "is not a whole number: correct it, or remove the row")
 		case !ok || math.IsInf(value, 0):
-			return nil, lineError(s.lines[i], "%s %q is not a number such as 12%s5: correct it, or remove the row", c.name, cell, mark)
+			return nil, s.cellError(c, row, "is not a number such as 12%s5: correct it, or remove the row", mark)
 		case value < 0:
-			return nil, lineError(s.lines[i], "%s %q is negative: correct it, or remove the row", c.name, cell)
+			return nil, s.cellError(c, row, "is negative: correct it, or remove the row")
 		}
-		values[i] = value
+		values[row] = value
 	}
 	return values, nil
 }

@@ -66,7 +66,7 @@ func TestEveryFormGivesTheSameRequests(t *testing.T) {
 			`{"arrival": 1200.25, "duration": 25e-2}`},
 	} {
 		got, err := Read(strings.NewReader(test.text), test.options)
-		if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-6)); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got.Requests, cmpopts.EquateApprox(0, 1e-6)); err != nil || diff != "" {
 			t.Errorf("%s: error %v, difference %s", name, err, diff)
 		}
 	}
@@ -75,7 +75,7 @@ func TestEveryFormGivesTheSameRequests(t *testing.T) {
 func TestThreeDecimalsEverywhereAreNotThousands(t *testing.T) {
 	for _, rows := range []string{"1,500;2,250\n3,000;4,125\n", "1.500;2.250\n3.000;4.125\n"} {
 		got, err := Read(strings.NewReader("arrival;duration\n"+rows), Options{})
-		if want := []Request{{Arrival: 1.5, Duration: 2.25}, {Arrival: 3, Duration: 4.125}}; err != nil || !slices.Equal(got, want) {
+		if want := []Request{{Arrival: 1.5, Duration: 2.25}, {Arrival: 3, Duration: 4.125}}; err != nil || !slices.Equal(got.Requests, want) {
 			t.Errorf("%q gave %v, %v", rows, got, err)
 		}
 	}
@@ -138,10 +138,11 @@ func TestPublicTracesGiveTheScenariosMadeFromThem(t *testing.T) {
 	} {
 		var totals [2][3]float64
 		for i, path := range []string{testkit.Data(t, "traces", "public", public), testkit.Data(t, "traces", "scenarios", scenario)} {
-			requests, err := ReadFile(path, Options{})
+			found, err := ReadFile(path, Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
+			requests := found.Requests
 			totals[i] = [3]float64{float64(len(requests)), requests[len(requests)-1].Arrival - requests[0].Arrival}
 			for _, request := range requests {
 				totals[i][2] += request.Duration
@@ -157,16 +158,18 @@ func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		plain, gzipped(plain), "arrival;duration\n1.200,5;1m\n", "time\truntime\n31/01/2024 10:00\t0:01:30\n",
 		`{"timestamp":40,"input_length":5,"output_length":3}`,
+		"date,start,end\n31.01.24,23:59:00,0:01:00\n", "day,time,duration\n1,2:05 PM,1\n2,1:00 AM,1\n",
+		"time,duration\n23:59:00,1\n00:01:00,1\n", "start,end\n1700000000000,1700000001000\n",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		requests, err := read(strings.NewReader(text), Options{}, 1<<20)
+		found, err := read(strings.NewReader(text), Options{}, 1<<20)
 		if err != nil {
 			return
 		}
 		previous := 0.0
-		for _, r := range requests {
+		for _, r := range found.Requests {
 			if sum := r.Arrival + r.Duration + r.InputTokens + r.OutputTokens; math.IsNaN(sum) || math.IsInf(sum, 0) ||
 				r.Arrival < previous || r.Duration < 0 || max(r.Arrival, r.Duration) > MaxSpan.Seconds() {
 				t.Fatalf("accepted %+v after an arrival at %g", r, previous)

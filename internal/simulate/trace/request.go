@@ -1,7 +1,10 @@
 // Package trace reads request logs, as published and as people export them.
 package trace
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Limits on one trace.
 const (
@@ -18,6 +21,22 @@ const (
 	InputTokenSeconds  = 0.0001
 	OutputTokenSeconds = 0.03
 )
+
+// Trace is what a file holds.
+type Trace struct {
+	// Requests are in order of arrival.
+	Requests    []Request
+	Assumptions []Assumption
+}
+
+// Assumption is something that the file left open, and that had to be guessed.
+type Assumption struct {
+	Text string `json:"text"`
+	// Flag overrides the guess.
+	Flag string `json:"flag"`
+}
+
+func (a Assumption) String() string { return fmt.Sprintf("%s (%s)", a.Text, a.Flag) }
 
 // Request is one piece of work.
 type Request struct {

@@ -60,14 +60,17 @@ func load(folder string) ([]scenario, library, error) {
 	traces := library{}
 	for i, s := range scenarios {
 		if traces[s.Trace] == nil {
-			if traces[s.Trace], err = trace.ReadFile(filepath.Join(folder, "scenarios", s.Trace), trace.Options{}); err != nil {
+			found, err := trace.ReadFile(filepath.Join(folder, "scenarios", s.Trace), trace.Options{})
+			if err != nil {
 				return nil, nil, err
 			}
+			traces[s.Trace] = found.Requests
 		}
 		scenarios[i].requests = traces[s.Trace]
 	}
 	const extra = "mooncake_syn.jsonl.gz"
-	traces[extra], err = trace.ReadFile(filepath.Join(folder, "public", extra), trace.Options{})
+	found, err := trace.ReadFile(filepath.Join(folder, "public", extra), trace.Options{})
+	traces[extra] = found.Requests
 	return scenarios, traces, err
 }
 
