@@ -19,6 +19,9 @@ type Config struct {
 
 	Scaling
 
+	// Public holds the metadata that may be shown.
+	Public map[string]string
+
 	// used holds the settings of the sources that are read, in the schema's order.
 	used []usedSource
 	// given names the keys that have a value.

@@ -67,11 +67,11 @@ func (s Schema) Sections() []Section {
 	return sections
 }
 
-// Public returns the metadata that may be shown: declared keys that hold no secret.
-func (s Schema) Public(metadata map[string]string) map[string]string {
-	public := make(map[string]string, len(metadata))
-	for _, key := range s.newParser(nil).keys {
-		value, given := metadata[key.Name]
+// publicMetadata returns the declared keys that hold no secret.
+func (p *Parser) publicMetadata() map[string]string {
+	public := make(map[string]string)
+	for _, key := range p.keys {
+		value, given := p.metadata[key.Name]
 		if !given || key.Secret {
 			continue
 		}

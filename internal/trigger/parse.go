@@ -49,7 +49,7 @@ type declaredSource struct {
 }
 
 func (s Schema) newParser(metadata map[string]string) *Parser {
-	p := &Parser{Config: new(Config), schema: s, metadata: metadata}
+	p := &Parser{Config: new(Config), schema: s, metadata: metadata, keys: make([]Key, 0, maxKeys)}
 	for _, section := range p.coreSections() {
 		p.keys = append(p.keys, section.Keys...)
 	}
@@ -76,6 +76,7 @@ func (p *Parser) parse() (*Config, error) {
 	if len(p.mistakes) > 0 {
 		return nil, p.mistakes
 	}
+	p.Config.Public = p.publicMetadata()
 	return p.Config, nil
 }
 

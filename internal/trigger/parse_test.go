@@ -113,7 +113,7 @@ func TestSecretsPrintMasked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := fmt.Sprintf("%v %+v %#v %s %v", config, config, config, encoded, catalog.Schema().Public(listTrigger(changes...)))
+	text := fmt.Sprintf("%v %+v %#v %s %v", config, config, config, encoded, config.Public)
 	if strings.Contains(text, "planted") {
 		t.Error(text)
 	}

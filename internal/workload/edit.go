@@ -24,6 +24,9 @@ func (r *Registry) supersede(t *Trigger) bool {
 	if t.IsSuperseded() {
 		return true
 	}
+	if !t.hasHadSibling.Load() || t.Pinned() {
+		return false
+	}
 	r.mu.RLock()
 	dropped := r.isDropped(t)
 	r.mu.RUnlock()
@@ -39,14 +42,11 @@ func (r *Registry) supersede(t *Trigger) bool {
 
 // isDropped needs the registry's lock.
 func (r *Registry) isDropped(t *Trigger) bool {
-	first, end := r.span(t.Namespace, t.Name)
-	if end-first < 2 || t.Pinned() {
-		return false
-	}
 	hasStream, hadStream := t.streamHistory()
 	if hasStream {
 		return false
 	}
+	first, end := r.span(t.Namespace, t.Name)
 	idleFor := time.Since(t.LastAsked())
 	return slices.ContainsFunc(r.sorted[first:end], func(other *Trigger) bool {
 		calledLater := other.LastAsked().Sub(t.LastAsked())

@@ -3,7 +3,10 @@ package workload
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/x448/float16"
 
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -16,10 +19,30 @@ const (
 
 // Point is the peak of a few seconds. A value is NaN where it was not known.
 type Point struct {
-	// Unix is in seconds. The types are narrow because thousands of triggers each keep many points.
+	// Unix is in seconds.
 	Unix                           uint32
 	Demand, LatencySeconds, Memory float32
 	Wanted, Ready                  float32
+}
+
+// storedPoint is a Point in 16 bytes, since thousands of triggers each keep many. A float16 has three
+// digits, and is exact for whole numbers up to 2,048.
+type storedPoint struct {
+	unix                                  uint32
+	demand                                float32
+	latencySeconds, memory, wanted, ready float16.Float16
+}
+
+func (p Point) stored() storedPoint {
+	const largest = 65504
+	narrow := func(value float32) float16.Float16 { return float16.Fromfloat32(min(value, largest)) }
+	return storedPoint{p.Unix, p.Demand, narrow(p.LatencySeconds), narrow(p.Memory), narrow(p.Wanted), narrow(p.Ready)}
+}
+
+func (s storedPoint) point() Point {
+	return Point{
+		s.unix, s.demand, s.latencySeconds.Float32(), s.memory.Float32(), s.wanted.Float32(), s.ready.Float32(),
+	}
 }
 
 // Change is a change of answer.
@@ -28,11 +51,17 @@ type Change struct {
 	Replicas int
 	Active   bool
 	Fault    string
-	Reasons  []string
+	// reasons is one string, since each string of a slice costs a header and its own allocation.
+	reasons string
 }
 
+const reasonSeparator = "\x00"
+
+// Reasons are those of the decision.
+func (c Change) Reasons() []string { return strings.Split(c.reasons, reasonSeparator) }
+
 type history struct {
-	points  []Point
+	points  []storedPoint
 	changes []Change
 }
 
@@ -40,7 +69,11 @@ type history struct {
 func (t *Trigger) Points() []Point {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(t.history.points)
+	points := make([]Point, len(t.history.points))
+	for i, stored := range t.history.points {
+		points[i] = stored.point()
+	}
+	return points
 }
 
 // Changes returns the latest changes of answer, oldest first.
@@ -51,11 +84,21 @@ func (t *Trigger) Changes() []Change {
 }
 
 func (h *history) add(previous, s *Snapshot) {
-	if d := s.Decision; answerChanged(previous, s) {
-		h.changes = appendBounded(h.changes, Change{s.At, d.Replicas, d.Active, d.Fault, d.Reasons()}, maxChanges)
+	if d := &s.Decision; answerChanged(previous, s) {
+		change := Change{s.At, d.Replicas, d.Active, d.Fault, strings.Join(d.Reasons(), reasonSeparator)}
+		h.changes = appendBounded(h.changes, change, maxChanges)
 	}
-	o := s.Observation
-	point := Point{
+	point, last := pointOf(s), len(h.points)-1
+	if last >= 0 && h.points[last].unix == point.Unix {
+		h.points[last] = peakOf(h.points[last].point(), point).stored()
+	} else {
+		h.points = appendBounded(h.points, point.stored(), maxPoints)
+	}
+}
+
+func pointOf(s *Snapshot) Point {
+	o := &s.Observation
+	return Point{
 		Unix:           uint32(s.At.Truncate(pointSpacing).Unix()), //nolint:gosec // Fits until 2106.
 		Demand:         valueIf(o.Queue.HasValue(), o.Queue.Demand()),
 		LatencySeconds: valueIf(o.Latency.HasValue(), o.Latency.P99.Seconds()),
@@ -63,22 +106,20 @@ func (h *history) add(previous, s *Snapshot) {
 		Wanted:         valueIf(s.Decision.Fault == "", float64(s.Decision.Replicas)),
 		Ready:          valueIf(o.Fleet.State == signal.Known, float64(o.Fleet.Ready)),
 	}
-	if last := len(h.points) - 1; last >= 0 && h.points[last].Unix == point.Unix {
-		p := h.points[last]
-		h.points[last] = Point{
-			p.Unix, peak(p.Demand, point.Demand), peak(p.LatencySeconds, point.LatencySeconds),
-			peak(p.Memory, point.Memory), peak(p.Wanted, point.Wanted), peak(p.Ready, point.Ready),
-		}
-		return
+}
+
+func peakOf(a, b Point) Point {
+	return Point{
+		a.Unix, peak(a.Demand, b.Demand), peak(a.LatencySeconds, b.LatencySeconds),
+		peak(a.Memory, b.Memory), peak(a.Wanted, b.Wanted), peak(a.Ready, b.Ready),
 	}
-	h.points = appendBounded(h.points, point, maxPoints)
 }
 
 func answerChanged(previous, next *Snapshot) bool {
 	if previous == nil {
 		return true
 	}
-	a, b := previous.Decision, next.Decision
+	a, b := &previous.Decision, &next.Decision
 	if a.Fault != "" || b.Fault != "" {
 		return a.Fault == "" || b.Fault == ""
 	}

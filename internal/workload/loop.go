@@ -21,6 +21,7 @@ const (
 
 // Target is a workload's view of Kubernetes.
 type Target interface {
+	// Fleet reads from caches. Only the first call may wait for them.
 	Fleet(ctx context.Context) signal.Fleet
 	// CanMark fails if the right to patch pods is known to be missing.
 	CanMark(ctx context.Context) error
@@ -90,15 +91,26 @@ func (l *loop) tick() {
 	}
 }
 
+// sampleAndPublish keeps the policy's large values out of the part that waits for I/O. Thousands of loops
+// may wait at once, and each needs a stack.
 func (l *loop) sampleAndPublish() {
 	ctx := l.registry.ctx
 	l.lateness = time.Since(l.due)
-	snapshot, state := l.sampleSafely(ctx)
+	snapshot := new(Snapshot)
+	var warnings []string
+	bug := l.journal.contain("the sampling loop", func() { warnings = l.observe(ctx, snapshot) })
 	// A read that shutdown cut short says nothing about the source.
-	if ctx.Err() == nil {
-		l.journal.record(l.trigger.latest.Load(), snapshot)
-		l.trigger.publish(snapshot, &state)
+	if ctx.Err() != nil {
+		return
 	}
+	if bug == nil {
+		bug = l.journal.contain("the policy", func() { l.decide(snapshot, warnings) })
+	}
+	if bug != nil {
+		snapshot.At, snapshot.Decision.Fault = time.Now(), bug.Error()
+	}
+	l.journal.record(l.trigger.latest.Load(), snapshot)
+	l.trigger.publish(snapshot)
 }
 
 // scheduleNextTick reports false once the registry is closing.
@@ -146,31 +158,28 @@ func (l *loop) closeReaders() {
 	}
 }
 
-func (l *loop) sampleSafely(ctx context.Context) (snapshot *Snapshot, state policy.State) {
-	state = l.trigger.policyState()
-	bug := l.journal.contain("the sampling loop", func() { snapshot, state = l.sample(ctx, state) })
-	if bug != nil {
-		snapshot = &Snapshot{At: time.Now(), Decision: policy.Decision{Fault: bug.Error()}}
-	}
-	return snapshot, state
-}
-
-func (l *loop) sample(ctx context.Context, state policy.State) (*Snapshot, policy.State) {
-	config := l.trigger.Config
-	fleet := l.readFleet(ctx)
+// observe fills in the snapshot's time and observation, and returns the sources' warnings.
+func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []string) {
+	config, fleet := l.trigger.Config, l.readFleet(ctx)
 	found := l.readSources(ctx, source.Request{Now: time.Now(), Fleet: fleet, StartupTime: l.startupTime})
-	snapshot := &Snapshot{At: time.Now(), Observation: found.observation(config, fleet)}
+	snapshot.At = time.Now()
+	found.combine(config, fleet, &snapshot.Observation)
 	l.estimator.Complete(snapshot.At, &snapshot.Observation)
 	if config.ProtectBusyPods && fleet.State == signal.Known && fleet.Job == nil {
 		// Pods are marked before a lower count can be published.
 		snapshot.Observation.Busy = l.markBusyPods(ctx, found, fleet)
 	}
+	return found.warnings()
+}
 
-	policyConfig := policy.Config{Scaling: &config.Scaling, Interval: l.registry.options.Interval}
-	snapshot.Decision, state = policy.Decide(policyConfig, state, snapshot.Observation, snapshot.At)
-	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, found.warnings()...)
+func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
+	t := l.trigger
+	config := policy.Config{Scaling: &t.Config.Scaling, Interval: l.registry.options.Interval}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	snapshot.Decision, t.state = policy.Decide(config, t.state, snapshot.Observation, snapshot.At)
+	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
 	l.startupTime = snapshot.Decision.StartupTime
-	return snapshot, state
 }
 
 func (l *loop) readFleet(ctx context.Context) signal.Fleet {
@@ -178,10 +187,11 @@ func (l *loop) readFleet(ctx context.Context) signal.Fleet {
 	if follow == nil {
 		return signal.Fleet{Status: signal.Status{State: signal.Empty, Cause: "there is no Kubernetes access"}}
 	}
-	if l.target == nil {
-		t := l.trigger
-		l.target = follow(Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.Metadata, Target: t.scaleTarget})
+	if l.target != nil {
+		return l.target.Fleet(ctx)
 	}
+	t := l.trigger
+	l.target = follow(Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.Metadata, Target: t.scaleTarget})
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	return l.target.Fleet(ctx)

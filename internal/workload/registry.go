@@ -148,6 +148,10 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 	}
 	first, end := r.span(t.Namespace, t.Name)
 	t.inheritFrom(r.sorted[first:end])
+	for _, sibling := range r.sorted[first:end] {
+		sibling.hasHadSibling.Store(true)
+		t.hasHadSibling.Store(true)
+	}
 	t.touch()
 	r.triggers[t.identity] = t
 	r.sorted = slices.Insert(r.sorted, first, t)

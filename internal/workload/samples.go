@@ -31,10 +31,10 @@ func (s *namedSample) blameOurselves() {
 // samples holds one read of each of a trigger's sources.
 type samples []namedSample
 
-// observation takes each signal from the source that the trigger names for it.
-func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.Observation {
+// combine takes each signal from the source that the trigger names for it.
+func (s samples) combine(config *trigger.Config, fleet signal.Fleet, o *signal.Observation) {
 	off := signal.Status{State: signal.Empty, Cause: "turned off"}
-	o := signal.Observation{Fleet: fleet, Latency: signal.Latency{Status: off}, Memory: signal.Memory{Status: off}}
+	o.Fleet, o.Latency.Status, o.Memory.Status = fleet, off, off
 	var upstream, pods signal.Queue
 	for i := range s {
 		sample := &s[i]
@@ -62,7 +62,6 @@ func (s samples) observation(config *trigger.Config, fleet signal.Fleet) signal.
 	default:
 		o.Queue = signal.JoinQueues(upstream, pods, config.Traits.HoldsRequests)
 	}
-	return o
 }
 
 // load merges what the queue sources know of each pod, and counts the pods that hold a broker's job.

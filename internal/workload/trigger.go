@@ -44,6 +44,8 @@ type Trigger struct {
 	pinned atomic.Bool
 	// superseded is set once KEDA has moved on. The trigger is no longer sampled, and a call replaces it.
 	superseded atomic.Bool
+	// hasHadSibling spares the usual, lone trigger the search for a successor.
+	hasHadSibling atomic.Bool
 
 	latest atomic.Pointer[Snapshot]
 	// sampled is closed once there is a snapshot.
@@ -70,10 +72,9 @@ type Snapshot struct {
 func (s *Snapshot) wakes() bool { return s != nil && s.Decision.Active && s.Decision.Fault == "" }
 
 func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config) *Trigger {
-	public := registry.options.Schema.Public(ref.Metadata)
-	sum := digest(public)
+	sum := digest(config.Public)
 	return &Trigger{
-		Namespace: ref.Namespace, Name: ref.Name, ID: hex.EncodeToString(sum[:4]), Metadata: public, Config: config,
+		Namespace: ref.Namespace, Name: ref.Name, ID: hex.EncodeToString(sum[:4]), Metadata: config.Public, Config: config,
 		registry: registry, identity: id, scaleTarget: ref.Target, sampled: make(chan struct{}),
 	}
 }
@@ -149,10 +150,9 @@ func (t *Trigger) closeStream(stream chan struct{}) {
 	}
 }
 
-func (t *Trigger) publish(snapshot *Snapshot, state *policy.State) {
+func (t *Trigger) publish(snapshot *Snapshot) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.state = *state
 	previous := t.latest.Swap(snapshot)
 	if previous == nil {
 		close(t.sampled)

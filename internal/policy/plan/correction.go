@@ -75,14 +75,14 @@ func (s step) exists() bool { return s.to > 0 }
 type corrector struct {
 	*correction
 	shared *corrections
-	gauge  gauge
+	gauge  *gauge
 	in     input
 	// queueVote is this sample's, which may rest on a partial reading.
 	queueVote int
 }
 
 func (all *corrections) vote(own *correction, g gauge, in input, p *Plan) {
-	c := corrector{correction: own, shared: all, gauge: g, in: in, queueVote: p.Votes[0].Replicas}
+	c := corrector{correction: own, shared: all, gauge: &g, in: in, queueVote: p.Votes[0].Replicas}
 	// A partial reading is a lower bound, so it proves only that the signal is high.
 	if !g.HasValue() || g.Partial && g.level != high {
 		p.add(c.voteWithoutReading())

@@ -184,7 +184,7 @@ func describeQueue(q signal.Queue) string {
 func changeView(c workload.Change) *inferscalev1.Change {
 	return &inferscalev1.Change{
 		Time: timestamppb.New(c.At), Replicas: countIf(c.Replicas, c.Fault == ""), Active: c.Active,
-		Fault: text(c.Fault), Reasons: texts(c.Reasons),
+		Fault: text(c.Fault), Reasons: texts(c.Reasons()),
 	}
 }
 
