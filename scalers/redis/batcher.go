@@ -19,6 +19,9 @@ const (
 	maxRest = 200 * time.Millisecond
 	// maxBatchBytes keeps the expected replies of a batch well inside maxReplyBytes.
 	maxBatchBytes = 8 << 20
+	// A batch's callers go on in groups. A thousand at once would keep every core busy for tens of
+	// milliseconds, and KEDA's calls would wait behind them.
+	groupSize, groupPause = 16, time.Millisecond
 )
 
 // batcher joins the rounds of many triggers into one flush. It has a goroutine only while it has work.
@@ -42,9 +45,11 @@ type batch[T any] struct {
 	// abandoned is when the last of its callers gives up.
 	abandoned time.Time
 
-	done   chan struct{}
-	result T
-	err    error
+	// groups has a channel for each groupSize of the callers, which is closed once the result is set.
+	groups  []chan struct{}
+	callers int
+	result  T
+	err     error
 }
 
 // submit returns once the batch that the round joined has been flushed.
@@ -53,9 +58,9 @@ func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 	if !ok {
 		deadline = time.Now().Add(source.ReadTimeout)
 	}
-	joined := b.join(r, deadline)
+	joined, done := b.join(r, deadline)
 	select {
-	case <-joined.done:
+	case <-done:
 		return joined.result, joined.err
 	case <-ctx.Done():
 		var none T
@@ -63,15 +68,19 @@ func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 	}
 }
 
-func (b *batcher[T]) join(r *round, deadline time.Time) *batch[T] {
+func (b *batcher[T]) join(r *round, deadline time.Time) (joined *batch[T], done <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].bytes+r.expectedBytes() > maxBatchBytes {
-		b.waiting = append(b.waiting, &batch[T]{done: make(chan struct{})})
+		b.waiting = append(b.waiting, new(batch[T]))
 	}
 	open := b.waiting[len(b.waiting)-1]
 	open.commands = append(open.commands, r.Cmds()...)
 	open.bytes += r.expectedBytes()
+	if open.callers%groupSize == 0 {
+		open.groups = append(open.groups, make(chan struct{}))
+	}
+	open.callers++
 	if deadline.After(open.abandoned) {
 		open.abandoned = deadline
 	}
@@ -79,7 +88,7 @@ func (b *batcher[T]) join(r *round, deadline time.Time) *batch[T] {
 		b.active = true
 		b.running.Go(b.drain)
 	}
-	return open
+	return open, open.groups[len(open.groups)-1]
 }
 
 // next returns the first batch that someone still waits for, or nil.
@@ -105,15 +114,25 @@ func (b *batcher[T]) drain() {
 		if current.err != nil {
 			rest = maxRest
 		}
+		rested := time.After(rest)
+		current.releaseCallers()
 		select {
-		case <-time.After(rest):
+		case <-rested:
 		case <-b.life.Done():
 		}
 	}
 }
 
+func (b *batch[T]) releaseCallers() {
+	for i, group := range b.groups {
+		if i > 0 {
+			time.Sleep(groupPause)
+		}
+		close(group)
+	}
+}
+
 func (b *batcher[T]) flushOne(current *batch[T]) {
-	defer close(current.done)
 	ctx, cancel := context.WithTimeout(b.life, source.ReadTimeout)
 	defer cancel()
 	current.err = containPanic(b.log, func() (err error) {
