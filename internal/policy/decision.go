@@ -97,7 +97,7 @@ func (d Decision) Reasons() []string {
 		lines = append(lines, fmt.Sprintf("held at %d: %s", hold.Replicas, hold.Reason))
 	}
 	if d.Learned != nil {
-		lines = append(lines, "learned: "+d.Learned.Reason)
+		lines = append(lines, "learned: "+d.Learned.Reason())
 	}
 	return append(lines, d.Activation)
 }

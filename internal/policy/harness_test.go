@@ -93,7 +93,7 @@ func (w *world) sample() *world {
 	if w.react != nil {
 		w.react(w)
 	}
-	w.last, w.state = policy.Decide(w.config, w.state, w.observation(), w.now)
+	w.last = policy.Decide(w.config, &w.state, new(w.observation()), w.now)
 	w.now = w.now.Add(tick)
 	if w.follows {
 		w.obey()

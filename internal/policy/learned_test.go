@@ -80,13 +80,13 @@ func TestARestartKeepsTheFleetUntilItsLoadIsKnown(t *testing.T) {
 
 func TestAnOutageTeachesNothing(t *testing.T) {
 	w := newLearner(t, 4, "latencyTarget=5m").follow(time.Minute).flow(4, 10*time.Second).run(time.Hour)
-	before := w.last.Learned.ServiceTime
+	before := w.last.Learned.ServiceTime()
 	w.Queue = signal.Queue{Status: signal.Failed("down")}
 	w.stays(time.Hour, 4).faults(true)
 	// The first reading afterwards counts the whole hour's completions.
 	w.flow(4, 10*time.Second).Queue.Completed = 1440
 	w.sample().flow(4, 10*time.Second).stays(time.Minute, 4)
-	if after := w.last.Learned.ServiceTime; (after - before).Abs() > 50*time.Millisecond {
+	if after := w.last.Learned.ServiceTime(); (after - before).Abs() > 50*time.Millisecond {
 		t.Errorf("the service time went from %s to %s", before, after)
 	}
 }
@@ -141,16 +141,16 @@ func TestLearnedAnswersAreAlwaysSane(t *testing.T) {
 			d, q := w.last, w.Queue
 			w.shrinksOnlyOnEvidence(before)
 			switch {
-			case d.Replicas < 0 || d.Replicas > 2_000_000 || d.Learned.ServiceTime < 0 || d.Learned.StartupTime < 0:
+			case d.Replicas < 0 || d.Replicas > 2_000_000 || d.Learned.ServiceTime() < 0 || d.Learned.StartupTime() < 0:
 				t.Fatalf("%d replicas, having learned %+v", d.Replicas, *d.Learned)
-			case strings.Contains(d.Learned.Reason+d.Votes[0].Reason+d.Votes[1].Reason, "NaN") || strings.Contains(d.Learned.Reason, " -"):
+			case strings.Contains(d.Learned.Reason()+d.Votes[0].Reason+d.Votes[1].Reason, "NaN") || strings.Contains(d.Learned.Reason(), " -"):
 				t.Fatalf("%s", w.told())
 			case q.State == signal.Known && q.Running > 0 && d.Fault == "" && (!d.Active || d.Replicas == 0):
 				t.Fatalf("asleep while work runs:\n%s", w.told())
 			}
 		})
-		first, _ := policy.Decide(w.config, w.state, w.observation(), w.now)
-		if again, _ := policy.Decide(w.config, w.state, w.observation(), w.now); !reflect.DeepEqual(first, again) {
+		first := policy.Decide(w.config, new(w.state), new(w.observation()), w.now)
+		if again := policy.Decide(w.config, new(w.state), new(w.observation()), w.now); !reflect.DeepEqual(first, again) {
 			t.Fatalf("Decide changed its input: %+v, then %+v", first, again)
 		}
 	})
@@ -164,7 +164,7 @@ func TestLearnedIdleReachesZeroOrExplainsTheWarmPod(t *testing.T) {
 		w.react, w.Latency = nil, signal.Latency{Status: signal.Nothing("idle")}
 		w.flow(0, time.Second).memory(0.9).sample()
 		// An average takes a number of its spans to fade, and a span is a service time and more.
-		wait := time.Hour + 10*w.last.Learned.ServiceTime
+		wait := time.Hour + 10*w.last.Learned.ServiceTime()
 		w.config.Interval = wait / 200
 		for range 400 {
 			w.sample().now = w.now.Add(wait/200 - tick)

@@ -19,16 +19,16 @@ import (
 // Config is a trigger's scaling keys, and how often it is sampled.
 type Config = estimate.Config
 
-// State is what the policy remembers between samples. The zero value is a new trigger. Decide never
-// changes the State that it is given, so an old one can be kept and replayed.
+// State is what the policy remembers between samples. The zero value is a new trigger. A copy is
+// independent, so an old one can be kept and replayed.
 type State struct {
 	estimate estimate.State
 	plan     plan.State
 	guard    guard.State
 }
 
-// Decide returns the answer for one observation, and the state to pass with the next.
-func Decide(config Config, state State, observation signal.Observation, now time.Time) (Decision, State) {
+// Decide returns the answer for one observation, and advances the state.
+func Decide(config Config, state *State, observation *signal.Observation, now time.Time) Decision {
 	believed := state.estimate.Update(config, observation, now)
 	standing := state.guard.Begin(&believed)
 	planned := state.plan.Propose(config.Scaling, &believed, standing)
@@ -57,17 +57,16 @@ func Decide(config Config, state State, observation signal.Observation, now time
 		Activation: answer.Activation,
 
 		Warnings: slices.Concat(believed.Warnings, planned.Warnings, answer.Warnings),
-	}, state
+	}
 }
 
-// Edited returns the state for a trigger that reads the same work as this one's did. A new password
+// Edit adapts the state to a new trigger that reads the same work as the old one did. A new password
 // changes nothing. With other scaling keys, what was learned of the workload stays, what was found
 // against an old objective goes, and the fleet is taken over as after a restart.
-func (s State) Edited(before, after *trigger.Scaling) State {
+func (s *State) Edit(before, after *trigger.Scaling) {
 	if *before != *after {
 		s.estimate.Edit(before, after)
 		s.plan.Edit(before, after)
 		s.guard = guard.State{}
 	}
-	return s
 }

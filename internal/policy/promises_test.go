@@ -213,8 +213,8 @@ func TestAbandonedWorkBuysOneReplicaAndTeachesNothing(t *testing.T) {
 		if len(c.deaths) > 0 {
 			c.wants(1, true).says("abandoned or stuck")
 		}
-		if learned := c.last.Learned; learned != nil && learned.ServiceTime > c.job*3/2 {
-			c.t.Fatalf("jobs of %s were learned as %s", c.job, learned.ServiceTime)
+		if learned := c.last.Learned; learned != nil && learned.ServiceTime() > c.job*3/2 {
+			c.t.Fatalf("jobs of %s were learned as %s", c.job, learned.ServiceTime())
 		}
 	})
 }

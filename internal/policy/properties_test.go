@@ -146,8 +146,8 @@ func TestMoreDemandNeverMeansFewerReplicas(t *testing.T) {
 		drawHistory(t, w, func(int) {})
 		drawSignals(t, w)
 		w.queue(rapid.Float64Range(0, 300).Draw(t, "base"), rapid.Float64Range(0, 300).Draw(t, "running"))
-		less, _ := policy.Decide(w.config, w.state, w.observation(), w.now)
-		if again, _ := policy.Decide(w.config, w.state, w.observation(), w.now); !reflect.DeepEqual(less, again) {
+		less := policy.Decide(w.config, new(w.state), new(w.observation()), w.now)
+		if again := policy.Decide(w.config, new(w.state), new(w.observation()), w.now); !reflect.DeepEqual(less, again) {
 			t.Fatalf("Decide changed its input: %+v, then %+v", less, again)
 		}
 		w.Queue.Waiting += rapid.Float64Range(0, 300).Draw(t, "more")

@@ -77,7 +77,11 @@ func (t *Trigger) inheritFrom(others []*Trigger) {
 			predecessor = other
 		}
 	}
-	if predecessor != nil {
-		t.state = predecessor.policyState().Edited(&predecessor.Config.Scaling, &t.Config.Scaling)
+	if predecessor == nil {
+		return
 	}
+	predecessor.mu.Lock()
+	defer predecessor.mu.Unlock()
+	t.state = predecessor.state
+	t.state.Edit(&predecessor.Config.Scaling, &t.Config.Scaling)
 }

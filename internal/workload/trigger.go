@@ -79,12 +79,6 @@ func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config
 	}
 }
 
-func (t *Trigger) policyState() policy.State {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.state
-}
-
 // Latest returns the snapshot that calls are answered from, or nil before the first. One that has
 // grown stale carries a fault.
 func (t *Trigger) Latest() *Snapshot {

@@ -54,14 +54,15 @@ type State struct {
 }
 
 // Update takes in one observation.
-func (s *State) Update(config Config, observation signal.Observation, now time.Time) Estimate {
-	o := sanitize(observation)
+func (s *State) Update(config Config, observation *signal.Observation, now time.Time) (e Estimate) {
+	o := *observation
+	sanitize(&o)
 	isFirst := s.clock.Now.IsZero()
 	s.clock.advance(now, config.Interval, o.Queue.State != signal.Unknown)
 	s.latencyOutage.follow(o.Latency.Status, s.clock)
 	s.memoryOutage.follow(o.Memory.Status, s.clock)
 
-	e := Estimate{
+	e = Estimate{
 		Clock: s.clock, Queue: o.Queue, Latency: o.Latency, Memory: o.Memory, Busy: o.Busy,
 		LatencyOutage: s.latencyOutage, MemoryOutage: s.memoryOutage,
 		WindowWeight: sampleWeight(s.clock.Step.Seconds(), config.Latency.Window.Seconds()),
@@ -102,7 +103,7 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 const maxValue = 1e15
 
 // sanitize makes a reading with an impossible value Unknown, and clears values that mean nothing.
-func sanitize(o signal.Observation) signal.Observation {
+func sanitize(o *signal.Observation) {
 	possible := func(value float64) bool { return value >= 0 && value < maxValue }
 	q := &o.Queue
 	for _, value := range [...]float64{
@@ -125,7 +126,6 @@ func sanitize(o signal.Observation) signal.Observation {
 	if o.Fleet.State == signal.Unknown {
 		o.Fleet.Cause = cmp.Or(o.Fleet.Cause, "no reading")
 	}
-	return o
 }
 
 // MaxReplicas keeps absurd demand within what the HPA's arithmetic can hold.

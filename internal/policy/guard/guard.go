@@ -66,11 +66,7 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 	mayHaveStarted := s.handOver.mayBeRunning > 0 && e.Fleet.Current > 0
 	a.Activation = s.activation.wake(config, e, e.Queue.Moved() || mayHaveStarted)
 	s.remember(in)
-	for _, hold := range s.holds(in) {
-		if hold.Replicas > p.Replicas {
-			a.add(hold)
-		}
-	}
+	s.applyHolds(in, &a)
 	s.answer = a.Replicas
 
 	isDrained := e.Queue.State != signal.Unknown && e.Queue.Demand() == 0

@@ -42,22 +42,25 @@ func (s *State) remember(in input) {
 	s.dataLoss.expire(in)
 }
 
-// holds returns every floor. Those at or below the vote have no effect.
-func (s *State) holds(in input) [12]Hold {
-	return [...]Hold{
-		s.cooldownHold(in),
-		s.takeover.hold(in),
-		s.dataLoss.hold(in),
-		s.runningWorkHold(in),
-		s.handOver.hold(in, s.activation.awake),
-		s.headroomHold(in),
-		s.keptWarmHold(in),
-		s.firstPodHold(in),
-		s.unknownHold(in, "the queue", in.Queue.Status),
-		s.unknownHold(in, "the fleet", in.Fleet.Status),
-		s.outageHold(in, latencyOf(in)),
-		s.outageHold(in, memoryOf(in)),
+// applyHolds raises the answer to each floor that is above the vote.
+func (s *State) applyHolds(in input, a *Answer) {
+	apply := func(hold Hold) {
+		if hold.Replicas > in.plan.Replicas {
+			a.add(hold)
+		}
 	}
+	apply(s.cooldownHold(in))
+	apply(s.takeover.hold(in))
+	apply(s.dataLoss.hold(in))
+	apply(s.runningWorkHold(in))
+	apply(s.handOver.hold(in, s.activation.awake))
+	apply(s.headroomHold(in))
+	apply(s.keptWarmHold(in))
+	apply(s.firstPodHold(in))
+	apply(s.unknownHold(in, "the queue", in.Queue.Status))
+	apply(s.unknownHold(in, "the fleet", in.Fleet.Status))
+	apply(s.outageHold(in, latencyOf(in)))
+	apply(s.outageHold(in, memoryOf(in)))
 }
 
 func (s *State) cooldownHold(in input) Hold {

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"math"
-	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/words"
@@ -32,20 +31,10 @@ const (
 	pressureHeadroom = 0.4
 	// spareReplicas is added before rounding down: between a half and one and a half to spare.
 	spareReplicas = 1.5
-
-	// shownPressure is the miss pressure from which the reasons mention it.
-	shownPressure = 0.1
 )
 
 const warnUnreachable = "latencyTarget is below the service time, so no number of replicas can meet it and none is " +
 	"added for it: raise the target, or lower concurrency if requests slow down as a replica fills"
-
-// Learned is what learned sizing has measured.
-type Learned struct {
-	ServiceTime, StartupTime time.Duration
-	// Reason tells it in words.
-	Reason string
-}
 
 // learnedPlanner asks for the fewest replicas that start the work in time.
 type learnedPlanner struct {
@@ -54,7 +43,6 @@ type learnedPlanner struct {
 	// These hold hundredths: of the slots that load called for, and of the replicas whose KV cache it filled.
 	headroomPeaks, cachePeaks estimate.Peaks
 	batching                  batching
-	description               description
 }
 
 func (l *learnedPlanner) propose(in input, memoryIsMuted bool, p *Plan) {
@@ -64,9 +52,7 @@ func (l *learnedPlanner) propose(in input, memoryIsMuted bool, p *Plan) {
 	p.add(l.queueVote(in, memoryIsMuted))
 	l.batching.vote(in, p)
 
-	p.Learned = &Learned{
-		ServiceTime: estimate.Duration(m.Service), StartupTime: in.Startup.Time, Reason: l.description.of(in),
-	}
+	p.Learned = &Learned{model: m, startup: in.Startup, fillsEarly: m.Slots < in.config.Concurrency}
 	if m.Unreachable {
 		p.TargetUnreachable = true
 		p.Warnings = append(p.Warnings, warnUnreachable)
@@ -143,50 +129,4 @@ func (l *learnedPlanner) queueVote(in input, memoryIsMuted bool) Vote {
 	}
 	best.consider(l.recordCacheUse(in, memoryIsMuted), "fewer would not hold the KV cache that recent peaks filled")
 	return Vote{Signal: Queue, Replicas: best.replicas, Reason: words.Queue(q) + ": " + best.reason}
-}
-
-// description tells a model in words. It keeps the text, because most samples change nothing in it.
-type description struct {
-	model   estimate.Model
-	startup estimate.Startup
-	// fillsEarly means that a replica was seen to fill below concurrency.
-	fillsEarly bool
-	text       string
-}
-
-func (d *description) of(in input) string {
-	m := in.Work.Model
-	current := description{m, in.Startup, m.Slots < in.config.Concurrency, d.text}
-	if current != *d {
-		current.text = current.write()
-		*d = current
-	}
-	return d.text
-}
-
-func (d *description) write() string {
-	m := d.model
-	serviceBasis := "measured"
-	switch m.ServiceBasis {
-	case estimate.Guessed:
-		serviceBasis = "a guess until one is seen to finish"
-	case estimate.Given:
-		serviceBasis = "from serviceTime"
-	case estimate.Measured:
-	}
-	text := "a request runs for " + words.Duration(estimate.Duration(m.Service)) + " (" + serviceBasis + ")" +
-		" and may wait " + words.Duration(estimate.Duration(m.Slack))
-	if m.MissPressure >= shownPressure && !m.Unreachable {
-		text += " (shortened after recent misses)"
-	}
-	text += "; a pod starts in " + words.Duration(d.startup.Time)
-	if d.startup.Measured {
-		text += " (measured)"
-	} else {
-		text += " (from startupTime)"
-	}
-	if d.fillsEarly {
-		text += "; a replica fills at " + words.Count(math.Round(m.Slots)) + " requests"
-	}
-	return text
 }

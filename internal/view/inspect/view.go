@@ -99,8 +99,8 @@ func decisionView(d *policy.Decision) *inferscalev1.Decision {
 	}
 	if learned := d.Learned; learned != nil {
 		view.Learned = &inferscalev1.Learned{
-			ServiceTime: durationpb.New(learned.ServiceTime), StartupTime: durationpb.New(learned.StartupTime),
-			Reason: text(learned.Reason),
+			ServiceTime: durationpb.New(learned.ServiceTime()), StartupTime: durationpb.New(learned.StartupTime()),
+			Reason: text(learned.Reason()),
 		}
 	}
 	return view

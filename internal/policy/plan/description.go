@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"math"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/words"
+)
+
+// shownPressure is the miss pressure from which the reason mentions it.
+const shownPressure = 0.1
+
+// Learned is what learned sizing has measured.
+type Learned struct {
+	model   estimate.Model
+	startup estimate.Startup
+	// fillsEarly means that a replica was seen to fill below concurrency.
+	fillsEarly bool
+}
+
+// ServiceTime is the mean time that a request runs.
+func (l *Learned) ServiceTime() time.Duration { return estimate.Duration(l.model.Service) }
+
+// StartupTime is the time that a pod takes to be ready.
+func (l *Learned) StartupTime() time.Duration { return l.startup.Time }
+
+// Reason tells it in words.
+func (l *Learned) Reason() string {
+	m := l.model
+	text := "a request runs for " + words.Duration(l.ServiceTime())
+	switch m.ServiceBasis {
+	case estimate.Guessed:
+		text += " (a guess until one is seen to finish)"
+	case estimate.Given:
+		text += " (from serviceTime)"
+	case estimate.Measured:
+		text += " (measured)"
+	}
+	text += " and may wait " + words.Duration(estimate.Duration(m.Slack))
+	if m.MissPressure >= shownPressure && !m.Unreachable {
+		text += " (shortened after recent misses)"
+	}
+	text += "; a pod starts in " + words.Duration(l.StartupTime())
+	if l.startup.Measured {
+		text += " (measured)"
+	} else {
+		text += " (from startupTime)"
+	}
+	if l.fillsEarly {
+		text += "; a replica fills at " + words.Count(math.Round(m.Slots)) + " requests"
+	}
+	return text
+}
