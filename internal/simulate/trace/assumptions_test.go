@@ -167,6 +167,7 @@ func TestWhatCannotBeGuessedIsRefused(t *testing.T) {
 		"date,time,duration|2024-01-01,10:00,1|,11:00,1":           "line 3: date has no value",
 		"date,time,duration|2024-01-01,10:00,1|2024-01-01,25:00,1": `line 3: time "25:00" is not`,
 		"day,time,duration|Mon,10:00:00,1|Tue,10:00:00,1":          `line 2: day "Mon"`,
+		"month,day,time,duration|1,31,9:00:00,1|2,1,9:00:00,1":     "only part of a date",
 		"date,hour,duration|2024-01-01,10,1":                       "--date-column and --arrival-column",
 		"ts,duration|20240131,1|20240201,1":                        "is not a date and time",
 		"time,duration|17:03,1":                                    "--time-of-day",

@@ -68,6 +68,7 @@ func (s *sheet) spreadOverDays(c *column, times []float64) (crossesMidnight bool
 			disorders++
 		}
 	}
+	const flags = "--time-of-day or --date-column"
 	switch given := s.options.TimeOfDay; {
 	case given == oneDay:
 		return false
@@ -76,20 +77,20 @@ func (s *sheet) spreadOverDays(c *column, times []float64) (crossesMidnight bool
 	case given == inOrder:
 		addDays(times)
 	case midnights > 0 && disorders == 0:
-		s.assume("--time-of-day", "%s has no date, and a new day starts where the clock goes back", c.name)
+		s.assume(flags, "%s has no date, and a new day starts where the clock goes back", c.name)
 		addDays(times)
 	case midnights > 0 && !slices.ContainsFunc(times, isDaytime):
-		s.assume("--time-of-day", "%s has no date and its rows are out of order, and they are of one night", c.name)
+		s.assume(flags, "%s has no date, and its rows are of one night, out of order", c.name)
 		for row, time := range times {
 			if time < secondsPerDay/2 {
 				times[row] += secondsPerDay
 			}
 		}
 	case disorders > 0:
-		s.assume("--time-of-day", "%s has no date and its rows are out of order, and they are of one day", c.name)
+		s.assume(flags, "%s has no date, and its rows are of one day, out of order", c.name)
 		return false
 	default:
-		s.assume("--time-of-day", "%s has no date, and all rows are of one day", c.name)
+		s.assume(flags, "%s has no date, and all rows are of one day", c.name)
 		return false
 	}
 	return true

@@ -132,6 +132,7 @@ func newSheet(names []string, options Options) (*sheet, error) {
 	hasName := func(folded string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return fold(name) == folded })
 	}
+	s.hasMonths = hasName("month")
 	// Qwen-Bailian's traces add chat ids to Mooncake's names, and count in seconds.
 	s.hasMooncakeNames = fold(arrival.name) == "timestamp" && hasName("outputlength") && !hasName("parentchatid")
 	return s, nil

@@ -83,6 +83,9 @@ func (s *sheet) withDate(c, date *column, dateOrder string) (moments, error) {
 	if isDated {
 		return s.dates(c, date, dateOrder)
 	}
+	if s.hasMonths {
+		return moments{}, s.cellError(date, 0, "is only part of a date: put the year, month and day in one column")
+	}
 	days, err := s.quantities(date, wholeCount)
 	if err != nil {
 		return moments{}, err

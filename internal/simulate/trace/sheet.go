@@ -27,7 +27,9 @@ type sheet struct {
 	pointIsDecimal bool
 	// hasMooncakeNames is set for a format that counts in milliseconds without saying so.
 	hasMooncakeNames bool
-	decimalMark      string
+	// hasMonths is set if there is a column of months, so that day numbers start again.
+	hasMonths   bool
+	decimalMark string
 	// zone is for dates that have none.
 	zone        *time.Location
 	assumptions []Assumption
