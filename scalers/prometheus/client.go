@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 
 	v1 "github.com/prometheus/client_golang/api/prometheus/v1"
 
@@ -24,12 +25,17 @@ var (
 		maxReplyBytes>>20)
 
 	parseErrorPosition = regexp.MustCompile(`\b(\d{1,5}):(\d{1,5}): parse error`)
+	// tenantComplaint matches the "no org id" of Mimir and Cortex, and its like.
+	tenantComplaint     = regexp.MustCompile(`(?i)org.?id|tenant`)
+	credentialComplaint = regexp.MustCompile(`(?i)token|password|credential`)
 )
 
 // apiClient sends the requests of Prometheus's own API library through the kit's HTTP client.
 type apiClient struct {
 	base *url.URL
 	http connect.Client
+	// lastReply is kept for the fields that the library drops.
+	lastReply []byte
 }
 
 // exchangeError is an apiClient's, and so is safe to show. The library's own errors quote the reply.
@@ -42,12 +48,12 @@ type exchangeError struct {
 func (e exchangeError) Unwrap() error { return e.error }
 
 // URL ignores the arguments, which only endpoints that are never called here have.
-func (c apiClient) URL(endpoint string, _ map[string]string) *url.URL {
+func (c *apiClient) URL(endpoint string, _ map[string]string) *url.URL {
 	return c.base.JoinPath(endpoint)
 }
 
 // Do returns a status beside its error too, since after some the library tries a POST again as a GET.
-func (c apiClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+func (c *apiClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
 	reply, err := c.http.Do(request.WithContext(ctx))
 	if errors.Is(err, connect.ErrTooLarge) || len(reply.Body) > maxReplyBytes {
 		return nil, nil, exchangeError{error: errTooLarge}
@@ -57,13 +63,33 @@ func (c apiClient) Do(ctx context.Context, request *http.Request) (*http.Respons
 	}
 	response := &http.Response{StatusCode: reply.Status}
 	if reply.Status == http.StatusOK || isQueryError(reply) {
+		c.lastReply = reply.Body
 		return response, reply.Body, nil
 	}
 	status := c.http.StatusError(reply.Status)
-	if reply.Status == http.StatusNotFound {
+	switch {
+	case reply.Status == http.StatusNotFound:
 		status.Fix = "check prometheusURL's path"
+	case isAboutTenant(reply):
+		status.Fix = "the server needs a tenant that it knows: " +
+			"set prometheusTenant, and prometheusTenantHeader if the header is not " + usualTenantHeader
 	}
 	return response, nil, exchangeError{error: status, transient: reply.Status >= http.StatusInternalServerError}
+}
+
+// wasPartial reports the flag with which a VictoriaMetrics cluster says that some of its storage is away.
+func (c *apiClient) wasPartial() bool {
+	var reply struct {
+		IsPartial bool `json:"isPartial"`
+	}
+	err := json.Unmarshal(c.lastReply, &reply)
+	return err != nil || reply.IsPartial
+}
+
+func isAboutTenant(reply connect.Reply) bool {
+	refusals := []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}
+	isRefusal := slices.Contains(refusals, reply.Status)
+	return isRefusal && tenantComplaint.Match(reply.Body) && !credentialComplaint.Match(reply.Body)
 }
 
 // isQueryError tells Prometheus's report of a bad query from a proxy's or a TLS port's refusal.

@@ -50,6 +50,9 @@ type settings struct {
 	Access connect.Access
 	// Interval is zero when it is left to the server's configuration.
 	Interval time.Duration
+	// RunningLag may be given as zero, which HasRunningLag tells from its absence.
+	RunningLag    time.Duration
+	HasRunningLag bool
 
 	QueueQuery, RunningQuery, CompletedQuery, LatencyQuery, MemoryQuery string
 }
@@ -69,9 +72,15 @@ func (s *settings) queryKeys() []trigger.Key {
 			Set: trigger.Into(&s.Interval, trigger.ParsePositiveDuration),
 			Doc: "The time between two runs of a query, at most `5m`.",
 		},
+		{
+			Name: "prometheusRunningLag", DefaultDoc: "a scrape interval plus a query interval",
+			Set: trigger.Into(&s.RunningLag, trigger.ParseDuration),
+			Doc: "How late `runningQuery` may show work that has left `queueQuery`. " +
+				"`0` suits two queries of one exporter.",
+		},
 		query("queueQuery", &s.QueueQuery, "waiting work. `queueSource: prometheus` requires it.", "query"),
 		query("runningQuery", &s.RunningQuery, "running work."),
-		query("completedQuery", &s.CompletedQuery, "a counter of finished work, not its rate."),
+		query("completedQuery", &s.CompletedQuery, "counters of finished work, not their rate."),
 		query("latencyQuery", &s.LatencyQuery, "the p99 in seconds. `latencySource: prometheus` requires it."),
 		query("gpuMemoryQuery", &s.MemoryQuery,
 			"GPU memory use, from 0 to 1. `gpuMemorySource: prometheus` requires it."),
@@ -82,6 +91,10 @@ func (s *settings) Validate(p *trigger.Parser) {
 	s.validateServer(p)
 	if s.Interval > maxInterval {
 		p.Fail("prometheusInterval", "is too long: write at most 5m")
+	}
+	s.HasRunningLag = p.Given("prometheusRunningLag")
+	if s.HasRunningLag {
+		p.Require("runningQuery", "prometheusRunningLag needs a query of running work")
 	}
 	validateQueries(p)
 }

@@ -2,8 +2,11 @@
 package prometheus
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/poll"
@@ -13,6 +16,11 @@ import (
 const (
 	// queryTimeout outlasts a read, so that a slow query still lands in a later one.
 	queryTimeout = 10 * time.Second
+
+	// usualScrapeInterval paces the queries of a server that does not show its configuration.
+	usualScrapeInterval = 15 * time.Second
+	// longestScrapeInterval is Prometheus's default. It bounds the delay that one rarely scraped job adds.
+	longestScrapeInterval = time.Minute
 
 	// maxQueries at once stay within the 512 connections that Prometheus accepts by default.
 	maxQueries = 256
@@ -44,8 +52,12 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 	settings := settingsOf(config)
 	key := serverKey{url: settings.URL, access: settings.Access}
 	server, release := p.servers.Acquire(key, func() *server { return newServer(key, p.env.Network, p.poller) })
-	r := &reader{releaseServer: release, queryInterval: settings.Interval, sampleInterval: p.env.Interval}
-	if settings.Interval == 0 {
+	r := &reader{
+		releaseServer: release, settings: settings, sampleInterval: p.env.Interval,
+		counterRoll: source.RollCall[*query]{Hold: config.UnknownHold},
+	}
+	needsLag := settings.RunningQuery != "" && !settings.HasRunningLag
+	if settings.Interval == 0 || needsLag {
 		r.scrapeInterval = server.openScrapeInterval(namespace)
 	}
 	open := func(keyName, text string) *query {
@@ -65,15 +77,19 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 }
 
 type reader struct {
-	releaseServer                 func()
-	queryInterval, sampleInterval time.Duration
-	// scrapeInterval is nil where the trigger gives its own queryInterval.
-	scrapeInterval *poll.Poll[time.Duration]
+	releaseServer  func()
+	settings       *settings
+	sampleInterval time.Duration
+	// scrapeInterval is nil where the trigger's keys leave nothing to take from it.
+	scrapeInterval *poll.Poll[scrapeIntervals]
 
 	// Each is nil if the trigger has no such query. queries lists the others.
 	waiting, running, completed, latency, memory *query
 	queries                                      []*query
-	completions                                  source.Counter
+
+	completions source.Counters[model.Fingerprint]
+	// counterRoll times for how long completed has had no series.
+	counterRoll source.RollCall[*query]
 }
 
 // query is one key's share of a query, and its result in the current read.
@@ -84,7 +100,8 @@ type query struct {
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	every := max(r.currentQueryInterval(request.Now), r.sampleInterval)
+	scrapes := r.latestScrapeIntervals(request.Now)
+	every := r.queryInterval(scrapes)
 	for _, q := range r.queries {
 		q.poll.Refresh(request.Now, every)
 	}
@@ -94,7 +111,8 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 
 	var sample source.Sample
 	if r.waiting != nil {
-		sample.Queue = r.readQueue(request.Fleet)
+		sample.Queue, sample.Warnings = r.readQueue(request)
+		sample.Queue.RunningLag = r.runningLag(scrapes)
 		sample.Queue.Age = oldestAge(request.Now, r.waiting, r.running, r.completed)
 	}
 	if r.latency != nil {
@@ -108,16 +126,28 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 	return sample
 }
 
-// currentQueryInterval never waits for the server.
-func (r *reader) currentQueryInterval(now time.Time) time.Duration {
+// latestScrapeIntervals never waits for the server.
+func (r *reader) latestScrapeIntervals(now time.Time) scrapeIntervals {
 	if r.scrapeInterval == nil {
-		return r.queryInterval
+		return scrapeIntervals{}
 	}
 	r.scrapeInterval.Refresh(now, rereadConfigAfter)
-	if found := r.scrapeInterval.Latest(); found.Answered {
-		return found.Value
+	return r.scrapeInterval.Latest().Value
+}
+
+func (r *reader) queryInterval(scrapes scrapeIntervals) time.Duration {
+	interval := cmp.Or(r.settings.Interval, min(scrapes.shortest, longestScrapeInterval), usualScrapeInterval)
+	return max(interval, r.sampleInterval)
+}
+
+// runningLag allows for a job that is taken just after its worker was scraped. It shows with the next
+// scrape, and then with the next run of runningQuery.
+func (r *reader) runningLag(scrapes scrapeIntervals) time.Duration {
+	if r.running == nil || r.settings.HasRunningLag {
+		return r.settings.RunningLag
 	}
-	return usualScrapeInterval
+	scrape := cmp.Or(min(scrapes.longest, longestScrapeInterval), r.settings.Interval, longestScrapeInterval)
+	return scrape + r.queryInterval(scrapes)
 }
 
 func oldestAge(now time.Time, queries ...*query) (oldest time.Duration) {

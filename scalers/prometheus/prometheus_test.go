@@ -38,7 +38,7 @@ func openIn(t *testing.T, namespace string, p source.Provider, url string, pairs
 func vector(values ...string) string {
 	series := make([]string, len(values))
 	for i, value := range values {
-		series[i] = fmt.Sprintf(`{"metric":{"label":%q},"value":[1700000000,%q]}`, sourcetest.Planted, value)
+		series[i] = fmt.Sprintf(`{"metric":{"label":"%s%d"},"value":[1700000000,%q]}`, sourcetest.Planted, i, value)
 	}
 	return `{"status":"success","data":{"resultType":"vector","result":[` + strings.Join(series, ",") + `]}}`
 }

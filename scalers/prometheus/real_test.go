@@ -28,6 +28,9 @@ kafka_consumergroup_current_offset{consumergroup="workers",topic="jobs",partitio
 kafka_consumergroup_current_offset{consumergroup="workers",topic="jobs",partition="1"} -1
 rabbitmq_detailed_queue_messages_ready{vhost="/",queue="jobs"} 7
 rabbitmq_detailed_queue_messages_unacked{vhost="/",queue="jobs"} 7
+rabbitmq_detailed_queue_messages_acked_total{vhost="/",queue="jobs"} 100
+jobs_running 7
+jobs_waiting 7
 aws_sqs_approximate_number_of_messages_visible_average{dimension_QueueName="jobs"} 7
 aws_sqs_approximate_number_of_messages_not_visible_average{dimension_QueueName="jobs"} 7
 servicebus_queue_active_messages{name="jobs"} 7
@@ -36,17 +39,22 @@ servicebus_queue_active_messages{name="jobs"} 7
 // startPrometheus takes files by name: config.yml, and for TLS web.yml. It returns a function that kills
 // the server.
 func startPrometheus(t *testing.T, address string, files map[string]string) (kill func()) {
+	flags := []string{"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=" + address}
+	if files["web.yml"] != "" {
+		flags = append(flags, "--web.config.file=web.yml")
+	}
+	return startProgram(t, "prometheus", flags, files)
+}
+
+// startProgram runs a server in a new folder that holds the files.
+func startProgram(t *testing.T, name string, flags []string, files map[string]string) (kill func()) {
 	folder := t.TempDir()
 	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	flags := []string{"--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=" + address}
-	if files["web.yml"] != "" {
-		flags = append(flags, "--web.config.file=web.yml")
-	}
-	command := exec.CommandContext(t.Context(), testkit.Program(t, "prometheus"), flags...)
+	command := exec.CommandContext(t.Context(), testkit.Program(t, name), flags...)
 	command.Dir = folder
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
@@ -88,6 +96,25 @@ scrape_configs: [{job_name: test, static_configs: [{targets: [%q]}]}]`, exporter
 	d.Until(time.Second, func(s source.Sample) bool { return strings.Contains(s.Queue.Cause, "the result is empty") })
 }
 
+func TestRealVictoriaMetrics(t *testing.T) {
+	exporter, address := sourcetest.Serve(t, exported), testkit.FreeAddress(t)
+	config := fmt.Sprintf(`global: {scrape_interval: 1s}
+scrape_configs: [{job_name: test, static_configs: [{targets: [%q]}]}]`, exporter.Address)
+	flags := []string{"-httpListenAddr=" + address, "-promscrape.config=config.yml", "-search.latencyOffset=1s"}
+	startProgram(t, "victoria-metrics", flags, map[string]string{"config.yml": config})
+	d := open(t, patient(sourcetest.Env(t)), address, "queueQuery", "sum(waiting)",
+		"latencySource", "prometheus", "latencyTarget", "1s",
+		"latencyQuery", "histogram_quantile(0.99, rate(vllm:e2e_request_latency_seconds_bucket[3s]))")
+	d.Request.Fleet = sourcetest.Ready("worker-0")
+
+	sample := d.Until(time.Second, func(s source.Sample) bool { return s.Queue.Waiting == 7 && s.Latency.NoSeries })
+	sourcetest.Expect(t, sample.Queue.Status, signal.OK())
+
+	exporter.Handle(sourcetest.Status(500, ""))
+	sample = d.Until(time.Second, func(s source.Sample) bool { return s.Queue.Waiting != 7 })
+	sourcetest.Expect(t, sample.Queue.Status, signal.Failed("queueQuery: the result is empty"))
+}
+
 // readQuery runs one query as the given key, with a ready pod.
 func readQuery(t *testing.T, p source.Provider, address, key, query string) (signal.Status, float64) {
 	d := open(t, p, address, "queueQuery", "0", "latencySource", "prometheus", "latencyTarget", "1s", "latencyQuery", "0",
@@ -120,6 +147,9 @@ func testResults(t *testing.T, p source.Provider, address string) {
 		{"queueQuery", "waiting + on() waiting", signal.Failed("could not run"), 0},
 		{"queueQuery", `"text"`, signal.Failed(""), 0},
 		{"runningQuery", "waiting", signal.Incomplete("runningQuery: the result has 2 series"), 0},
+		{"runningQuery", `sum(jobs_running) unless on() (up == 1)`, signal.Incomplete("empty"), 0},
+		{"completedQuery", "waiting", signal.OK(), 0},
+		{"completedQuery", "misspelt", signal.Incomplete("remove this key"), 0},
 		{"latencyQuery", "histogram_quantile(0.99, vllm:e2e_request_latency_seconds_bucket)", signal.OK(), 0.99},
 		{"latencyQuery", "0/0", signal.Nothing("without requests"), 0},
 		{"latencyQuery", "1/0", signal.Failed("finite"), 0},

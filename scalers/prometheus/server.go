@@ -3,7 +3,6 @@ package prometheus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -20,13 +19,7 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-const (
-	// usualScrapeInterval stands in for a server that does not show its configuration, such as Thanos.
-	usualScrapeInterval = 15 * time.Second
-	// longestScrapeInterval bounds the delay that queries add to a server that scrapes rarely.
-	longestScrapeInterval = time.Minute
-	rereadConfigAfter     = 10 * time.Minute
-)
+const rereadConfigAfter = 10 * time.Minute
 
 var scrapeIntervalLine = regexp.MustCompile(`(?m)^[ -]*scrape_interval: (\w+)$`)
 
@@ -43,7 +36,7 @@ type server struct {
 	client connect.Client
 	// queries is by PromQL text.
 	queries        *poll.Pool[string, answer]
-	scrapeInterval *poll.Pool[struct{}, time.Duration]
+	scrapeInterval *poll.Pool[struct{}, scrapeIntervals]
 }
 
 func newServer(key serverKey, network *netguard.Guard, poller *poll.Poller) *server {
@@ -52,29 +45,32 @@ func newServer(key serverKey, network *netguard.Guard, poller *poll.Poller) *ser
 		base:           base,
 		client:         connect.NewConnector(network, keyNames(), key.access).ToHost(base.Host),
 		queries:        poll.NewPool[string, answer](poller),
-		scrapeInterval: poll.NewPool[struct{}, time.Duration](poller),
+		scrapeInterval: poll.NewPool[struct{}, scrapeIntervals](poller),
 	}
 }
 
 func (s *server) Close() { s.client.Close() }
 
-func (s *server) api(memory *fair.Account) v1.API {
-	return v1.NewAPI(apiClient{base: s.base, http: s.client.Charging(memory)})
+func (s *server) newAPIClient(memory *fair.Account) *apiClient {
+	return &apiClient{base: s.base, http: s.client.Charging(memory)}
 }
 
+// scrapeIntervals covers all jobs, since a query does not say which ones it reads. Both are zero for a
+// server that does not show its configuration, such as Thanos.
+type scrapeIntervals struct{ shortest, longest time.Duration }
+
 // openScrapeInterval polls how often the server's data can change.
-func (s *server) openScrapeInterval(namespace string) *poll.Poll[time.Duration] {
-	return s.scrapeInterval.Open(namespace, struct{}{}, func() poll.Fetcher[time.Duration] {
-		return poll.Fetcher[time.Duration]{Fetch: s.fetchScrapeInterval}
+func (s *server) openScrapeInterval(namespace string) *poll.Poll[scrapeIntervals] {
+	return s.scrapeInterval.Open(namespace, struct{}{}, func() poll.Fetcher[scrapeIntervals] {
+		return poll.Fetcher[scrapeIntervals]{Fetch: s.fetchScrapeIntervals}
 	})
 }
 
-// fetchScrapeInterval takes the shortest of all jobs, since a query does not say which ones it reads.
-func (s *server) fetchScrapeInterval(ctx context.Context, memory *fair.Account) (time.Duration, error) {
-	config, err := s.api(memory).Config(ctx)
+func (s *server) fetchScrapeIntervals(ctx context.Context, memory *fair.Account) (scrapeIntervals, error) {
+	config, err := v1.NewAPI(s.newAPIClient(memory)).Config(ctx)
 	// An error is tried again within seconds, which a refusal does not deserve.
 	if exchange, ok := errors.AsType[exchangeError](err); ok && exchange.transient {
-		return 0, exchange
+		return scrapeIntervals{}, exchange
 	}
 	var intervals []time.Duration
 	for _, match := range scrapeIntervalLine.FindAllStringSubmatch(config.YAML, -1) {
@@ -84,28 +80,29 @@ func (s *server) fetchScrapeInterval(ctx context.Context, memory *fair.Account) 
 		}
 	}
 	if len(intervals) == 0 {
-		return usualScrapeInterval, nil
+		return scrapeIntervals{}, nil
 	}
-	return min(slices.Min(intervals), longestScrapeInterval), nil
+	return scrapeIntervals{shortest: slices.Min(intervals), longest: slices.Max(intervals)}, nil
 }
 
 // answer is the outcome of a query that ran.
 type answer struct {
-	number float64
-	empty  bool
+	// series has each value by its labels. A scalar has no labels.
+	series map[model.Fingerprint]float64
 	// partial means that the server warned of missing data.
 	partial bool
 }
 
 func (s *server) openQuery(namespace, text string) *poll.Poll[answer] {
 	run := func(ctx context.Context, memory *fair.Account) (answer, error) {
+		client := s.newAPIClient(memory)
 		// The zero time leaves "now" to the server, whose clock stamped the samples.
-		value, warnings, err := s.api(memory).Query(ctx, text, time.Time{}, v1.WithTimeout(queryTimeout))
+		value, warnings, err := v1.NewAPI(client).Query(ctx, text, time.Time{}, v1.WithTimeout(queryTimeout))
 		if err != nil {
 			return answer{}, explain(err)
 		}
 		result, err := answerOf(value)
-		result.partial = slices.ContainsFunc(warnings, warnsOfMissingData)
+		result.partial = client.wasPartial() || slices.ContainsFunc(warnings, warnsOfMissingData)
 		return result, err
 	}
 	return s.queries.Open(namespace, text, func() poll.Fetcher[answer] { return poll.Fetcher[answer]{Fetch: run} })
@@ -119,7 +116,7 @@ func answerOf(value model.Value) (answer, error) {
 	switch result := value.(type) {
 	case *model.Scalar:
 		if result.Timestamp != 0 {
-			return answer{number: float64(result.Value)}, nil
+			return answer{series: map[model.Fingerprint]float64{0: float64(result.Value)}}, nil
 		}
 	case model.Vector:
 		return answerOfVector(result)
@@ -130,18 +127,20 @@ func answerOf(value model.Value) (answer, error) {
 	return answer{}, errNotPrometheus
 }
 
-func answerOfVector(series model.Vector) (answer, error) {
-	switch {
-	case len(series) == 0:
-		return answer{empty: true}, nil
-	case len(series) > 1:
-		return answer{}, fmt.Errorf("the result has %d series: "+
-			"aggregate them into one, as with sum(...) or max(...)", len(series))
-	case series[0] != nil && series[0].Histogram != nil:
-		return answer{}, errors.New("the result is a histogram: " +
-			"reduce it to a number, as with histogram_quantile(0.99, ...)")
-	case series[0] == nil || series[0].Timestamp == 0:
-		return answer{}, errNotPrometheus
+func answerOfVector(vector model.Vector) (answer, error) {
+	series := make(map[model.Fingerprint]float64, len(vector))
+	for _, sample := range vector {
+		switch {
+		case sample != nil && sample.Histogram != nil:
+			return answer{}, errors.New("the result is a histogram: " +
+				"reduce it to a number, as with histogram_quantile(0.99, ...)")
+		case sample == nil || sample.Timestamp == 0:
+			return answer{}, errNotPrometheus
+		}
+		series[sample.Metric.Fingerprint()] = float64(sample.Value)
 	}
-	return answer{number: float64(series[0].Value)}, nil
+	if len(series) < len(vector) {
+		return answer{}, errors.New("the result has several series with the same labels: aggregate them")
+	}
+	return answer{series: series}, nil
 }
