@@ -127,6 +127,7 @@ func TestDefaults(t *testing.T) {
 		`{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}`)
 	r.want("Service", ".metadata['name','namespace']", "inferscale inferscale")
 	r.want("Service", ".spec['type','clusterIP']", "ClusterIP")
+	r.want("Service", ".spec.sessionAffinity", "ClientIP")
 	r.want("PodDisruptionBudget", ".spec.maxUnavailable", "1")
 	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch")
 	r.want("ClusterRoleBinding", ".subjects[0].name", r.query("Deployment", pod+".serviceAccountName"))
@@ -195,6 +196,30 @@ func TestAgentIsAdministratorOnlyForEmbeddedMIG(t *testing.T) {
 	const added = container + ".securityContext.capabilities.add[*]"
 	render(t, "gpuAgent: {enabled: true, mig: true}").want("DaemonSet", added, "SYS_ADMIN")
 	render(t, "gpuAgent: {enabled: true, mig: true, hostEngine: 'dcgm:5555'}").want("DaemonSet", added, "")
+}
+
+func TestAgentReachesTheGPUsOfEachPlatform(t *testing.T) {
+	const otherNodes = "nodeSelector: {nvidia.com/gpu.present: null, pool: gpu}"
+	agent := func(values string) release { return render(t, "gpuAgent: {enabled: true, "+values+"}") }
+	for values, runtime := range map[string]string{
+		"": "nvidia", "runtimeClassName: ''": "", "runtimeClassName: nvidia-cdi": "nvidia-cdi",
+		otherNodes: "", "nodeSelector: null": "", otherNodes + ", runtimeClassName: nvidia": "nvidia",
+	} {
+		agent(values).want("DaemonSet", pod+".runtimeClassName", runtime)
+	}
+
+	r := agent("nri: true")
+	r.want("DaemonSet", pod+".runtimeClassName", "")
+	r.want("DaemonSet", ".spec.template.metadata.annotations",
+		`{"nvidia.cdi.k8s.io/container.`+r.query("DaemonSet", container+".name")+`":"management.nvidia.com/gpu=all"}`)
+
+	r = agent("driverDirectory: /home/kubernetes/bin/nvidia")
+	r.want("DaemonSet", pod+".runtimeClassName", "")
+	r.want("DaemonSet", pod+`.volumes[?(@.name=="driver")].hostPath.path`, "/home/kubernetes/bin/nvidia")
+	r.want("DaemonSet", container+`.volumeMounts[?(@.name=="driver")].mountPath`, "/usr/local/nvidia")
+	r.want("DaemonSet", container+`.env[?(@.name=="LD_LIBRARY_PATH")].value`, "/usr/local/nvidia/lib64")
+	// The API server refuses a privileged container that forbids escalation.
+	r.want("DaemonSet", container+".securityContext['privileged','allowPrivilegeEscalation']", "true")
 }
 
 func TestBadValuesAreRefused(t *testing.T) {

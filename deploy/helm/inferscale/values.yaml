@@ -116,13 +116,20 @@ gpuAgent:
     tag: ""
     pullPolicy: IfNotPresent
   sampleInterval: 1s
-  # Empty runs DCGM's engine inside the agent. Otherwise host:port, where $(NODE_IP) is the node.
+  # Empty runs DCGM's engine inside the agent. Otherwise host:port, such as the GPU Operator's
+  # nvidia-dcgm.gpu-operator.svc:5555. $(NODE_IP) stands for the node.
   hostEngine: ""
   # Read MIG slices. Without a hostEngine, this gives the agent SYS_ADMIN.
   mig: false
   podResourcesDirectory: /var/lib/kubelet/pod-resources
-  # Set to nvidia where NVIDIA's is not the default container runtime.
-  runtimeClassName: ""
+  # null means nvidia, unless nri or driverDirectory is set or nodeSelector lacks the GPU Operator's label.
+  # "" means the node's default runtime.
+  runtimeClassName: null
+  # Ask the GPU Operator's NRI plugin for the GPUs. It serves only the namespaces that it is told to.
+  nri: false
+  # The node's NVIDIA driver, where no runtime brings it in: /home/kubernetes/bin/nvidia on GKE. This
+  # makes the agent privileged, to reach the devices.
+  driverDirectory: ""
   priorityClassName: ""
   nodeSelector:
     nvidia.com/gpu.present: "true"

@@ -5,6 +5,15 @@
 {{- $security = mergeOverwrite (deepCopy $security) (dict "capabilities" (dict "add" (list "SYS_ADMIN"))) }}
 {{- $_ := unset $security "allowPrivilegeEscalation" }}
 {{- end }}
+{{- if $agent.driverDirectory }}
+{{- $security = merge (dict "privileged" true) (omit $security "allowPrivilegeEscalation") }}
+{{- end }}
+{{- /* From 25.10, the GPU Operator no longer makes nvidia the default runtime. */}}
+{{- $runtime := $agent.runtimeClassName }}
+{{- $onOperatorNodes := get ($agent.nodeSelector | default dict) "nvidia.com/gpu.present" }}
+{{- if and (kindIs "invalid" $runtime) $onOperatorNodes (not $agent.nri) (not $agent.driverDirectory) }}
+{{- $runtime = "nvidia" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,14 +26,21 @@ spec:
     metadata:
       labels:
         {{- include "inferscale.agentSelector" . | nindent 8 }}
+      {{- if $agent.nri }}
+      annotations:
+        nvidia.cdi.k8s.io/container.gpu-agent: management.nvidia.com/gpu=all
+      {{- end }}
     spec:
+      {{- with $runtime }}
+      runtimeClassName: {{ . | quote }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- range $field := list "runtimeClassName" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" }}
       {{- with index $agent $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -51,6 +67,10 @@ spec:
             {{- if $agent.mig }}
             - name: NVIDIA_MIG_MONITOR_DEVICES
               value: all
+            {{- end }}
+            {{- if $agent.driverDirectory }}
+            - name: LD_LIBRARY_PATH
+              value: /usr/local/nvidia/lib64
             {{- end }}
             - name: INFERSCALE_NODE_NAME
               valueFrom:
@@ -86,7 +106,18 @@ spec:
               readOnly: true
             - name: tmp
               mountPath: /tmp
+            {{- if $agent.driverDirectory }}
+            - name: driver
+              mountPath: /usr/local/nvidia
+              readOnly: true
+            {{- end }}
       volumes:
+        {{- with $agent.driverDirectory }}
+        - name: driver
+          hostPath:
+            path: {{ . | quote }}
+            type: Directory
+        {{- end }}
         - name: tmp
           emptyDir: {}
         - name: pod-resources

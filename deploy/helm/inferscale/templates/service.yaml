@@ -5,6 +5,12 @@ metadata:
   {{- include "inferscale.metadata" . | nindent 2 }}
 spec:
   type: ClusterIP
+  # KEDA reconnects after an error or an edit. This brings it back to the same replica, for the longest
+  # time that Kubernetes allows.
+  sessionAffinity: ClientIP
+  sessionAffinityConfig:
+    clientIP:
+      timeoutSeconds: 86400
   selector:
     {{- include "inferscale.selector" . | nindent 4 }}
   ports:
