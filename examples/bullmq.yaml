@@ -19,6 +19,9 @@ spec:
             - name: WORKER_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

@@ -1,5 +1,8 @@
-# Celery workers on a Redis broker. Set task_acks_late = True in the app, so that the broker shows
-# running tasks. With a prefetch multiplier of 1, a worker leaves waiting tasks to new pods.
+# Celery workers on a Redis broker. With a prefetch multiplier of 1, a worker leaves waiting tasks to
+# new pods. So that a killed worker's task runs again, set both of these in the app:
+#
+#   task_acks_late = True
+#   broker_transport_options = {"visibility_timeout": 1200}  # Seconds, above the longest task.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,6 +22,9 @@ spec:
           env:
             - name: CELERY_BROKER_URL
               value: redis://redis.default.svc:6379/0
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

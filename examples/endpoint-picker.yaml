@@ -1,6 +1,6 @@
-# vLLM that scales to zero behind the Gateway API inference endpoint picker of an InferencePool
-# named qwen. The picker needs the flowControl feature gate, and a noEndpointRequestTTL longer than
-# a cold start. The token must be allowed to get the non-resource URL /metrics.
+# vLLM that scales to zero behind llm-d-router's endpoint picker, installed as the Helm release qwen
+# in the namespace default, with an InferencePool that selects app: qwen. The picker needs the
+# flowControl feature gate, and a noEndpointRequestTTL longer than a cold start.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,11 +12,15 @@ spec:
     metadata:
       labels: {app: qwen}
     spec:
-      terminationGracePeriodSeconds: 300
+      terminationGracePeriodSeconds: 300 # Longer than the preStop sleep plus --shutdown-timeout.
+      enableServiceLinks: false # A Service named vllm would set VLLM_PORT, and crash vLLM.
       containers:
         - name: server
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model, Qwen/Qwen3-8B]
+          image: vllm/vllm-openai:v0.18.0
+          args: [Qwen/Qwen3-8B, --shutdown-timeout=270] # Without it, SIGTERM aborts running requests.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "15"]} # Until new requests stop coming.
           env:
             - name: PICKER_TOKEN
               valueFrom:
@@ -26,16 +30,44 @@ spec:
           resources:
             limits: {nvidia.com/gpu: 1}
 ---
-# Headless, so that every picker pod is read. The selector is that of your picker's pods.
+# Headless, so that every picker pod is read. The selector is that of the chart's Service, qwen-epp.
 apiVersion: v1
 kind: Service
 metadata:
   name: qwen-pickers
 spec:
   clusterIP: None
-  selector: {inferencepool: qwen-epp}
+  selector: {llm-d-router-gateway: qwen-epp}
   ports:
     - port: 9090
+---
+# The picker shows its metrics only to a token that may get /metrics.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: picker-metrics-reader
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: picker-metrics-reader
+  annotations: {kubernetes.io/service-account.name: picker-metrics-reader}
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: picker-metrics-reader
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: picker-metrics-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: picker-metrics-reader}
+subjects:
+  - {kind: ServiceAccount, name: picker-metrics-reader, namespace: default}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject

@@ -25,11 +25,15 @@ spec:
     metadata:
       labels: {app: chat}
     spec:
-      terminationGracePeriodSeconds: 300
+      terminationGracePeriodSeconds: 300 # Longer than the preStop sleep plus --shutdown-timeout.
+      enableServiceLinks: false # A Service named vllm would set VLLM_PORT, and crash vLLM.
       containers:
         - name: server
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model, Qwen/Qwen3-8B]
+          image: vllm/vllm-openai:v0.18.0
+          args: [Qwen/Qwen3-8B, --shutdown-timeout=270] # Without it, SIGTERM aborts running requests.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "15"]} # Until new requests stop coming.
           readinessProbe:
             httpGet: {path: /health, port: 8000}
           resources:

@@ -1,5 +1,6 @@
-# A latency target in place of queueTarget: inferscale learns how long jobs and cold starts take,
-# and works out the replicas and how long to keep them.
+# Celery workers with a latency target in place of queueTarget: inferscale learns how long jobs and
+# cold starts take, and works out the replicas and how long to keep them. A start ends when the pod
+# turns ready, so the readiness probe matters. celery.yaml has the settings for the app.
 #
 # It may stop a busy pod and count on it to drain, so the grace period covers the target.
 apiVersion: apps/v1
@@ -13,10 +14,17 @@ spec:
     metadata:
       labels: {app: render}
     spec:
-      terminationGracePeriodSeconds: 330
+      terminationGracePeriodSeconds: 210
       containers:
         - name: worker
           image: example.com/render:1.0
+          command: [celery, --app=tasks, worker, --queues=images, --concurrency=1, --prefetch-multiplier=1]
+          env:
+            - name: CELERY_BROKER_URL
+              value: redis://redis.default.svc:6379
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---
@@ -42,7 +50,6 @@ spec:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: redis
         redisURL: redis://redis.default.svc:6379
-        redisQueue: renders
-        redisProcessingList: renders:running
-        latencyTarget: 5m # 99% of jobs should finish within this, waiting included.
-        concurrency: "1"
+        redisLayout: celery
+        redisQueue: images
+        latencyTarget: 3m # 99% of jobs should finish within this, waiting included.

@@ -15,6 +15,18 @@ spec:
         - name: server
           image: example.com/llama-server-with-model:1.0
           args: [--model, /models/model.gguf, --host, 0.0.0.0, --parallel, "4", --metrics]
+          lifecycle:
+            # llama.cpp stops generating on SIGTERM, so wait until it is idle. The image needs curl.
+            preStop:
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - |
+                    sleep 15
+                    while curl -s 127.0.0.1:8080/metrics | grep -Eq '^llamacpp:requests_[a-z]+ [1-9]'; do
+                      sleep 1
+                    done
           readinessProbe:
             httpGet: {path: /health, port: 8080}
           resources:

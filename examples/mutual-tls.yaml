@@ -25,6 +25,9 @@ spec:
       containers:
         - name: worker
           image: example.com/worker:1.0
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

@@ -3,6 +3,13 @@
 # The worker takes a job with BLMOVE jobs jobs:running RIGHT LEFT and removes it with LREM when it
 # is done, so that a running job still counts. On SIGTERM it finishes its job and exits.
 # The Deployment has no spec.replicas, which every apply would reset.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: worker-redis
+stringData:
+  password: replace-me
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +28,10 @@ spec:
           env:
             - name: REDIS_PASSWORD
               valueFrom:
-                secretKeyRef: {name: redis, key: password}
+                secretKeyRef: {name: worker-redis, key: password}
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

@@ -15,6 +15,9 @@ spec:
         - name: worker
           image: example.com/rq-worker:1.0
           command: [rq, worker, --with-scheduler, "--url=redis://redis.default.svc:6379", high, default]
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

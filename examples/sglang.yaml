@@ -11,6 +11,7 @@ spec:
       labels: {app: sglang}
     spec:
       terminationGracePeriodSeconds: 300
+      enableServiceLinks: false # A Service named sglang would set SGLANG_PORT, which must be a number.
       containers:
         - name: server
           image: lmsysorg/sglang:v0.5.5
@@ -18,13 +19,14 @@ spec:
           args: [--model-path=Qwen/Qwen3-8B, --host=0.0.0.0, --enable-metrics]
           readinessProbe:
             httpGet: {path: /health, port: 30000}
+            timeoutSeconds: 10 # /health generates a token, and takes over a second.
           resources:
             limits: {nvidia.com/gpu: 1}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: sglang
+  name: sglang-api
 spec:
   selector: {app: sglang}
   ports:
@@ -51,6 +53,6 @@ spec:
         queueSource: pods
         podServer: sglang
         queueTarget: "32"
-        latencyTarget: 2s
+        latencyTarget: 1600ms # A step comes at 1.2 times this, just under SGLang's bucket bound of 2 s.
         latencyKind: firstToken
         gpuMemorySource: pods

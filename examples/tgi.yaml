@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: {app: tgi}
     spec:
-      terminationGracePeriodSeconds: 120
+      terminationGracePeriodSeconds: 120 # TGI gives running requests 90 s.
       containers:
         - name: server
           image: example.com/text-generation-inference:3.3

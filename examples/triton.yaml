@@ -1,5 +1,5 @@
 # Triton on one model's pending requests. Name the model: an ensemble and its steps count the same
-# request.
+# request. Triton's vLLM backend shows no running work here: see docs/model-servers.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,11 +11,11 @@ spec:
     metadata:
       labels: {app: triton}
     spec:
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 60 # Longer than --exit-timeout-secs.
       containers:
         - name: server
           image: example.com/triton-with-models:1.0
-          command: [tritonserver, --model-repository=/models]
+          command: [tritonserver, --model-repository=/models, --exit-timeout-secs=50]
           readinessProbe:
             httpGet: {path: /v2/health/ready, port: 8000}
           resources:

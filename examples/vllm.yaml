@@ -13,11 +13,15 @@ spec:
     metadata:
       labels: {app: vllm}
     spec:
-      terminationGracePeriodSeconds: 300
+      terminationGracePeriodSeconds: 300 # Longer than the preStop sleep plus --shutdown-timeout.
+      enableServiceLinks: false # A Service named vllm would set VLLM_PORT, and crash vLLM.
       containers:
         - name: server
-          image: vllm/vllm-openai:v0.11.0
-          args: [--model, Qwen/Qwen3-8B]
+          image: vllm/vllm-openai:v0.18.0
+          args: [Qwen/Qwen3-8B, --shutdown-timeout=270] # Without it, SIGTERM aborts running requests.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "15"]} # Until new requests stop coming.
           readinessProbe:
             httpGet: {path: /health, port: 8000}
           resources:
@@ -26,7 +30,7 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: vllm
+  name: vllm-api
 spec:
   selector: {app: vllm}
   ports:
@@ -53,7 +57,7 @@ spec:
         queueSource: pods
         podServer: vllm
         queueTarget: "32" # Waiting plus running requests per replica.
-        latencyTarget: 2500ms # One of vLLM's bucket bounds, so that the histogram can prove it.
+        latencyTarget: 2s # A step comes at 1.2 times this, just under vLLM's bucket bound of 2.5 s.
         latencyKind: firstToken
         gpuMemorySource: pods
         gpuMemoryHigh: 85%

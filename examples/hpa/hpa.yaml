@@ -18,6 +18,9 @@ spec:
       containers:
         - name: captioner
           image: example.com/captioner:1.0
+          readinessProbe:
+            exec: {command: [test, -f, /tmp/ready]} # The worker writes it once the model has loaded.
+            periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
 ---

@@ -10,7 +10,7 @@ workloads:
       queueSource: pods
       podServer: vllm
       queueTarget: 32
-      latencyTarget: 2500ms
+      latencyTarget: 2s
       latencyKind: firstToken
       gpuMemorySource: pods
 
