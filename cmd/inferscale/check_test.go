@@ -15,8 +15,8 @@ import (
 )
 
 const checkedJob = `{"kind": "ScaledJob", "metadata": {"name": "batch"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]},
-	"spec": {"scalingStrategy": {"strategy": "eager"}, "triggers": [{"type": "external", "metadata": {"scalerAddress": "inferscale:6000",
-	"queueSource": "redis", "redisURL": "redis:6379", "redisQueue": "jobs", "queueTarget": "1"}}]}}`
+	"spec": {"scalingStrategy": {"strategy": "eager"}, "triggers": [{"type": "external", "metadata": {"scalerAddress": "inferscale.inferscale:6000",
+	"queueSource": "redis", "redisURL": "redis.team:6379", "redisQueue": "jobs", "queueTarget": "1"}}]}}`
 
 func runCheck(t *testing.T, stdin, args string) (string, error) {
 	t.Helper()

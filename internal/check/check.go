@@ -9,6 +9,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 const (
@@ -27,14 +28,7 @@ const (
 // Manifests checks files, directories and "-", which is stdin, as one set of objects. Input that
 // cannot be read is a finding, and does not stop the rest from being checked.
 func Manifests(paths []string, stdin io.Reader) *Report {
-	c := &checker{
-		schema:          catalog.Schema(),
-		report:          Report{Findings: []Finding{}},
-		fileOrder:       map[string]int{},
-		workloads:       map[reference][]*workload{},
-		workloadsByFile: map[string][]*workload{},
-		autoscalers:     map[reference][]*autoscaler{},
-	}
+	c := newChecker()
 	for _, path := range paths {
 		c.readPath(path, stdin)
 	}
@@ -42,6 +36,12 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 		if !c.overLimit() {
 			c.checkScaler(s)
 		}
+	}
+	for _, hpa := range c.plainHPAs {
+		c.checkReplicas(hpa, c.workloads.find(hpa.object, hpa.target))
+	}
+	for _, entry := range c.fileEntries {
+		c.checkFileEntry(entry)
 	}
 	foundNothing := c.objectCount == 0 && c.report.Triggers == 0 && len(c.report.Findings) == 0
 	if foundNothing && len(paths) > 0 {
@@ -59,17 +59,45 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 }
 
 type checker struct {
-	schema trigger.Schema
-	report Report
+	schema   trigger.Schema
+	programs []*setup.Program
+	report   Report
 	// fileOrder numbers the files as they are read.
 	fileOrder   map[string]int
 	objectCount int
-	// scalers have an inferscale trigger.
-	scalers         []*scaler
-	workloads       map[reference][]*workload
-	workloadsByFile map[string][]*workload
-	// autoscalers holds the HPAs and ScaledObjects, by their target.
-	autoscalers map[reference][]*autoscaler
+
+	// These are what is checked: objects with an inferscale trigger, HPAs that follow its gauge, and the
+	// entries of workloads files.
+	scalers, plainHPAs []*scaler
+	fileEntries        []fileEntry
+
+	// These are what they may refer to.
+	workloads index[workload]
+	// workloadsInOrder has those with containers, and withSidecars those with several.
+	workloadsInOrder []*workload
+	withSidecars     map[podLabel][]*workload
+	services         index[service]
+	secrets          index[secret]
+	authentications  index[authentication]
+	autoscalers      autoscalerIndex
+	// unscaled is built when a target is first found missing.
+	unscaled unscaledIndex
+}
+
+func newChecker() *checker {
+	schema := catalog.Schema()
+	return &checker{
+		schema:          schema,
+		programs:        schema.Programs(),
+		report:          Report{Findings: []Finding{}},
+		fileOrder:       map[string]int{},
+		workloads:       index[workload]{},
+		withSidecars:    map[podLabel][]*workload{},
+		services:        index[service]{},
+		secrets:         index[secret]{},
+		authentications: index[authentication]{},
+		autoscalers:     autoscalerIndex{byTarget: map[location][]*autoscaler{}, seen: map[autoscalerIdentity]bool{}},
+	}
 }
 
 // place is where a finding points.
@@ -115,18 +143,23 @@ func (c *checker) overLimit() bool {
 }
 
 func (c *checker) checkScaler(s *scaler) {
+	target := s.jobTemplate
+	if !s.job {
+		target = c.workloads.find(s.object, s.target)
+	}
 	for _, t := range s.triggers {
 		c.report.Triggers++
-		c.checkTrigger(s, t)
+		c.checkTrigger(s, t, target)
 	}
 	c.checkBounds(s)
 	c.checkWaking(s)
+	c.checkVariables(s, target)
 	if s.job {
 		c.checkStrategy(s)
-		c.checkVariables(s, s.jobTemplate)
 		return
 	}
+	c.checkModifiers(s)
 	c.checkWindows(s)
 	c.checkFallback(s)
-	c.checkTarget(s)
+	c.checkTarget(s, target)
 }

@@ -1,6 +1,7 @@
 package check_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
@@ -170,7 +172,28 @@ func TestExamplesPassStrictly(t *testing.T) {
 	expect(t, check.Manifests([]string{"../../examples/hpa"}, nil), "", "Checked 1 ")
 }
 
+func TestTheReadmesTriggerIsInAnExample(t *testing.T) {
+	type triggers struct {
+		Triggers []struct{ Metadata map[string]string }
+	}
+	_, block, _ := strings.Cut(string(must(os.ReadFile("../../README.md"))), "```yaml\n")
+	block, _, _ = strings.Cut(block, "```")
+	_, object, _ := strings.Cut(string(must(os.ReadFile("../../examples/learned-sizing.yaml"))), "---\n")
+	var readme triggers
+	var example struct{ Spec triggers }
+	err := errors.Join(yaml.Unmarshal([]byte(block), &readme), yaml.Unmarshal([]byte(object), &example))
+	if err != nil || len(readme.Triggers) == 0 {
+		t.Fatalf("found no trigger: %v", err)
+	}
+	if diff := cmp.Diff(readme, example.Spec); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func FuzzManifests(f *testing.F) {
+	for _, path := range must(filepath.Glob("../../examples/*.yaml")) {
+		f.Add(string(must(os.ReadFile(path))))
+	}
 	for _, text := range forms(deployment, scaledObject) {
 		f.Add(text)
 	}

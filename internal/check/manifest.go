@@ -15,15 +15,16 @@ type manifest struct {
 		Name        value `yaml:"name"`
 		Namespace   value `yaml:"namespace"`
 		UID         value `yaml:"uid"`
-		Annotations struct {
-			AdoptsHPA value `yaml:"scaledobject.keda.sh/transfer-hpa-ownership"`
-		} `yaml:"annotations"`
-		Owners []struct {
+		Annotations value `yaml:"annotations"`
+		Owners      []struct {
 			Name value `yaml:"name"`
 		} `yaml:"ownerReferences"`
 	} `yaml:"metadata"`
-	// Spec is a scalerSpec or a workloadSpec, by the kind.
+	// Spec is one of the specs below, by the kind.
 	Spec value `yaml:"spec"`
+	// Data and StringData are a Secret's. Only their keys are read.
+	Data       value `yaml:"data"`
+	StringData value `yaml:"stringData"`
 
 	ListItems value `yaml:"items"`
 	// Workloads is in a file for serve --workloads, and in the chart's values.
@@ -58,8 +59,12 @@ type scalerSpec struct {
 		Behavior  value `yaml:"behavior"`
 	} `yaml:"fallback"`
 	Advanced struct {
-		HPA hpaConfig `yaml:"horizontalPodAutoscalerConfig"`
+		HPA       hpaConfig     `yaml:"horizontalPodAutoscalerConfig"`
+		Modifiers modifiersSpec `yaml:"scalingModifiers"`
 	} `yaml:"advanced"`
+
+	// Of an HPA only.
+	Metrics []metricSpec `yaml:"metrics"`
 
 	// Of a ScaledJob only.
 	Job          workloadSpec `yaml:"jobTargetRef"`
@@ -81,33 +86,124 @@ type hpaRules struct {
 	Window value `yaml:"stabilizationWindowSeconds"`
 }
 
-type triggerSpec struct {
-	Type       value `yaml:"type"`
-	MetricType value `yaml:"metricType"`
-	Metadata   value `yaml:"metadata"`
+type modifiersSpec struct {
+	Formula          value `yaml:"formula"`
+	Target           value `yaml:"target"`
+	ActivationTarget value `yaml:"activationTarget"`
+	MetricType       value `yaml:"metricType"`
 }
 
-// workloadSpec is the spec of anything with a pod template.
+type metricSpec struct {
+	External struct {
+		Metric struct {
+			Name value `yaml:"name"`
+		} `yaml:"metric"`
+		Target struct {
+			Type         value `yaml:"type"`
+			AverageValue value `yaml:"averageValue"`
+		} `yaml:"target"`
+	} `yaml:"external"`
+}
+
+type triggerSpec struct {
+	Name           value `yaml:"name"`
+	Type           value `yaml:"type"`
+	MetricType     value `yaml:"metricType"`
+	Metadata       value `yaml:"metadata"`
+	Authentication struct {
+		Kind value `yaml:"kind"`
+		Name value `yaml:"name"`
+	} `yaml:"authenticationRef"`
+}
+
+// authenticationSpec is the spec of a TriggerAuthentication or a ClusterTriggerAuthentication.
+type authenticationSpec struct {
+	Secrets    []parameterSpec `yaml:"secretTargetRef"`
+	ConfigMaps []parameterSpec `yaml:"configMapTargetRef"`
+	Env        []parameterSpec `yaml:"env"`
+}
+
+type parameterSpec struct {
+	Parameter value `yaml:"parameter"`
+}
+
+type serviceSpec struct {
+	Type      value `yaml:"type"`
+	ClusterIP value `yaml:"clusterIP"`
+	Selector  value `yaml:"selector"`
+}
+
+// workloadSpec is the spec of anything that may be scaled.
 type workloadSpec struct {
-	Replicas value `yaml:"replicas"`
-	Template struct {
-		yamldoc.Value
-		Pod struct {
-			Grace      value           `yaml:"terminationGracePeriodSeconds"`
-			Containers []containerSpec `yaml:"containers"`
-		} `yaml:"spec"`
-	} `yaml:"template"`
+	Replicas value        `yaml:"replicas"`
+	Template templateSpec `yaml:"template"`
+	// Group is a LeaderWorkerSet's.
+	Group struct {
+		Leader templateSpec `yaml:"leaderTemplate"`
+		Worker templateSpec `yaml:"workerTemplate"`
+	} `yaml:"leaderWorkerTemplate"`
+}
+
+type templateSpec struct {
+	yamldoc.Value
+	Metadata struct {
+		Labels value `yaml:"labels"`
+	} `yaml:"metadata"`
+	Pod struct {
+		Grace          value           `yaml:"terminationGracePeriodSeconds"`
+		ServiceLinks   value           `yaml:"enableServiceLinks"`
+		ReadinessGates []value         `yaml:"readinessGates"`
+		InitContainers []value         `yaml:"initContainers"`
+		Containers     []containerSpec `yaml:"containers"`
+	} `yaml:"spec"`
 }
 
 type containerSpec struct {
-	Name    value   `yaml:"name"`
-	EnvFrom []value `yaml:"envFrom"`
-	Env     []struct {
-		Name    value `yaml:"name"`
-		Literal value `yaml:"value"`
-		From    struct {
-			Secret    value `yaml:"secretKeyRef"`
-			ConfigMap value `yaml:"configMapKeyRef"`
-		} `yaml:"valueFrom"`
-	} `yaml:"env"`
+	yamldoc.Value
+	Name      value          `yaml:"name"`
+	Image     value          `yaml:"image"`
+	Command   []value        `yaml:"command"`
+	Args      []value        `yaml:"args"`
+	EnvFrom   []value        `yaml:"envFrom"`
+	Env       []variableSpec `yaml:"env"`
+	Resources struct {
+		Limits value `yaml:"limits"`
+	} `yaml:"resources"`
+	Startup   probeSpec `yaml:"startupProbe"`
+	Readiness probeSpec `yaml:"readinessProbe"`
+	Liveness  probeSpec `yaml:"livenessProbe"`
+	Lifecycle struct {
+		PreStop hookSpec `yaml:"preStop"`
+	} `yaml:"lifecycle"`
+}
+
+type variableSpec struct {
+	Name    value `yaml:"name"`
+	Literal value `yaml:"value"`
+	From    struct {
+		Secret struct {
+			yamldoc.Value
+			Name    value `yaml:"name"`
+			DataKey value `yaml:"key"`
+		} `yaml:"secretKeyRef"`
+		ConfigMap value `yaml:"configMapKeyRef"`
+	} `yaml:"valueFrom"`
+}
+
+type probeSpec struct {
+	yamldoc.Value
+	Timeout value `yaml:"timeoutSeconds"`
+	HTTP    struct {
+		Path value `yaml:"path"`
+	} `yaml:"httpGet"`
+}
+
+type hookSpec struct {
+	yamldoc.Value
+	Exec struct {
+		Command []value `yaml:"command"`
+	} `yaml:"exec"`
+	Sleep struct {
+		Seconds value `yaml:"seconds"`
+	} `yaml:"sleep"`
 }

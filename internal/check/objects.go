@@ -1,6 +1,10 @@
 package check
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/inferscale/inferscale/internal/trigger/setup"
+)
 
 // reference names an object within a namespace.
 type reference struct{ kind, name string }
@@ -25,7 +29,15 @@ type setting struct {
 
 func (s setting) given() bool { return s.line > 0 }
 
-// scaler is a ScaledObject or ScaledJob that has an inferscale trigger.
+// field is a text in a manifest. Its line is zero if it was left out.
+type field struct {
+	text string
+	line int
+}
+
+func newField(written value) field { return field{text: written.Text(), line: written.Line()} }
+
+// scaler is a ScaledObject or ScaledJob that has an inferscale trigger, or an HPA that follows its gauge.
 type scaler struct {
 	object
 	job      bool
@@ -36,8 +48,9 @@ type scaler struct {
 	target       reference
 	envContainer string
 	jobTemplate  *workload
-	strategy     string
-	strategyLine int
+	strategy     field
+	// modifiers is nil without a formula.
+	modifiers *modifiers
 
 	minimum, maximum, idle         setting
 	cooldown, downWindow, upWindow setting
@@ -52,24 +65,76 @@ func (s *scaler) reachesZero() bool {
 	return s.minimum.value == 0 || (s.idle.given() && s.idle.value == 0)
 }
 
-// autoscaler is an HPA or a ScaledObject, whatever its triggers.
+// autoscaler is an HPA, a ScaledObject or an HTTPScaledObject, whatever its triggers.
 type autoscaler struct {
 	object
 	owner string
 }
 
-// workload is anything with a pod template.
+// workload is anything that may be scaled.
 type workload struct {
 	object
 	replicasLine int
-	grace        setting
-	containers   []container
+	// hasTemplate means that the containers are under spec.template, the only place where KEDA looks.
+	hasTemplate bool
+
+	labels     map[string]string
+	grace      setting
+	containers []*container
+	// serviceLinks means that each Service of the namespace sets variables in the pods.
+	serviceLinks bool
+	// gated means that a readiness gate decides when a pod is ready.
+	gated      bool
+	hasSidecar bool
 }
 
+// podLabel is one label of the pods in a namespace.
+type podLabel struct{ namespace, name, value string }
+
 type container struct {
+	setup.Container
 	name string
-	// resolves says for each variable whether KEDA can find its value.
-	resolves map[string]bool
-	// hasEnvFrom means that other variables may be set too.
-	hasEnvFrom bool
+	line int
+	// hasCommand means that the image's entrypoint is replaced.
+	hasCommand bool
+	hasGPU     bool
+	variables  map[string]variable
+
+	probes []probe
+	// signalsReady means that a probe keeps the pod from being ready as soon as the container runs.
+	signalsReady bool
+	// preStopSleep is the seconds of a hook that only sleeps. Any other hook may drain the container.
+	preStopSleep    int
+	preStopMayDrain bool
+}
+
+type variable struct {
+	// resolves means that KEDA can look its value up.
+	resolves bool
+	// secret and secretKey are "" unless the value is in a Secret.
+	secret, secretKey string
+}
+
+type probe struct {
+	// field is its name in the container, such as readinessProbe.
+	field          string
+	line           int
+	path           string
+	timeoutSeconds int
+}
+
+type service struct {
+	object
+	// isAlias means that it only stands for another name.
+	headless, isAlias bool
+	selector          map[string]string
+}
+
+// secret has the keys of a Secret, or none if a controller fills it in.
+type secret struct{ keys []string }
+
+// authentication has the parameters of a TriggerAuthentication.
+type authentication struct {
+	object
+	parameters []field
 }

@@ -3,6 +3,8 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/yamldoc"
@@ -14,6 +16,7 @@ const (
 	defaultCooldownSeconds   = 300
 	defaultDownWindowSeconds = 300
 	defaultGraceSeconds      = 30
+	defaultProbeSeconds      = 1
 )
 
 // readManifest takes an object, a list of objects or a workloads file.
@@ -25,7 +28,7 @@ func (c *checker) readManifest(file string, root value) {
 	case strings.HasSuffix(kind, "List"):
 		c.readManifests(file, m.ListItems)
 	case kind == "":
-		c.checkWorkloadsFile(file, m.Workloads)
+		c.readWorkloadsFile(file, m.Workloads)
 	case !c.overLimit():
 		c.readObject(file, &m)
 	}
@@ -60,6 +63,14 @@ func (c *checker) readObject(file string, m *manifest) {
 	switch o.kind {
 	case "HorizontalPodAutoscaler", "ScaledObject", "ScaledJob":
 		c.readScaler(o, m)
+	case "HTTPScaledObject":
+		c.readHTTPScaledObject(o, m)
+	case "Service":
+		c.readService(o, m)
+	case "Secret":
+		c.readSecret(o, m)
+	case "TriggerAuthentication", "ClusterTriggerAuthentication":
+		c.readAuthentication(o, m)
 	default:
 		c.readWorkload(o, m)
 	}
@@ -80,23 +91,26 @@ func (c *checker) readScaler(o object, m *manifest) {
 	s := &scaler{
 		object: o,
 		job:    o.kind == "ScaledJob",
-		target: reference{kind: cmp.Or(spec.Target.Kind.Text(), "Deployment"), name: spec.Target.Name.Text()},
+		target: spec.target(),
 	}
 	if !s.job {
 		found := &autoscaler{object: o}
 		for _, owner := range m.Metadata.Owners {
 			found.owner = owner.Name.Text()
 		}
-		c.autoscalers[s.target] = append(c.autoscalers[s.target], found)
+		c.autoscalers.add(found, s.target)
 	}
-	if o.kind != "HorizontalPodAutoscaler" {
-		c.checkSpecFields(o, m.Spec)
+	if o.kind == "HorizontalPodAutoscaler" {
+		c.readPlainHPA(s, spec.Metrics)
+		return
 	}
+	c.checkSpecFields(o, m.Spec)
 	c.readTriggers(s, spec.Triggers)
 	if len(s.triggers) == 0 {
 		return
 	}
 	c.scalers = append(c.scalers, s)
+	c.checkPause(s, m.Metadata.Annotations)
 
 	s.minimum = c.readSetting(o, spec.Minimum, 0)
 	s.maximum = c.readSetting(o, spec.Maximum, defaultMaxReplicas)
@@ -104,21 +118,30 @@ func (c *checker) readScaler(o object, m *manifest) {
 		readScaledJob(s, &spec)
 		return
 	}
-	s.adoptsHPA = m.Metadata.Annotations.AdoptsHPA.Text() == "true"
+	s.adoptsHPA = m.isAnnotated("scaledobject.keda.sh/transfer-hpa-ownership")
 	c.readScaledObject(s, &spec)
+}
+
+func (s *scalerSpec) target() reference {
+	return reference{kind: cmp.Or(s.Target.Kind.Text(), "Deployment"), name: s.Target.Name.Text()}
+}
+
+func (m *manifest) isAnnotated(name string) bool {
+	return m.Metadata.Annotations.Fields()[name].Text() == "true"
 }
 
 func readScaledJob(s *scaler, spec *scalerSpec) {
 	s.envContainer = spec.EnvContainer.Text()
-	s.jobTemplate = &workload{object: s.object, containers: readContainers(spec.Job.Template.Pod.Containers)}
-	s.strategy = spec.Scaling.Strategy.Text()
-	s.strategyLine = spec.Scaling.Strategy.Line()
+	s.jobTemplate = newWorkload(s.object, &spec.Job)
+	s.strategy = newField(spec.Scaling.Strategy)
 }
 
 func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
 	s.envContainer = spec.Target.EnvContainer.Text()
 	s.idle = c.readSetting(s.object, spec.Idle, 0)
 	s.cooldown = c.readSetting(s.object, spec.Cooldown, defaultCooldownSeconds)
+
+	s.modifiers = readModifiers(s.object, spec.Advanced.Modifiers)
 
 	hpa := spec.Advanced.HPA
 	s.hpaName = cmp.Or(hpa.Name.Text(), kedaHPAPrefix+s.name)
@@ -154,33 +177,33 @@ func (c *checker) readSetting(o object, field value, preset int) setting {
 	return setting{value: preset}
 }
 
-func (c *checker) readWorkload(o object, m *manifest) {
-	spec := yamldoc.Decode[workloadSpec](m.Spec)
-	if !spec.Template.Present() && !spec.Replicas.Present() {
-		return
+// readHTTPScaledObject notes the ScaledObject that the KEDA HTTP add-on makes, unless it is told not to.
+func (c *checker) readHTTPScaledObject(o object, m *manifest) {
+	if !m.isAnnotated(skipScaledObject) {
+		spec := yamldoc.Decode[scalerSpec](m.Spec)
+		c.autoscalers.add(&autoscaler{object: o}, spec.target())
 	}
-	pod := spec.Template.Pod
-	w := &workload{object: o, grace: setting{value: defaultGraceSeconds}, containers: readContainers(pod.Containers)}
-	// An object that was read back from a cluster has a UID, and always has spec.replicas.
-	if spec.Replicas.Present() && !m.Metadata.UID.Present() {
-		w.replicasLine = spec.Replicas.Line()
-	}
-	if seconds, ok := pod.Grace.Count(); ok {
-		w.grace = setting{value: seconds, line: pod.Grace.Line()}
-	}
-	c.workloads[o.reference] = append(c.workloads[o.reference], w)
-	c.workloadsByFile[o.file] = append(c.workloadsByFile[o.file], w)
 }
 
-func readContainers(specs []containerSpec) []container {
-	var containers []container
-	for _, spec := range specs {
-		found := container{name: spec.Name.Text(), resolves: map[string]bool{}, hasEnvFrom: len(spec.EnvFrom) > 0}
-		for _, variable := range spec.Env {
-			referenced := variable.From.Secret.Present() || variable.From.ConfigMap.Present()
-			found.resolves[variable.Name.Text()] = variable.Literal.Text() != "" || referenced
-		}
-		containers = append(containers, found)
+func (c *checker) readService(o object, m *manifest) {
+	spec := yamldoc.Decode[serviceSpec](m.Spec)
+	c.services.add(o, &service{
+		object: o, headless: spec.ClusterIP.Text() == "None", isAlias: spec.Type.Text() == "ExternalName",
+		selector: texts(spec.Selector),
+	})
+}
+
+func (c *checker) readSecret(o object, m *manifest) {
+	keys := slices.Collect(maps.Keys(m.Data.Fields()))
+	keys = slices.AppendSeq(keys, maps.Keys(m.StringData.Fields()))
+	c.secrets.add(o, &secret{keys: keys})
+}
+
+func (c *checker) readAuthentication(o object, m *manifest) {
+	spec := yamldoc.Decode[authenticationSpec](m.Spec)
+	found := &authentication{object: o}
+	for _, entry := range slices.Concat(spec.Secrets, spec.ConfigMaps, spec.Env) {
+		found.parameters = append(found.parameters, newField(entry.Parameter))
 	}
-	return containers
+	c.authentications.add(o, found)
 }

@@ -19,6 +19,9 @@ const (
 	Note Severity = "note"
 )
 
+// MetricTypeRule is the rule of a finding that the HPA does not take inferscale's answer as a replica count.
+const MetricTypeRule = "metric-type"
+
 // Finding is one thing wrong with a set-up.
 type Finding struct {
 	Severity    Severity `json:"severity"`

@@ -21,12 +21,12 @@ spec:
       terminationGracePeriodSeconds: 600
       containers:
         - name: worker
-          env:
-            - {name: BROKER, value: "redis://redis:6379"}
-            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          readinessProbe: {exec: {command: [test, -f, /tmp/ready]}}
+          env: [{name: BROKER, value: "redis://redis.team:6379"},
+            {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
 `
 	redisKeys = `        queueSource: redis
-        redisURL: redis://redis:6379
+        redisURL: redis://redis.team:6379
         redisQueue: jobs
         redisProcessingList: running
 `
@@ -160,7 +160,7 @@ func TestTriggerRules(t *testing.T) {
 func TestWakingRules(t *testing.T) {
 	pods := edit(sound, redisKeys, podKeys)
 	query := func(text string) string {
-		return edit(sound, redisKeys, "        queueSource: prometheus\n        prometheusURL: http://prometheus:9090\n"+
+		return edit(sound, redisKeys, "        queueSource: prometheus\n        prometheusURL: http://prometheus.team:9090\n"+
 			"        runningQuery: sum(running)\n        queueQuery: "+text+"\n")
 	}
 	runCases(t, []ruleCase{
@@ -200,7 +200,11 @@ func TestScalingRules(t *testing.T) {
 		{"quoted count", edit(sound, "maxReplicaCount: 20", `maxReplicaCount: "20"`), "error bad-field", "maxReplicaCount"},
 		{"minimum above maximum", edit(sound, "minReplicaCount: 0", "minReplicaCount: 21"), "error bad-field", ""},
 		{"triggers without a dash", edit(sound, "- type", "  type"), "error bad-field", "not a list"},
-		{"ScaledJob", edit(scaledJob, "external-push", "external", "redisProcessingList: running", ""), "", "Checked 1"},
+		{"idle count at the minimum", edit(sound, "minReplicaCount: 0", "idleReplicaCount: 0"), "error bad-field", "idleReplicaCount"},
+		{"ScaledJob", edit(scaledJob, "external-push", "external"), "", "Checked 1"},
+		{"ScaledJob, running work unseen", edit(scaledJob, "redisProcessingList: running", ""), "warning running-unseen", "accurate"},
+		{"accurate ScaledJob, running work unseen", edit(scaledJob, "redisProcessingList: running", "") + "  scalingStrategy: {strategy: accurate}\n",
+			"note running-unseen", ""},
 		{"ScaledJob with a metricType", scaledJob + "      metricType: AverageValue\n", "error metric-type", ""},
 		{"eager ScaledJob", scaledJob + "  scalingStrategy: {strategy: eager}\n", "warning job-strategy", ""},
 		{"ScaledJob on its own pods", edit(scaledJob, redisKeys, podKeys), "error cannot-wake", ""},
@@ -209,7 +213,9 @@ func TestScalingRules(t *testing.T) {
 
 func TestTargetRules(t *testing.T) {
 	replicas := edit(sound, "  template:", "  replicas: 3\n  template:")
-	fromEnv := func(name string) string { return edit(sound, "redisURL: redis://redis:6379", "redisURLFromEnv: "+name) }
+	fromEnv := func(name string) string {
+		return edit(sound, "redisURL: redis://redis.team:6379", "redisURLFromEnv: "+name)
+	}
 	inTeam := edit(sound, "ScaledObject\nmetadata:", "ScaledObject\nmetadata:\n  namespace: team")
 	runCases(t, []ruleCase{
 		{"default grace, jobs of 1200 s", edit(withKeys("serviceTime: 1200s"), grace, ""), "warning short-grace", "terminationGracePeriodSeconds: 1230"},

@@ -20,6 +20,14 @@ func (c *checker) checkBounds(s *scaler) {
 			fix:         "Lower the one or raise the other.",
 		})
 	}
+	if s.idle.given() && s.idle.value >= s.minimum.value {
+		c.add(Error, s.at(s.idle.line), advice{
+			rule:        "bad-field",
+			problem:     "idleReplicaCount is not below minReplicaCount",
+			consequence: "KEDA refuses the ScaledObject.",
+			fix:         "Remove idleReplicaCount, or raise minReplicaCount.",
+		})
+	}
 }
 
 // mayWake is true of a queue that outlives the pods. A trigger with mistakes may turn out to have one.
@@ -87,8 +95,8 @@ func (c *checker) checkActivation(t *scalerTrigger) {
 }
 
 func (c *checker) checkStrategy(s *scaler) {
-	if s.strategy == "eager" {
-		c.add(Warning, s.at(s.strategyLine), advice{
+	if s.strategy.text == "eager" {
+		c.add(Warning, s.at(s.strategy.line), advice{
 			rule:    "job-strategy",
 			problem: "the scalingStrategy is eager",
 			consequence: "Every poll starts more Jobs for the same items until a pod claims them, " +

@@ -4,27 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"path/filepath"
-	"strings"
-	"time"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
+	leaderWorkerSet = "LeaderWorkerSet"
 	// kedaHPAPrefix, with a ScaledObject's name, is the default name of its HPA.
 	kedaHPAPrefix = "keda-hpa-"
-	// maxSlips is how many letters of a name may be wrong for it to count as misspelt.
-	maxSlips = 2
-	// maxNameBytes is Kubernetes' limit. Comparing names takes the product of their lengths.
-	maxNameBytes = 253
+	// skipScaledObject keeps an HTTPScaledObject from making a ScaledObject.
+	skipScaledObject = "httpscaledobject.keda.sh/skip-scaledobject-creation"
 	// shutdownMarginSeconds is suggested on top of a job's length, for the process to end.
 	shutdownMarginSeconds = 30
 )
 
-func (c *checker) checkTarget(s *scaler) {
+func (c *checker) checkTarget(s *scaler, target *workload) {
 	if s.target.name == "" {
 		c.add(Error, s.place, advice{
 			rule:        "bad-field",
@@ -35,23 +29,39 @@ func (c *checker) checkTarget(s *scaler) {
 		return
 	}
 	c.checkRivals(s)
-	for _, t := range s.triggers {
-		if t.config != nil && t.config.ProtectBusyPods && s.target.kind == "StatefulSet" {
-			c.add(Warning, t.key("protectBusyPods"), advice{
-				rule:        "unprotected-pods",
-				problem:     "protectBusyPods is set for a StatefulSet",
-				consequence: "A StatefulSet ignores pod-deletion-cost and removes its highest ordinal, busy or not.",
-				fix:         "Use a Deployment, or remove the key and rely on the grace period.",
-			})
-		}
-	}
-	target := c.findTarget(s)
-	c.checkVariables(s, target)
+	c.checkProtection(s)
 	if target == nil {
 		c.reportUnseenTarget(s)
 		return
 	}
-	if target.replicasLine > 0 {
+	c.checkReplicas(s, target)
+	if len(target.containers) == 0 {
+		return
+	}
+	c.checkGrace(s, target)
+	processes := c.findProcesses(s, target)
+	for _, p := range processes {
+		c.checkProcess(s, target, p)
+	}
+	c.checkReadiness(s, target, processes)
+}
+
+func (c *checker) checkProtection(s *scaler) {
+	removesByOrdinal := s.target.kind == "StatefulSet" || s.target.kind == leaderWorkerSet
+	for _, t := range s.triggers {
+		if t.config != nil && t.config.ProtectBusyPods && removesByOrdinal {
+			c.add(Warning, t.key("protectBusyPods"), advice{
+				rule:        "unprotected-pods",
+				problem:     "protectBusyPods is set for a " + s.target.kind,
+				consequence: "It ignores pod-deletion-cost and removes its highest ordinal, busy or not.",
+				fix:         "Use a Deployment, or remove the key and rely on the grace period.",
+			})
+		}
+	}
+}
+
+func (c *checker) checkReplicas(s *scaler, target *workload) {
+	if target != nil && target.replicasLine > 0 {
 		c.add(Warning, target.at(target.replicasLine), advice{
 			rule:        "fixed-replicas",
 			problem:     "spec.replicas is set, and " + s.place.object + " scales it",
@@ -59,69 +69,6 @@ func (c *checker) checkTarget(s *scaler) {
 			fix:         "Remove spec.replicas.",
 		})
 	}
-	if len(target.containers) > 0 {
-		c.checkGrace(s, target)
-	}
-}
-
-func (c *checker) reportUnseenTarget(s *scaler) {
-	missing := s.target.String() + " is not in the input"
-	for _, w := range c.workloadsByFile[s.file] {
-		unscaled := len(c.autoscalers[w.reference]) == 0
-		if w.kind == s.target.kind && unscaled && nearlySame(w.name, s.target.name) {
-			c.add(Warning, s.place, advice{
-				rule:        "target-unseen",
-				problem:     missing + ", but " + w.place.object + " is",
-				consequence: "If that is the one meant, KEDA finds nothing to scale.",
-				fix:         "Correct scaleTargetRef.name, or name the target's file too.",
-			})
-			return
-		}
-	}
-	c.add(Note, s.place, advice{
-		rule:        "target-unseen",
-		problem:     missing,
-		consequence: "Its grace period, variables and spec.replicas were not checked.",
-		fix:         "Name its file too.",
-	})
-}
-
-func nearlySame(a, b string) bool {
-	if len(a) > maxNameBytes || len(b) > maxNameBytes {
-		return false
-	}
-	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= maxSlips
-}
-
-// findTarget takes the nearest of several definitions, as a tree with a copy per environment has.
-func (c *checker) findTarget(s *scaler) *workload {
-	var nearest *workload
-	best := -1
-	for _, w := range c.workloads[s.target] {
-		if !mayShareNamespace(s.object, w.object) {
-			continue
-		}
-		score := nearness(s.object, w.object)
-		if score > best {
-			nearest, best = w, score
-		}
-	}
-	return nearest
-}
-
-// nearness ranks the same namespace above the same file, and that above the same directory.
-func nearness(a, b object) int {
-	score := 0
-	if a.namespace == b.namespace {
-		score += 4
-	}
-	if a.file == b.file {
-		score += 2
-	}
-	if filepath.Dir(a.file) == filepath.Dir(b.file) {
-		score++
-	}
-	return score
 }
 
 func mayShareNamespace(a, b object) bool {
@@ -129,19 +76,23 @@ func mayShareNamespace(a, b object) bool {
 }
 
 func (c *checker) checkRivals(s *scaler) {
-	for _, rival := range c.autoscalers[s.target] {
-		if s.owns(rival) || rival.reference == s.reference || !mayShareNamespace(s.object, rival.object) {
+	for _, rival := range c.autoscalers.of(s.object, s.target) {
+		if s.owns(rival) || rival.reference == s.reference {
 			continue
 		}
 		severity, problem := Error, fmt.Sprintf("%s also scales %s", rival.place, s.target)
 		if cmp.Or(s.namespace, "default") != cmp.Or(rival.namespace, "default") {
 			severity, problem = Warning, problem+", if both go to one namespace"
 		}
+		fix := "Delete the other one. Its metrics can become triggers of this ScaledObject."
+		if rival.kind == "HTTPScaledObject" {
+			fix = "Annotate it with " + skipScaledObject + `: "true".`
+		}
 		c.add(severity, s.place, advice{
 			rule:        "second-hpa",
 			problem:     problem,
 			consequence: "KEDA refuses the ScaledObject, or two HPAs undo each other's changes.",
-			fix:         "Delete the other one. Its metrics can become triggers of this ScaledObject.",
+			fix:         fix,
 		})
 	}
 }
@@ -156,17 +107,32 @@ func (s *scaler) owns(hpa *autoscaler) bool {
 	return owned || adopted || hpa.name == kedaHPAPrefix+s.name
 }
 
-// jobLength returns the time that a stopping pod needs, and the key that says so.
-func jobLength(config *trigger.Config) (time.Duration, string) {
+// jobLength returns the seconds that a stopping pod needs, and the key that says so.
+func jobLength(config *trigger.Config) (int, string) {
+	length, key := config.ServiceTime, "serviceTime"
 	target := config.Latency.Target
 	if config.Latency.Kind == trigger.LatencyFirstToken {
 		target = 0
 	}
 	// Learned sizing stops busy pods and counts on them to drain, so the slowest job must fit too.
-	if config.ServiceTime == 0 || (config.Learned() && target > config.ServiceTime) {
-		return target, "latencyTarget"
+	if length == 0 || (config.Learned() && target > length) {
+		length, key = target, "latencyTarget"
 	}
-	return config.ServiceTime, "serviceTime"
+	return int(math.Ceil(length.Seconds())), key
+}
+
+// longestJob is the highest jobLength of the valid triggers.
+func (s *scaler) longestJob() (longest int, key string) {
+	for _, t := range s.triggers {
+		if t.config == nil {
+			continue
+		}
+		length, from := jobLength(t.config)
+		if length > longest {
+			longest, key = length, from
+		}
+	}
+	return longest, key
 }
 
 func (c *checker) checkGrace(s *scaler, target *workload) {
@@ -174,8 +140,7 @@ func (c *checker) checkGrace(s *scaler, target *workload) {
 		if t.config == nil {
 			continue
 		}
-		length, key := jobLength(t.config)
-		needed := int(math.Ceil(length.Seconds()))
+		needed, key := jobLength(t.config)
 		runsJobs := t.config.Upstream != "" && !t.config.Traits.HoldsRequests
 		problem := "terminationGracePeriodSeconds is " + seconds(target.grace)
 		var fix string

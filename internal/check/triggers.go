@@ -1,28 +1,32 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
 // scalerTrigger is an inferscale trigger in a manifest.
 type scalerTrigger struct {
 	place
-	push           bool
-	metricType     string
-	metricTypeLine int
+	push       bool
+	name       string
+	metricType field
+	// authentication has no name if there is no authenticationRef.
+	authentication reference
 	metadata       map[string]string
 	keyLines       map[string]int
 	// config is nil while the metadata has mistakes.
 	config *trigger.Config
+	needs  []setup.Needs
 }
 
 func (t *scalerTrigger) key(name string) place { return t.at(t.keyLines[name]) }
@@ -61,8 +65,11 @@ func (c *checker) readTriggers(s *scaler, list value) {
 			continue
 		}
 		t.push = kind == "external-push"
-		t.metricType = spec.MetricType.Text()
-		t.metricTypeLine = spec.MetricType.Line()
+		t.name = spec.Name.Text()
+		t.metricType = newField(spec.MetricType)
+		t.authentication = reference{
+			kind: cmp.Or(spec.Authentication.Kind.Text(), "TriggerAuthentication"), name: spec.Authentication.Name.Text(),
+		}
 		c.checkMetadataForm(t, spec.Metadata)
 		s.triggers = append(s.triggers, t)
 	}
@@ -96,18 +103,6 @@ func (c *checker) checkMetadataForm(t *scalerTrigger, metadata value) {
 	}
 }
 
-// checkWorkloadsFile checks the trigger keys of a file for serve --workloads, or of the chart's values.
-func (c *checker) checkWorkloadsFile(file string, entries []workloadsFileEntry) {
-	for _, entry := range entries {
-		name := reference{kind: "workload", name: entry.Namespace.Text() + "/" + entry.Name.Text()}
-		t := newTrigger(place{file: file, line: entry.Line(), object: name.String()}, entry.Trigger)
-		if !c.overLimit() && c.isOurs(t.metadata) {
-			c.report.Triggers++
-			c.checkKeys(t)
-		}
-	}
-}
-
 // isOurs tells an inferscale trigger, even a misspelt one, from that of another external scaler.
 func (c *checker) isOurs(metadata map[string]string) bool {
 	service, _, _ := strings.Cut(metadata["scalerAddress"], ".")
@@ -133,45 +128,87 @@ func (c *checker) isOurs(metadata map[string]string) bool {
 	return common >= foreign+2
 }
 
-func (c *checker) checkTrigger(s *scaler, t *scalerTrigger) {
+func (c *checker) checkTrigger(s *scaler, t *scalerTrigger, target *workload) {
 	c.checkKeys(t)
-	c.checkAddress(t)
+	scalerRuns := c.checkScalerAddress(s, t, target)
+	c.checkAuthentication(s, t)
 	switch {
-	case t.metricType == "":
-	case s.job:
-		c.add(Error, t.at(t.metricTypeLine), advice{
-			rule:        "metric-type",
+	case s.job && t.metricType.text != "":
+		c.add(Error, t.at(t.metricType.line), advice{
+			rule:        MetricTypeRule,
 			problem:     "a ScaledJob's trigger has a metricType",
 			consequence: "KEDA refuses the ScaledJob.",
 			fix:         "Remove metricType.",
 		})
-	case t.metricType != "AverageValue":
-		consequence := "KEDA refuses the ScaledObject."
-		if t.metricType == "Value" {
-			consequence = "The HPA multiplies inferscale's replica count by the ready pods, " +
-				"so the fleet runs to its maximum."
-		}
-		c.add(Error, t.at(t.metricTypeLine), advice{
-			rule:        "metric-type",
-			problem:     fmt.Sprintf("metricType is %.32s", t.metricType),
-			consequence: consequence,
-			fix:         "Set metricType: AverageValue, or remove it.",
-		})
+	case s.modifiers == nil || t.metricType.text != "Value":
+		// A formula's metricType replaces the trigger's, which then only has to be one that KEDA accepts.
+		c.checkMetricType(t.at(t.metricType.line), "metricType", t.metricType.text)
 	}
-	if t.config != nil && !s.job && !t.config.Traits.SeesRunning {
-		c.add(Warning, t.key("queueSource"), advice{
-			rule:    "running-unseen",
-			problem: "the source cannot see running jobs",
-			consequence: "An empty queue looks idle while jobs still run, " +
-				"so a job that outlasts the cooldown loses its pod.",
-			fix: t.config.Traits.ToSeeRunning,
-		})
+	if t.config == nil {
+		return
 	}
+	c.checkSettings(t, target)
+	c.checkSeesRunning(t, s)
+	c.checkDestinations(s.object, t, c.withLiterals(t, s.envSource(target)), scalerRuns)
+}
+
+func (c *checker) checkMetricType(at place, name, metricType string) {
+	if metricType == "" || metricType == "AverageValue" {
+		return
+	}
+	consequence := "KEDA refuses the ScaledObject."
+	if metricType == "Value" {
+		consequence = "The HPA multiplies inferscale's replica count by the ready pods, so the fleet runs to its maximum."
+	}
+	c.add(Error, at, advice{
+		rule:        MetricTypeRule,
+		problem:     fmt.Sprintf("%s is %.32s", name, metricType),
+		consequence: consequence,
+		fix:         "Set " + name + ": AverageValue, or remove it.",
+	})
+}
+
+// checkSettings applies the rules for valid keys. The target may be nil.
+func (c *checker) checkSettings(t *scalerTrigger, target *workload) {
+	c.checkSizing(t)
+	c.checkBuckets(t, target)
+	for _, needs := range t.needs {
+		c.addTraps(t, t.place, needs.Traps)
+	}
+}
+
+// checkSeesRunning takes a nil scaler for an entry of a workloads file.
+func (c *checker) checkSeesRunning(t *scalerTrigger, s *scaler) {
+	if t.config.Traits.SeesRunning {
+		return
+	}
+	severity := Warning
+	found := advice{
+		rule:    "running-unseen",
+		problem: "the source cannot see running jobs",
+		consequence: "An empty queue looks idle while jobs still run, " +
+			"so a job that outlasts the cooldown loses its pod.",
+		fix: t.config.Traits.ToSeeRunning,
+	}
+	switch {
+	case s == nil || !s.job:
+	case s.strategy.text == "" || s.strategy.text == "default":
+		found.consequence = "KEDA subtracts the running Jobs from a count that leaves them out, " +
+			"so new items wait for old ones to end."
+		found.fix += " Or set scalingStrategy.strategy: accurate."
+	default:
+		severity = Note
+		found.consequence = "explain shows only the waiting ones. KEDA never stops a Job, so none is lost."
+	}
+	c.add(severity, t.key("queueSource"), found)
 }
 
 func (c *checker) checkKeys(t *scalerTrigger) {
 	var err error
 	t.config, err = c.schema.ParseManifest(t.metadata)
+	if err == nil {
+		t.needs = t.config.Needs()
+	}
 	mistakes, _ := errors.AsType[trigger.Mistakes](err)
 	for _, mistake := range mistakes {
 		// An unknown key comes back in quotes.
@@ -202,30 +239,4 @@ func sentence(text string) string {
 		return text
 	}
 	return text + "."
-}
-
-func (c *checker) checkAddress(t *scalerTrigger) {
-	address := t.metadata["scalerAddress"]
-	if isDialable(address) {
-		return
-	}
-	problem := "scalerAddress is not host:port"
-	if address == "" {
-		problem = "scalerAddress is missing"
-	}
-	c.add(Error, t.key("scalerAddress"), advice{
-		rule:        "scaler-address",
-		problem:     problem,
-		consequence: "KEDA cannot reach inferscale, so the workload is not scaled.",
-		fix:         "Name inferscale's Service and port, such as inferscale.inferscale.svc:6000.",
-	})
-}
-
-// isDialable accepts host:port, and any address that names one of gRPC's resolvers.
-func isDialable(address string) bool {
-	if strings.HasPrefix(address, "dns:") || strings.HasPrefix(address, "passthrough:") {
-		return true
-	}
-	_, _, err := net.SplitHostPort(address)
-	return err == nil && !strings.ContainsAny(address, "/ ")
 }

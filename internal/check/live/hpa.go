@@ -37,15 +37,17 @@ func (c *cluster) checkHPA(ctx context.Context, o *owner, ownerBroken bool, work
 	case err != nil:
 		return unchecked(err)
 	}
-	return hpa.check(name, workload.GetDesiredReplicas())
+	return hpa.check(name, o, workload)
 }
 
-// check is given the count that inferscale asks for.
-func (a autoscaler) check(name string, asked int32) Link {
+// check takes a nil workload if inferscale could not be asked.
+func (a autoscaler) check(name string, o *owner, workload *inferscalev1.Workload) Link {
 	const raise = "Raise maxReplicaCount, or accept the wait."
+	asked := workload.GetDesiredReplicas()
 	able := a.Status.Conditions.get("AbleToScale")
 	active := a.Status.Conditions.get("ScalingActive")
 	limited := a.Status.Conditions.get("ScalingLimited")
+	isCapped := limited.Status == "True" && limited.Reason == "TooManyReplicas"
 	capped := fmt.Sprintf("%s is capped at its maximum of %d", name, a.Spec.MaxReplicas)
 	switch {
 	case able.Status == "":
@@ -61,9 +63,14 @@ func (a autoscaler) check(name string, asked int32) Link {
 			"See that KEDA's metrics server, and no other adapter, serves "+metricsGroup+", and read its log.")
 	case active.Status == "False":
 		return broken(name+": "+active.String(), "Correct what the message names. No other HPA may select these pods.")
+	case o.miscounts():
+		return Link{State: Affected, Detail: fmt.Sprintf("%s wants %d because of the metricType", name, a.Status.DesiredReplicas)}
 	case asked > a.Spec.MaxReplicas:
 		return broken(fmt.Sprintf("%s, and inferscale asks for %d", capped, asked), raise)
-	case limited.Status == "True" && limited.Reason == "TooManyReplicas":
+	case isCapped && asked > 0 && o.hasOtherInputs():
+		return broken(fmt.Sprintf("%s, and inferscale asks for only %d", capped, asked),
+			"Something else wants more: see the other triggers and any scalingModifiers.")
+	case isCapped:
 		return broken(capped+", and more are wanted", raise)
 	}
 	return ok("%s has %d and wants %d, of at most %d",

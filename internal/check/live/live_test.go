@@ -36,6 +36,7 @@ const (
 	triggerError = `{"type": "Ready", "status": "False", "reason": "TriggerError"}`
 	able         = `{"type": "AbleToScale", "status": "True"}`
 	noMetric     = able + `, {"type": "ScalingActive", "status": "False", "reason": "FailedGetExternalMetric"}`
+	capped       = able + `, {"type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas"}`
 	sampled      = `"sampleTime": "2020-01-01T00:00:00Z"`
 	redisDown    = `{` + sampled + `, "decision": {"fault": "no queue"}, "signals": [{"name": "queue", "state": "unknown", "cause": "Redis is down"}]}`
 	answering    = `{` + sampled + `, "decision": {"replicas": 3, "summary": "6 waiting"}, "signals": [{"name": "queue", "state": "known"}]}`
@@ -53,6 +54,15 @@ func owner(annotations, conditions string) string {
 
 func withConditions(conditions string) string {
 	return `{"spec": {"maxReplicas": 5}, "status": {"conditions": [` + conditions + `]}}`
+}
+
+func installed(project, version string) string {
+	return `{"metadata": {"labels": {"app.kubernetes.io/part-of": "` + project + `", "app.kubernetes.io/version": "` + version + `"}}}`
+}
+
+func withFormula(metricType string) string {
+	modifiers := `"advanced": {"scalingModifiers": {"formula": "jobs + 9", "target": "1", "metricType": "` + metricType + `"}}`
+	return strings.Replace(owner("", ready), `"triggers": [{`, modifiers+`, "triggers": [{"name": "jobs", `, 1)
 }
 
 func pending(message string) string {
@@ -111,6 +121,10 @@ func TestNamesTheFirstBrokenLink(t *testing.T) {
 		{"metrics API down", replies{metricsAPI: "503", hpa: withConditions(noMetric)}, "broken ok broken ok ok", "metrics-api", "does not answer"},
 		{"APIService unavailable", replies{apiService: withConditions(`{"type": "Available", "status": "False", "reason": "MissingEndpoints"}`)},
 			"broken ok ok ok ok", "metrics-api", "MissingEndpoints"},
+		{"old KEDA", replies{apiService: installed("keda-operator", "2.17.3")}, "broken ok ok ok ok", "metrics-api", "KEDA is 2.17.3, and inferscale needs 2.18"},
+		{"the oldest KEDA", replies{apiService: installed("keda-operator", "2.18.0")}, allOK, "", ""},
+		{"KEDA of no version", replies{apiService: installed("keda-operator", "main")}, allOK, "", ""},
+		{"another project's version", replies{apiService: installed("prometheus-adapter", "v0.12.0")}, allOK, "", ""},
 		{"no such object", replies{scaledObject: "404"}, "ok broken", "scaledobject", "no ScaledObject or ScaledJob team/worker"},
 		{"paused", replies{scaledObject: owner(`"autoscaling.keda.sh/paused": "true"`, ready), hpa: "404"}, "ok broken affected ok ok", "scaledobject", "stops all scaling"},
 		{"paused at zero", replies{scaledObject: owner(`"autoscaling.keda.sh/paused-replicas": "0"`, ready)}, "ok broken ok ok ok", "scaledobject", "fixed count"},
@@ -129,7 +143,7 @@ func TestNamesTheFirstBrokenLink(t *testing.T) {
 		{"HPA cannot scale", replies{hpa: withConditions(`{"type": "AbleToScale", "status": "False", "reason": "FailedGetScale"}`)}, "ok ok broken ok ok", "hpa", "FailedGetScale"},
 		{"second HPA", replies{hpa: withConditions(able + `, {"type": "ScalingActive", "status": "False", "reason": "AmbiguousSelector"}`)}, "ok ok broken ok ok", "hpa", "AmbiguousSelector"},
 		{"asleep", replies{hpa: withConditions(able + `, {"type": "ScalingActive", "status": "False", "reason": "ScalingDisabled"}`)}, allOK, "", "rests"},
-		{"HPA at its cap", replies{hpa: withConditions(able + `, {"type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas"}`)}, "ok ok broken ok ok", "hpa", "maximum of 5"},
+		{"HPA at its cap", replies{hpa: withConditions(capped)}, "ok ok broken ok ok", "hpa", "maximum of 5"},
 		{"HPA at its floor", replies{hpa: withConditions(able + `, {"type": "ScalingLimited", "status": "True", "reason": "TooFewReplicas"}`)}, allOK, "", ""},
 		{"answer above the cap", replies{inspect: `{"desiredReplicas": 9, "triggers": [` + answering + `]}`}, "ok ok broken ok ok", "hpa", "asks for 9"},
 		{"a dead source is the cause, not KEDA", replies{scaledObject: owner("", triggerError), hpa: withConditions(noMetric), inspect: `{"triggers": [` + redisDown + `]}`},
@@ -169,6 +183,22 @@ func TestAnUnreadableClusterIsAnError(t *testing.T) {
 	for _, reply := range []string{"401", "403", "500", "<html>"} {
 		if _, err := follow(t, replies{scaledObject: reply}); err == nil || !strings.Contains(err.Error(), "nothing was checked") {
 			t.Errorf("%s: got %v", reply, err)
+		}
+	}
+}
+
+func TestAdvisesNoHigherMaximumForACountThatIsNotOurs(t *testing.T) {
+	for metricType, mention := range map[string]string{
+		"Value":        "Set scalingModifiers.metricType: AverageValue",
+		"AverageValue": "inferscale asks for only 3",
+	} {
+		report, err := follow(t, replies{scaledObject: withFormula(metricType), hpa: withConditions(capped)})
+		var text strings.Builder
+		if err != nil || report.WriteText(&text) != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(text.String(), mention) || strings.Contains(text.String(), "maxReplicaCount") {
+			t.Errorf("%s: want a mention of %q and none of the maximum, got:\n%s", metricType, mention, &text)
 		}
 	}
 }

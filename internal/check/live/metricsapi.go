@@ -2,10 +2,13 @@ package live
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/inferscale/inferscale/internal/kube"
 )
@@ -16,8 +19,12 @@ const (
 	metricsAPIService = metricsVersion + "." + metricsGroup
 )
 
+// oldestKEDA is the first whose fallback can keep a fleet of any kind. docs/install.md states it.
+var oldestKEDA = version.MustParseGeneric("2.18")
+
 type apiService struct {
-	Spec struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct {
 		Service struct{ Namespace, Name string }
 	}
 	Status struct{ Conditions conditions }
@@ -34,6 +41,11 @@ func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
 		return broken(metricsGroup+" does not answer: "+available.String(), fix)
 	}
 
+	if installed := kedaVersion(service.Metadata); installed != nil && installed.LessThan(oldestKEDA) {
+		return broken(fmt.Sprintf("KEDA is %s, and inferscale needs %s or later", installed, oldestKEDA),
+			"Upgrade KEDA. An older one refuses a safe fallback, drops it or crashes on it.")
+	}
+
 	metrics := c.api.Group(schema.GroupVersion{Group: metricsGroup, Version: metricsVersion})
 	_, err = kube.Fetch[metav1.APIResourceList](ctx, metrics)
 	switch {
@@ -47,4 +59,14 @@ func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
 		return ok("%s answers from %s/%s", metricsGroup, service.Spec.Service.Namespace, service.Spec.Service.Name)
 	}
 	return ok("%s answers", metricsGroup)
+}
+
+// kedaVersion reads the labels that KEDA's chart and release manifests put on the APIService. It returns
+// nil if they are missing, or another project's.
+func kedaVersion(service metav1.ObjectMeta) *version.Version {
+	if !strings.Contains(service.Labels["app.kubernetes.io/part-of"], "keda") {
+		return nil
+	}
+	installed, _ := version.ParseGeneric(service.Labels["app.kubernetes.io/version"])
+	return installed
 }

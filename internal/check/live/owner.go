@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,12 +25,17 @@ var triggerFailures = []string{"TriggerError", "PartialTriggerError", "HPAMetric
 
 // owner is a ScaledObject or a ScaledJob.
 type owner struct {
-	manifest json.RawMessage
+	// report has what the rules for manifests find in it.
+	report *check.Report
 
 	Kind     string
 	Metadata metav1.ObjectMeta
-	Spec     struct{ ScaleTargetRef kube.ScaleTarget }
-	Status   struct {
+	Spec     struct {
+		ScaleTargetRef kube.ScaleTarget
+		Triggers       []struct{}
+		Advanced       struct{ ScalingModifiers struct{ Formula string } }
+	}
+	Status struct {
 		Conditions      conditions
 		HPAName         string
 		ScaleTargetGVKR struct{ Group, Version, Kind, Resource string }
@@ -39,6 +43,16 @@ type owner struct {
 }
 
 func (o *owner) isJob() bool { return o.Kind == "ScaledJob" }
+
+// miscounts reports whether the HPA takes inferscale's answer for something other than a replica count.
+func (o *owner) miscounts() bool {
+	return slices.ContainsFunc(o.report.Findings, func(f check.Finding) bool { return f.Rule == check.MetricTypeRule })
+}
+
+// hasOtherInputs reports whether anything but inferscale's answer decides the count.
+func (o *owner) hasOtherInputs() bool {
+	return len(o.Spec.Triggers) > o.report.Triggers || o.Spec.Advanced.ScalingModifiers.Formula != ""
+}
 
 // findOwner returns nil if there is none of that name.
 func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
@@ -51,19 +65,19 @@ func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
 			return nil, fmt.Errorf("nothing was checked, since the cluster cannot be read "+
 				"(see --kubeconfig and --context): %w", err)
 		}
-		found := &owner{manifest: manifest}
+		found := &owner{report: check.Manifests([]string{"-"}, bytes.NewReader(manifest))}
 		return found, json.Unmarshal(manifest, found)
 	}
 	return nil, nil
 }
 
 func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
-	if link, paused := c.checkPause(o); paused {
-		return link
+	if pause, found := check.FindPause(o.Metadata.Annotations); found {
+		command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, pause.Annotation)
+		return broken("the annotation "+pause.Annotation+" "+pause.Effect, "Remove it: "+command)
 	}
-	report := check.Manifests([]string{"-"}, bytes.NewReader(o.manifest))
 	var warnings []string
-	for _, finding := range report.Findings {
+	for _, finding := range o.report.Findings {
 		if finding.Severity == check.Error {
 			return broken(finding.Problem+". "+finding.Consequence, finding.Fix)
 		}
@@ -71,7 +85,7 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 			warnings = append(warnings, "Warning: "+finding.Problem+". "+finding.Fix)
 		}
 	}
-	if report.Triggers == 0 {
+	if o.report.Triggers == 0 {
 		return broken("it has no inferscale trigger",
 			"Add an external-push trigger with scalerAddress and queueSource.")
 	}
@@ -94,26 +108,6 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 		link.Notes = []string{"Latest warning: " + warning}
 	}
 	return link
-}
-
-func (c *cluster) checkPause(o *owner) (link Link, paused bool) {
-	for _, pause := range []struct{ name, effect string }{
-		{"paused-replicas", "holds it at a fixed count"},
-		{"paused", "stops all scaling"},
-		{"paused-scale-out", "stops it from growing"},
-		{"paused-scale-in", "stops it from shrinking"},
-		{"force-activation", "keeps it awake"},
-	} {
-		name := "autoscaling.keda.sh/" + pause.name
-		text, found := o.Metadata.Annotations[name]
-		// KEDA takes any value but a readable false as true.
-		on, err := strconv.ParseBool(text)
-		if found && (on || err != nil || pause.name == "paused-replicas") {
-			command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, name)
-			return broken("the annotation "+name+" "+pause.effect, "Remove it: "+command), true
-		}
-	}
-	return Link{}, false
 }
 
 // latestWarning finds the cause that KEDA's conditions leave out, if the user may read events.

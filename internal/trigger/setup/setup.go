@@ -33,14 +33,13 @@ type Destination struct {
 	OrdinaryServices []string
 }
 
-// Trap is a set-up that is accepted, and then fails or wastes GPUs. Its texts quote no value from a
+// Trap is a warning of check: a set-up that is accepted, and then fails or wastes GPUs.
+// Its texts quote no value from a
 // manifest other than a number.
 type Trap struct {
 	Rule string
 	// Key is the trigger key to point at. Without one, the trap is in the container.
-	Key string
-	// Fatal means that the set-up cannot work at all.
-	Fatal                     bool
+	Key                       string
 	Problem, Consequence, Fix string
 }
 

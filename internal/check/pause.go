@@ -1,0 +1,38 @@
+package check
+
+import "strconv"
+
+// Pause is an annotation that overrides a ScaledObject's or ScaledJob's triggers.
+type Pause struct{ Annotation, Effect string }
+
+// FindPause returns the first such annotation that is in force.
+func FindPause(annotations map[string]string) (pause Pause, found bool) {
+	const prefix, fixedCount = "autoscaling.keda.sh/", "autoscaling.keda.sh/paused-replicas"
+	for _, pause := range []Pause{
+		{fixedCount, "holds it at a fixed count"},
+		{prefix + "paused", "stops all scaling"},
+		{prefix + "paused-scale-out", "stops it from growing"},
+		{prefix + "paused-scale-in", "stops it from shrinking"},
+		{prefix + "force-activation", "keeps it awake"},
+	} {
+		text, written := annotations[pause.Annotation]
+		// KEDA takes any value but a readable false as true.
+		on, err := strconv.ParseBool(text)
+		if written && (on || err != nil || pause.Annotation == fixedCount) {
+			return pause, true
+		}
+	}
+	return Pause{}, false
+}
+
+func (c *checker) checkPause(s *scaler, annotations value) {
+	pause, found := FindPause(texts(annotations))
+	if found {
+		c.add(Warning, s.at(annotations.Fields()[pause.Annotation].Line()), advice{
+			rule:        "paused",
+			problem:     "the annotation " + pause.Annotation + " " + pause.Effect,
+			consequence: "It overrides inferscale's answer, and each apply puts it back.",
+			fix:         "Remove it.",
+		})
+	}
+}

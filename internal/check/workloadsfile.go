@@ -1,0 +1,35 @@
+package check
+
+// fileEntry is a workload in a file for serve --workloads, or in the chart's values.
+type fileEntry struct {
+	object
+	trigger *scalerTrigger
+}
+
+func (c *checker) readWorkloadsFile(file string, entries []workloadsFileEntry) {
+	for _, entry := range entries {
+		name := reference{kind: "workload", name: entry.Namespace.Text() + "/" + entry.Name.Text()}
+		at := place{file: file, line: entry.Line(), object: name.String()}
+		t := newTrigger(at, entry.Trigger)
+		if !c.overLimit() && c.isOurs(t.metadata) {
+			c.fileEntries = append(c.fileEntries, fileEntry{object{place: at, namespace: entry.Namespace.Text()}, t})
+		}
+	}
+}
+
+// checkFileEntry applies the rules that need only a trigger.
+func (c *checker) checkFileEntry(entry fileEntry) {
+	if c.overLimit() {
+		return
+	}
+	t := entry.trigger
+	c.report.Triggers++
+	c.checkKeys(t)
+	if t.config == nil {
+		return
+	}
+	c.checkSettings(t, nil)
+	c.checkSeesRunning(t, nil)
+	// The file may be served from the same machine as its sources.
+	c.checkDestinations(entry.object, t, t.config, vantage{namespace: chartNamespace, sidecar: true})
+}
