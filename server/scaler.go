@@ -65,6 +65,8 @@ func (s *scaler) StreamIsActive(
 	if err != nil {
 		return toStatus(ignore(err, workload.ErrClosed))
 	}
+	// gRPC keeps the request for as long as the stream is open.
+	ref.Reset()
 	wakes, stop, err := t.WatchWakes()
 	if err != nil {
 		return toStatus(err)

@@ -109,7 +109,7 @@ func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 	}
 	fleet.Status = signal.OK()
 	if err != nil {
-		fleet.Status = signal.Failed("%v", err)
+		fleet.Status, fleet.Pending = signal.Failed("%v", err), errors.Is(err, errNotRead)
 	}
 	return fleet
 }

@@ -10,6 +10,8 @@ import (
 // Unknown when Kubernetes should be able to tell and cannot.
 type Fleet struct {
 	Status
+	// Pending marks an Unknown fleet whose first reading is still on its way.
+	Pending bool
 	// Wanted is the scale target's spec.replicas.
 	Wanted int
 	// Addresses means that Wanted counts a list of addresses, not all of which need be pods.

@@ -245,3 +245,21 @@ func TestAStuckPodsQueueIsNotCountedAgainAtTheGateway(t *testing.T) {
 		t.Errorf("got %+v", q)
 	}
 }
+
+func TestSourcesAreReadOnceKubernetesHasAnsweredOrFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, true)
+		r.redis, r.fleet = queued(3, 0), signal.Fleet{Status: signal.Failed("still waiting"), Pending: true}
+		w := r.get()
+		d := after(5*time.Second, w)
+		r.change(func() {
+			if d.Fault != "still waiting" || r.reads != 0 {
+				t.Errorf("after %d reads: %q", r.reads, d.Reasons())
+			}
+			r.fleet = signal.Fleet{Status: signal.Failed("may not list pods")}
+		})
+		if d := after(time.Second, w); d.Fault != "may not list pods" || d.Votes[0].Replicas != 3 {
+			t.Errorf("got %q", d.Reasons())
+		}
+	})
+}

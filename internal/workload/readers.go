@@ -29,9 +29,16 @@ func (n *namedReader) close(journal *journal) {
 
 // readSources reads side by side, so that a slow source uses up only its own time.
 func (l *loop) readSources(ctx context.Context, request source.Request) samples {
+	found := make(samples, len(l.readers))
+	// There can be no answer yet. After a restart, thousands of such reads would only delay the fleets.
+	if request.Fleet.Pending && l.readers[0].reader == nil {
+		for i, from := range l.readers {
+			found[i].name, found[i].Sample = from.name, source.Failure("it is read once Kubernetes has answered")
+		}
+		return found
+	}
 	ctx, cancel := context.WithTimeout(ctx, source.ReadTimeout)
 	defer cancel()
-	found := make(samples, len(l.readers))
 	var others sync.WaitGroup
 	for i := 1; i < len(l.readers); i++ {
 		others.Go(func() { l.read(ctx, &l.readers[i], request, &found[i]) })
