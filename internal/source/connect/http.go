@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/source/fair"
@@ -45,6 +47,8 @@ type Access struct {
 	Token, Username, Password trigger.Secret
 	// HeaderName, if set, is one more header to send.
 	HeaderName, HeaderValue string
+	// Timeout is how long a reply may take, or zero for the source's default.
+	Timeout time.Duration
 }
 
 // Connector makes the HTTP clients of one trigger.
@@ -137,7 +141,9 @@ func (c Client) Get(ctx context.Context, path, accept string) (Reply, error) {
 	request.Header.Set("Accept", accept)
 	reply, err := c.Do(request)
 	if err == nil && reply.Status != http.StatusOK {
-		return Reply{}, c.StatusError(reply.Status)
+		status := c.StatusError(reply.Status)
+		status.reply = string(reply.Body[:min(len(reply.Body), maxErrorBytes)])
+		return Reply{}, status
 	}
 	return reply, err
 }
@@ -147,6 +153,10 @@ func (c Client) Do(request *http.Request) (Reply, error) {
 	c.connector.Access.addTo(request)
 	request.Header.Set("User-Agent", "inferscale")
 	response, err := c.transport.RoundTrip(request)
+	if c.connector.tls == nil && hungUp(err) {
+		return Reply{}, fmt.Errorf("the server hung up without a reply, as a TLS port does: "+
+			"%s, or else check that the server is healthy", c.connector.names.TurnTLSOn)
+	}
 	if err != nil {
 		return Reply{}, c.explain(request.Context(), err)
 	}
@@ -158,9 +168,18 @@ func (c Client) Do(request *http.Request) (Reply, error) {
 		return Reply{}, c.StatusError(response.StatusCode)
 	case err != nil:
 		return Reply{}, c.explain(request.Context(), err)
+	case c.connector.tls == nil && asksForTLS(response.StatusCode, body):
+		return Reply{}, fmt.Errorf("the port serves TLS: %s", c.connector.names.TurnTLSOn)
 	}
 	framed := response.ContentLength >= 0 || len(response.TransferEncoding) > 0 || response.Uncompressed
 	return Reply{Status: response.StatusCode, Body: body, Framed: framed}, nil
+}
+
+func hungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
+
+// asksForTLS recognises how Go's servers and nginx answer plain HTTP on a TLS port.
+func asksForTLS(status int, body []byte) bool {
+	return status == http.StatusBadRequest && bytes.Contains(body, []byte("HTTPS"))
 }
 
 func (a Access) addTo(request *http.Request) {

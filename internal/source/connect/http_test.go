@@ -101,7 +101,7 @@ func TestRepliesOnTheWire(t *testing.T) {
 		"cut between chunks":       {reply: ok + "Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n", cause: "cut short"},
 		"garbled header":           {reply: ok + "s3cret\r\n\r\n", cause: "not valid HTTP"},
 		"garbled gzip":             {reply: ok + "Content-Encoding: gzip\r\n\r\ns3cret s3cret", cause: "not valid HTTP"},
-		"no reply":                 {cause: "cut short"},
+		"no reply":                 {cause: "hung up without a reply"},
 		"forbidden":                {reply: "HTTP/1.1 403 s3cret\r\n\r\n", cause: "HTTP status 403: check the bearer token"},
 		"not found":                {reply: "HTTP/1.1 404 s3cret\r\n\r\n", cause: "check the port and path"},
 	} {

@@ -3,16 +3,25 @@ package connect
 import (
 	"fmt"
 	"net/http"
+	"strings"
 )
+
+// maxErrorBytes of a failed reply are kept, which is enough for a server's reason.
+const maxErrorBytes = 512
 
 // StatusError is an HTTP status other than 200.
 type StatusError struct {
 	Code int
 	// Fix says what to do about it. A source that knows better may replace it.
 	Fix string
+	// reply is the start of the server's text, and is never shown.
+	reply string
 }
 
 func (e StatusError) Error() string { return fmt.Sprintf("HTTP status %d: %s", e.Code, e.Fix) }
+
+// Mentions reports whether the server's reply gave this reason.
+func (e StatusError) Mentions(reason string) bool { return strings.Contains(e.reply, reason) }
 
 // Absent reports whether the server has nothing to serve for the request.
 func (e StatusError) Absent() bool {
@@ -27,7 +36,6 @@ func (c Client) StatusError(code int) StatusError {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		err.Fix = names.Credentials
 	case code == http.StatusBadRequest && c.connector.tls == nil:
-		// This is how Go's servers and nginx answer plain HTTP on a TLS port.
 		err.Fix = "check the port and path; if the port serves TLS, " + names.TurnTLSOn
 	case err.Absent():
 		err.Fix = "check the port and path"

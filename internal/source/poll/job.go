@@ -53,6 +53,7 @@ type attempt struct {
 }
 
 func newJob[T any](poller *Poller, fetcher Fetcher[T]) *job[T] {
+	fetcher.Timeout = cmp.Or(fetcher.Timeout, poller.options.Timeout)
 	return &job[T]{poller: poller, fetcher: fetcher, latest: Result[T]{Err: connect.ErrTimeout}}
 }
 
@@ -76,7 +77,7 @@ func (j *job[T]) hasRecentResult(now time.Time, every time.Duration) bool {
 
 // dropOldResult keeps a result that nobody has asked about for long from passing for the present.
 func (j *job[T]) dropOldResult(now time.Time, every time.Duration) {
-	if j.latest.Err == nil && j.pending == nil && now.Sub(j.latest.At) > 2*every+j.poller.options.Timeout {
+	if j.latest.Err == nil && j.pending == nil && now.Sub(j.latest.At) > 2*every+j.fetcher.Timeout {
 		j.latest.Err, j.latest.At = connect.ErrTimeout, time.Time{}
 	}
 }
@@ -109,7 +110,7 @@ func (j *job[T]) isResting(now time.Time) bool {
 	for i := timeoutsBeforeRest; i < j.timeouts && rest < longestRest; i++ {
 		rest *= 2
 	}
-	return now.Sub(j.latest.At) < j.poller.options.Timeout+rest
+	return now.Sub(j.latest.At) < j.fetcher.Timeout+rest
 }
 
 func (j *job[T]) priority() fair.Priority {
@@ -129,7 +130,7 @@ func (j *job[T]) forgetTimeouts() {
 }
 
 func (j *job[T]) run(fetch *attempt, namespace string) {
-	ctx, cancel := context.WithTimeout(context.Background(), j.poller.options.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), j.fetcher.Timeout)
 	defer cancel()
 	if !j.begin(fetch, cancel) {
 		return
@@ -191,15 +192,16 @@ func (j *job[T]) wait(ctx context.Context) {
 	}
 }
 
-// result withdraws the last value once the next is overdue. A server that was quick and now keeps a
-// fetch waiting may be down. One that is always slow gets the whole timeout.
+// result lets the last value stand while the next is on its way, since a server is slow just when its
+// answer matters most. The value is withdrawn at the timeout, even if the fetch is still waiting for a turn.
 func (j *job[T]) result(namespace string) Result[T] {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	result, fetch := j.latest, j.pending
-	allowed := j.poller.options.MaxWait
-	if j.slow {
-		allowed = j.poller.options.Timeout
+	allowed := j.fetcher.Timeout
+	if result.Err != nil {
+		// There is no value to keep, and a limit that holds the fetch back is the better cause.
+		allowed = j.poller.options.MaxWait
 	}
 	if fetch == nil || time.Since(fetch.asked) < allowed {
 		return result

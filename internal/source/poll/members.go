@@ -42,7 +42,7 @@ func NewServers[T any](poller *Poller, newFetch func() HTTPFetch[T]) *Servers[T]
 func (s *Servers[T]) open(namespace string, id ID, connector *connect.Connector) *Poll[T] {
 	return s.pool.Open(namespace, serverKey{id, unique.Make(connector.Access)}, func() Fetcher[T] {
 		server := &httpServer[T]{connector: connector, endpoint: id.Endpoint, get: s.newFetch()}
-		return Fetcher[T]{Fetch: server.fetch, Close: server.disconnect}
+		return Fetcher[T]{Fetch: server.fetch, Close: server.disconnect, Timeout: connector.Access.Timeout}
 	})
 }
 

@@ -101,20 +101,41 @@ func TestHangingServerDelaysOneReadIsAskedLessAndRecovers(t *testing.T) {
 	})
 }
 
-func TestStallIsAFailureAtOnceButSteadySlownessIsNot(t *testing.T) {
+func TestLastValueStandsWhileTheNextIsOnItsWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s server
 		poll := s.open(t, newPool(), "a", "key")
 		read(poll, time.Second)
-		s.takes(4 * time.Second)
-		time.Sleep(time.Second)
-		if got := read(poll, time.Second); !errors.Is(got.Err, connect.ErrTimeout) {
-			t.Fatalf("during the stall: %+v", got)
-		}
-		time.Sleep(4 * time.Second)
-		for range 20 {
+		for second := range 60 {
+			s.takes([]time.Duration{4 * time.Second, 0}[second/10%2])
+			time.Sleep(time.Second)
 			if got := read(poll, time.Second); got.Err != nil {
-				t.Fatalf("from a slow server: %+v", got)
+				t.Fatalf("second %d: %+v", second, got)
+			}
+		}
+		s.takes(time.Hour)
+		time.Sleep(time.Second)
+		poll.Refresh(time.Now(), time.Second)
+		time.Sleep(testOptions.Timeout)
+		if got := poll.Latest(); !errors.Is(got.Err, connect.ErrTimeout) {
+			t.Fatalf("from a server that hangs: %+v", got)
+		}
+	})
+}
+
+func TestFetcherMayRaiseTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s server
+		s.takes(20 * time.Second)
+		fetcher := s.fetcher()
+		fetcher.Timeout = 30 * time.Second
+		poll := newPool().Open("a", "key", func() Fetcher[int64] { return fetcher })
+		defer poll.Close()
+		read(poll, time.Second)
+		time.Sleep(20 * time.Second)
+		for range 60 {
+			if got := read(poll, time.Second); got.Err != nil {
+				t.Fatalf("%+v", got)
 			}
 			time.Sleep(time.Second)
 		}

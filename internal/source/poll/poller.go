@@ -1,8 +1,9 @@
 // Package poll fetches in the background, for every source that asks its servers again and again.
 //
 // Only a read starts a fetch, so nothing is fetched that nobody wants. Triggers that want the same
-// thing share one fetch. A server that hangs delays a read only once, and is asked less often while it
-// keeps timing out. Each namespace gets a fair share of the fetches and of the memory for replies.
+// thing share one fetch. A slow server's last reply stands until the next arrives or times out. A server
+// that hangs delays a read only once, and is asked less often while it keeps timing out. Each namespace
+// gets a fair share of the fetches and of the memory for replies.
 package poll
 
 import (
@@ -41,7 +42,7 @@ const defaultMaxWait = 1500 * time.Millisecond
 // Options describes one source's fetches.
 type Options struct {
 	Source trigger.Source
-	// Timeout ends a fetch.
+	// Timeout ends a fetch, unless its Fetcher has one of its own.
 	Timeout time.Duration
 	// MaxWait is how long readers wait for a fetch, counted from when it was asked for: 1.5 s if zero.
 	MaxWait time.Duration
@@ -104,6 +105,8 @@ type Fetcher[T any] struct {
 	Fetch func(ctx context.Context, memory *fair.Account) (T, error)
 	// Close, if set, is called after the last Fetch has returned.
 	Close func()
+	// Timeout replaces the source's, unless it is zero.
+	Timeout time.Duration
 }
 
 // Result is how a poll stands.
