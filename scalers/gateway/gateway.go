@@ -35,7 +35,8 @@ type provider struct {
 // New returns the provider of the gateway source.
 func New(env source.Env) source.Provider {
 	return newProvider(env, poll.Options{
-		Source: name, Timeout: source.ReadTimeout, AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
+		Source: name, Timeout: connect.DefaultTimeout,
+		AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
 	})
 }
 
@@ -76,22 +77,24 @@ func failedCount(err error) replicaCount {
 
 // replicaHistory is kept for each replica, since each has its own counters and restarts.
 type replicaHistory struct {
-	arrived, finished, rejected source.Counter
+	repliedAt time.Time
+	// isRepeat means that the previous read had the same reply, since the next is still on its way.
+	isRepeat bool
+
+	// arrived and finished are an interceptor's.
+	arrived, finished source.Counter
+
+	// counters has an endpoint picker's, for the families that are counters.
+	counters [families]seriesCounters
 	// waiting is an endpoint picker's queue at the previous read.
 	waiting float64
 	// hasQueued means that this process of an endpoint picker has shown its queue.
 	hasQueued bool
 }
 
-// hasFallen reports a restart. The replica's counters then start afresh, so that a request counts even
-// if it brings a total back to where it was.
-func hasFallen(counter *source.Counter, total float64) bool {
-	last, _ := counter.Last()
-	return total < last
-}
-
 type reader[T any] struct {
 	interpreter interpreter[T]
+	keyNames    connect.KeyNames
 	interval    time.Duration
 	resolver    *poll.Resolver
 	replicas    *poll.Members[T, replicaHistory]
@@ -102,10 +105,10 @@ func newReader[T any](
 	p *provider, namespace string, config *trigger.Config, servers *poll.Servers[T], interpreter interpreter[T],
 ) *reader[T] {
 	settings := settingsOf(config)
-	access := connect.Access{TLS: settings.TLS, Token: settings.Token}
-	connector := connect.NewConnector(p.env.Network, settings.keyNames(), access)
+	connector := connect.NewConnector(p.env.Network, settings.keyNames(), settings.Access)
 	return &reader[T]{
 		interpreter: interpreter,
+		keyNames:    settings.keyNames(),
 		interval:    p.env.Interval,
 		resolver:    p.poller.NewResolver(namespace, settings.Addresses, defaultPort),
 		replicas:    poll.NewMembers[T, replicaHistory](servers, namespace, connector),
@@ -145,8 +148,10 @@ func (r *reader[T]) count(
 ) replicaCount {
 	result := replica.Wait(ctx)
 	if result.Err != nil {
-		return failedCount(result.Err)
+		return failedCount(r.keyNames.WithTimeoutFix(result.Err))
 	}
+	replica.State.isRepeat = result.At.Equal(replica.State.repliedAt)
+	replica.State.repliedAt = result.At
 	count := r.interpreter.count(result.Value, &replica.State, request.Fleet)
 	count.Age = result.Age(request.Now)
 	return count

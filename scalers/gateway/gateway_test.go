@@ -121,3 +121,10 @@ func TestReplicasComeAndGo(t *testing.T) {
 		expect(t, d.After(time.Minute), signal.OK(), work{})
 	}
 }
+
+func TestGatewayTimeoutEndsAFetch(t *testing.T) {
+	server := sourcetest.Serve(t, "")
+	server.Handle(sourcetest.Hang)
+	d := open(t, patient(sourcetest.Env(t)), "keda-http", server.Address, "gatewayTimeout", "50ms")
+	expect(t, d.After(0), signal.Failed("raise gatewayTimeout"), work{})
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/promtext"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -98,8 +99,9 @@ func (i interceptor) count(reply routes, history *replicaHistory, _ signal.Fleet
 	}
 
 	arrived := *counts.RequestCount
-	if hasFallen(&history.arrived, arrived) {
-		*history = replicaHistory{}
+	if before, _ := history.arrived.Last(); arrived < before {
+		// After a restart a request counts even if it brings the total back to where it was.
+		history.arrived, history.finished = source.Counter{}, source.Counter{}
 	}
 	// The interceptor reads its two figures one after the other, so their difference can dip.
 	finishedBefore, _ := history.finished.Last()

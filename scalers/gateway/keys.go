@@ -35,9 +35,8 @@ type settings struct {
 	Kind      software
 	Addresses []trigger.Address
 	// Route is a name, or for the interceptor also namespace/name. A picker may leave it empty.
-	Route string
-	Token trigger.Secret
-	TLS   connect.TLS
+	Route  string
+	Access connect.Access
 }
 
 func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }
@@ -81,12 +80,13 @@ func (s *settings) Keys() []trigger.Key {
 		},
 		{
 			Name: "gatewayTokenFromEnv", Secret: true,
-			Set: trigger.Into(&s.Token, trigger.ParseBearerToken),
+			Set: trigger.Into(&s.Access.Token, trigger.ParseBearerToken),
 			Doc: "The workload's variable that holds a bearer token for the endpoint picker's `/metrics`.",
 		},
-		s.TLS.SwitchKey(s.keyNames()),
+		s.Access.TimeoutKey(s.keyNames()),
+		s.Access.TLS.SwitchKey(s.keyNames()),
 	}
-	return append(keys, s.TLS.Keys(s.keyNames())...)
+	return append(keys, s.Access.TLS.Keys(s.keyNames())...)
 }
 
 func (s *settings) Validate(p *trigger.Parser) {
@@ -101,7 +101,7 @@ func (s *settings) Validate(p *trigger.Parser) {
 			p.Fail("gatewayRoute", "the endpoint picker knows its pool by name alone: leave out the namespace")
 		}
 	}
-	s.TLS.Validate(p, s.keyNames())
+	s.Access.TLS.Validate(p, s.keyNames())
 }
 
 func (s *settings) Traits() trigger.Traits {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/source/promtext"
@@ -102,6 +101,8 @@ type picker struct {
 type totals struct {
 	sum [families]float64
 	has [families]bool
+	// series has the parts of each sum, by the hash of their labels.
+	series [families]map[uint64]float64
 }
 
 func (t *totals) add(f family, series promtext.Series) error {
@@ -115,7 +116,12 @@ func (t *totals) add(f family, series promtext.Series) error {
 		return errors.New("a count is NaN or infinite: check the endpoint picker's log")
 	default:
 		// The picker can leave a gauge below zero when it drops a flow that is in use.
-		t.sum[f] += max(series.Value, 0)
+		value := max(series.Value, 0)
+		t.sum[f] += value
+		if t.series[f] == nil {
+			t.series[f] = make(map[uint64]float64)
+		}
+		t.series[f][series.Labels.Hash()] = value
 	}
 	return nil
 }
@@ -155,20 +161,22 @@ func (p *picker) count(page promtext.Page, history *replicaHistory, fleet signal
 	queue := signal.Queue{
 		Status: p.status(t, history), Waiting: t.sum[queueSize], Running: t.sum[running], SeesCompleted: true,
 	}
-	queue.Completed = advance(&history.finished, t.sum[finished])
-	queue.Arrived = arrivals(t, history, fleet)
+	if !history.isRepeat {
+		queue.Completed = history.counters[finished].advance(t.series[finished])
+		queue.Arrived = arrivals(t, history, fleet)
+	}
 	return replicaCount{Queue: queue}
 }
 
 // arrivals counts the requests that were dispatched, began to wait, or, with no pod to take them, were
 // turned away. With pods, most errors belong to requests that were dispatched, and count already.
 func arrivals(t totals, history *replicaHistory, fleet signal.Fleet) float64 {
-	_, hasBaseline := history.arrived.Last()
-	arrived := advance(&history.arrived, t.sum[dispatched])
+	hasBaseline := history.counters[dispatched].hasBaseline
+	arrived := history.counters[dispatched].advance(t.series[dispatched])
 	arrived += t.sum[queueSize] - history.waiting
 	history.waiting = t.sum[queueSize]
 
-	rejected := advance(&history.rejected, t.sum[errored])
+	rejected := history.counters[errored].advance(t.series[errored])
 	if fleet.NoneServing() || fleet.State != signal.Known && t.sum[readyPods] == 0 {
 		arrived += rejected
 	}
@@ -176,13 +184,6 @@ func arrivals(t totals, history *replicaHistory, fleet signal.Fleet) float64 {
 		return 0
 	}
 	return max(arrived, 0)
-}
-
-func advance(counter *source.Counter, total float64) (increase float64) {
-	if hasFallen(counter, total) {
-		*counter = source.Counter{}
-	}
-	return counter.Advance(total)
 }
 
 // noteFlowControl records the evidence that requests pass through the picker's queue.

@@ -122,3 +122,31 @@ llm_d_epp_request_error_total{error_code="BadRequest"} %d
 	server.Reply(page(1, 0))
 	expect(t, d.After(time.Second), signal.Incomplete("flowControl"), work{})
 }
+
+func TestSeriesThatMissesAScrapeIsNoWork(t *testing.T) {
+	const other = "llm_d_epp_request_total{model_name=\"n\"} 900\n" +
+		"llm_d_epp_request_duration_seconds_count{model_name=\"n\"} 900\n"
+	server := sourcetest.Serve(t, "")
+	d := open(t, patient(sourcetest.Env(t)), "endpoint-picker", server.Address)
+	for _, page := range []string{newNames(0, 0, 5, 5) + other, newNames(0, 0, 5, 5), newNames(0, 0, 5, 5) + other} {
+		server.Reply(page)
+		expect(t, d.After(time.Second), signal.OK(), work{})
+		// A read that comes before the next reply must not use up the one miss.
+		expect(t, d.After(0), signal.OK(), work{})
+	}
+}
+
+func TestFirstRequestAfterARestartWakes(t *testing.T) {
+	for kind, pages := range map[string][2]string{
+		"keda-http":       {counts(0, 0), counts(0, 1)},
+		"endpoint-picker": {newNames(0, 0, 0, 0), newNames(0, 0, 1, 1)},
+	} {
+		server := sourcetest.Serve(t, pages[1])
+		d := open(t, patient(sourcetest.Env(t)), kind, server.Address)
+		expect(t, d.After(0), signal.OK(), work{})
+		server.Reply(pages[0])
+		expect(t, d.After(time.Second), signal.OK(), work{})
+		server.Reply(pages[1])
+		expect(t, d.After(time.Second), signal.OK(), work{arrived: 1, completed: 1})
+	}
+}
