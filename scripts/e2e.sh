@@ -38,6 +38,7 @@ cache=${INFERSCALE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inferscale}
 scripts/fetch-programs.sh
 cache=$(cd "$cache" && pwd)
 keda=$cache/keda-$(cd tools/keda && go list -m -f '{{.Version}}' github.com/kedacore/keda/v2)
+add_on=$cache/http-add-on-$(cd tools/keda && go list -m -f '{{.Version}}' github.com/kedacore/http-add-on)
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/inferscale-e2e.XXXXXX")
 trap 'rm -f "$work/inferscale" "$work/e2e.test"; rm -rf "$work/etcd"' EXIT
@@ -46,7 +47,7 @@ go build -ldflags='-s -w' -o "$work/inferscale" ./cmd/inferscale
 go test -c -tags e2e -ldflags='-s -w' -o "$work/e2e.test" "$package"
 
 cd test/e2e
-if PATH="$work:$cache/conda/bin:$PATH" $isolate sh -c 'ip link set lo up && exec "$@"' sh \
+if PATH="$work:$cache/conda/bin:$PATH:$cache/llama/bin:$add_on" $isolate sh -c 'ip link set lo up && exec "$@"' sh \
 	"$work/e2e.test" -keda "$keda" -work "$work" -test.v -test.parallel 32 -test.timeout 25m "$@"; then
 	rm -rf "$work"
 else

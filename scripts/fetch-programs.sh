@@ -1,64 +1,77 @@
 #!/bin/sh
-# Puts the pinned programs of the end-to-end tests in $INFERSCALE_CACHE, unless they are there.
+# Puts the pinned programs of the tests in $INFERSCALE_CACHE, unless they are there.
 #
-#   scripts/fetch-programs.sh [conda] [keda]     (both by default)
+#   scripts/fetch-programs.sh [conda] [llama] [keda]     (all by default)
 #
 # conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kubectl,helm,grpcurl}
-# keda:  keda-VERSION/{operator,adapter,crds}, at the version in tools/keda/go.mod
+# llama: llama/bin/{llama-server,python3}, with gguf to generate a model
+# keda:  keda-VERSION/{operator,adapter,crds} and http-add-on-VERSION/{interceptor,crds}, at the versions in
+#        tools/keda/go.mod
 set -eu
 cd "$(dirname "$0")/.."
 
 cache=${INFERSCALE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/inferscale}
-packages='kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 grpcurl=1.9.3'
-keda_module=github.com/kedacore/keda/v2
+conda_packages='kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 grpcurl=1.9.3'
+llama_packages='llama.cpp=9222=cpu* gguf=0.17.1'
 
-conda_is_current() {
-	for package in $packages; do
-		ls "$cache/conda/conda-meta/${package%=*}-${package#*=}"-*.json >/dev/null 2>&1 || return 1
+# has_packages FOLDER PACKAGES
+has_packages() {
+	for package in $2; do
+		ls "$cache/$1/conda-meta/$(echo "$package" | cut -d= -f1,2 | tr = -)"-*.json >/dev/null 2>&1 || return 1
 	done
 }
 
-fetch_conda() {
-	conda_is_current && return
+# fetch_packages FOLDER PACKAGES
+fetch_packages() {
+	has_packages "$1" "$2" && return
 	if ! command -v micromamba >/dev/null; then
-		echo "micromamba is not on PATH. It fetches Kubernetes, etcd and Helm from conda-forge: install it and run this again." >&2
+		echo "micromamba is not on PATH. It fetches $2 from conda-forge: install it and run this again." >&2
 		exit 1
 	fi
-	echo "Fetching $packages into $cache/conda"
-	rm -rf "$cache/conda"
+	echo "Fetching $2 into $cache/$1"
+	rm -rf "${cache:?}/$1"
 	# shellcheck disable=SC2086 # one argument per package
-	micromamba create -y -q -p "$cache/conda" --override-channels -c conda-forge $packages
+	micromamba create -y -q -p "$cache/$1" --override-channels -c conda-forge $2
 }
 
+# build_module NAME MODULE PACKAGE...
 # Each result gets its name only when it is whole, so an interrupted run is simply repeated.
-build_keda() (
+build_module() (
 	cd tools/keda
-	keda=$cache/keda-$(go list -m -f '{{.Version}}' $keda_module)
-	mkdir -p "$keda"
-	scratch=$(mktemp -d "$keda/partial.XXXXXX")
+	module=$2
+	folder=$cache/$1-$(go list -m -f '{{.Version}}' "$module")
+	shift 2
+	mkdir -p "$folder"
+	scratch=$(mktemp -d "$folder/partial.XXXXXX")
 	trap 'rm -rf "$scratch"' EXIT
-	if [ ! -x "$keda/operator" ] || [ ! -x "$keda/adapter" ]; then
-		echo "Building KEDA into $keda (about 13 CPU-minutes, once)"
-		CGO_ENABLED=0 go build -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$scratch/" tool
-		mv "$scratch/operator" "$scratch/adapter" "$keda/"
-	fi
-	if [ ! -d "$keda/crds" ]; then
-		go mod download $keda_module
+	for package; do
+		program=${package##*/}
+		[ ! -x "$folder/$program" ] || continue
+		echo "Building $program into $folder (about 13 CPU-minutes for all of KEDA, once)"
+		CGO_ENABLED=0 go build -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$scratch/" "$module/$package"
+		mv "$scratch/$program" "$folder/"
+	done
+	if [ ! -d "$folder/crds" ]; then
+		go mod download "$module"
 		mkdir "$scratch/crds"
-		cp "$(go list -m -f '{{.Dir}}' $keda_module)"/config/crd/bases/*.yaml "$scratch/crds/"
-		mv "$scratch/crds" "$keda/"
+		cp "$(go list -m -f '{{.Dir}}' "$module")"/config/crd/bases/*.yaml "$scratch/crds/"
+		mv "$scratch/crds" "$folder/"
 	fi
 )
 
-[ $# -gt 0 ] || set -- conda keda
+[ $# -gt 0 ] || set -- conda llama keda
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 for what; do
 	case $what in
-	conda) fetch_conda ;;
-	keda) build_keda ;;
+	conda) fetch_packages conda "$conda_packages" ;;
+	llama) fetch_packages llama "$llama_packages" ;;
+	keda)
+		build_module keda github.com/kedacore/keda/v2 cmd/operator cmd/adapter
+		build_module http-add-on github.com/kedacore/http-add-on interceptor
+		;;
 	*)
-		echo "usage: $0 [conda] [keda]" >&2
+		echo "usage: $0 [conda] [llama] [keda]" >&2
 		exit 2
 		;;
 	esac

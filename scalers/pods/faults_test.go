@@ -68,7 +68,7 @@ func TestFaultsAreUnknownAndPass(t *testing.T) {
 				wantQueue(t, w.read(), "known", 9, 0)
 
 				r.serve(1, test.answer)
-				later, first := w.after(4*time.Second), r.open(allSignals(), keys).read()
+				later, first := w.after(scrapeTimeout+2*time.Second), r.open(allSignals(), keys).read()
 				for _, sample := range []source.Sample{later, first} {
 					for _, status := range []signal.Status{sample.Queue.Status, sample.Latency.Status, sample.Memory.Status, sample.Load.Status} {
 						wantStatus(t, status, "unknown", test.cause)
@@ -188,7 +188,7 @@ func TestHangingPodsDelayNoOtherNamespace(t *testing.T) {
 		for n := range hanging {
 			r.serve(healthy+n+1, hang)
 		}
-		for range 14 {
+		for range 2*scrapeTimeout/time.Second + 4 {
 			sample := other.next()
 			wantQueue(t, sample, "known", healthy, 0)
 			before := time.Now()
@@ -230,5 +230,64 @@ func TestAddressesBeyondTheTurnsNameTheLimit(t *testing.T) {
 		r.serve(1, vllm{waiting: 1}.page())
 		wantStatus(t, r.open(address).read().Queue.Status, "unknown", "this namespace has reached its limit")
 		wantQueue(t, r.openIn("other", address).read(), "known", 1, 0)
+	})
+}
+
+func delayed(delay time.Duration, answer behaviour) behaviour {
+	return func(conn net.Conn, request *http.Request) bool {
+		time.Sleep(delay)
+		return answer(conn, request)
+	}
+}
+
+func TestSlowPageIsNoFault(t *testing.T) {
+	for delay, keys := range map[time.Duration]metadata{
+		4 * time.Second: nil, 8 * time.Second: nil, 25 * time.Second: {"podTimeout": "30s"},
+	} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.ready(vllm{}.page())
+			w := r.open(keys)
+			w.read()
+			for _, waiting := range []float64{40, 80} {
+				r.serve(1, delayed(delay, vllm{waiting: waiting, tokens: waiting}.page()))
+				for range 2*delay/time.Second + 2 {
+					wantStatus(t, w.next().Queue.Status, "known", "")
+				}
+				wantQueue(t, w.next(), "known", waiting, 0)
+			}
+			r.serve(1, hang)
+			wantStatus(t, w.after(time.Minute).Queue.Status, "unknown", "raise podTimeout")
+		})
+	}
+}
+
+func TestTLSPortIsNamed(t *testing.T) {
+	for name, test := range map[string]struct {
+		answer behaviour
+		cause  string
+	}{
+		"Python hangs up": {raw("", false), "as a TLS port does: set podTLS to true"},
+		"Go":              {reply(400, "", "Client sent an HTTP request to an HTTPS server."), "pod-1: the port serves TLS"},
+		"nginx":           {reply(400, "", "The plain HTTP request was sent to HTTPS port"), "pod-1: the port serves TLS"},
+		"an alert":        {raw("\x15\x03\x01\x00\x02\x02\x46", false), "if it serves TLS, set podTLS to true"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				r.ready(test.answer)
+				wantStatus(t, r.open().read().Queue.Status, "unknown", test.cause)
+			})
+		})
+	}
+}
+
+func TestQueryOfPodPathIsNeverShown(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		keys := metadata{"podPath": "/metrics?api_key=" + planted}
+		r.ready(reply(http.StatusNotFound, "", ""))
+		_, mistake := schema.Parse(metadata{"queueSource": "pods", "podPath": "/a b?api_key=" + planted})
+		shown := fmt.Sprintf("%v %+v %v", schema.Public(keys), r.open(keys).read(), mistake)
+		if strings.Contains(shown, planted) || !strings.Contains(shown, "/metrics?") {
+			t.Error(shown)
+		}
 	})
 }

@@ -8,14 +8,21 @@ import (
 	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
+// mostRunningInHandOff would take 800 hand-offs of 0.3 ms a second, far more than a language model serves.
+// A model whose times add up to more really is that quick.
+const mostRunningInHandOff = 0.25
+
 // observation is how a pod stands after one scrape.
 type observation struct {
 	// answered means that the pod served a page, whatever was on it.
 	answered bool
 	faults   modelserver.Faults
 	gauges
-	// stillFor is how long the gauges have shown work while neither they nor any counter moved.
-	stillFor time.Duration
+	stall stall
+	// isServing means that the engine has made a step within pausedAfter.
+	isServing bool
+	// handsOff means that the pod's running work and request times cannot be believed.
+	handsOff bool
 
 	seesRunning, seesCompleted, occupied bool
 }
@@ -28,6 +35,8 @@ func (g gauges) demand() float64 { return g.waiting + g.running }
 type growth struct {
 	completed            float64
 	progressed, rejected bool
+	// stepped means that the engine ran, if only for a health probe.
+	stepped bool
 	// finished has the requests that a histogram counted, and summarized those that a summary did.
 	finished   []signal.Bucket
 	summarized float64
@@ -44,8 +53,7 @@ func (g *growth) add(more growth) {
 // history follows one pod from page to page. A failed scrape leaves it alone, so the next good one
 // covers a short gap.
 type history struct {
-	// timeUnit is that of the server's counters of time.
-	timeUnit time.Duration
+	preset *modelserver.Preset
 	// longestGap is how far back growth may reach and still pass for recent.
 	longestGap time.Duration
 
@@ -54,10 +62,11 @@ type history struct {
 	latest    observation
 	scrapedAt time.Time
 	counters  counters
+	// wasSilent means that a scrape has failed since that page.
+	wasSilent bool
 
-	// still holds the gauges as they have been since stillSince, with no counter moving.
-	still      gauges
-	stillSince time.Time
+	stall     stall
+	steppedAt time.Time
 	// summarizedAt is when a summary last counted a request.
 	summarizedAt time.Time
 }
@@ -65,6 +74,8 @@ type history struct {
 // counters is the part of a history that starts afresh with a new server, or after a long gap.
 type counters struct {
 	completed, progress, rejected, spent, queued counter
+	// probed has the last totals of the preset's probed counters.
+	probed []modelserver.Totals
 	// queueAt is when those were last read, or zero.
 	queueAt   time.Time
 	occupancy occupancy
@@ -73,12 +84,20 @@ type counters struct {
 	summarized counter
 }
 
+// expectNoBirths is for a server whose first requests have ended. A metric that it has yet to show has
+// only missed a scrape, and its total is not recent work.
+func (c *counters) expectNoBirths() {
+	for _, birth := range []*birth{&c.completed.birth, &c.progress.birth, &c.histograms.birth} {
+		birth.sawSeries = true
+	}
+}
+
 // advance takes a new page.
 func (h *history) advance(page *modelserver.Reading, at time.Time) growth {
-	if page.Unused || at.Sub(h.scrapedAt) > h.longestGap {
-		h.counters = counters{}
+	if page.Unused || at.Sub(h.scrapedAt) > h.longestGap || h.hasRestarted(page) {
+		h.counters, h.stall = counters{}, stall{}
 	}
-	h.page, h.scrapedAt = page, at
+	h.page, h.scrapedAt, h.wasSilent = page, at, false
 	h.latest = observation{
 		answered: true, faults: page.Faults,
 		gauges:      gauges{waiting: page.Waiting, running: page.Running, memory: page.Memory},
@@ -87,7 +106,7 @@ func (h *history) advance(page *modelserver.Reading, at time.Time) growth {
 	var grown growth
 	if page.Faults.Queue == nil {
 		grown = h.advanceQueue()
-		h.watchForFreezing(grown)
+		h.watchEngine(grown)
 	}
 	if page.Faults.Latency == nil {
 		grown.finished = h.counters.histograms.advance(page.Histograms)
@@ -96,8 +115,23 @@ func (h *history) advance(page *modelserver.Reading, at time.Time) growth {
 	if grown.summarized > 0 {
 		h.summarizedAt = at
 	}
+	if hasServed(page) && h.latest.demand() == 0 {
+		h.counters.expectNoBirths()
+	}
 	return grown
 }
+
+// hasRestarted tells a new process from a sum that lost one of its parts. After a restart a request
+// counts even if it brings a total back to where it was, as in 1, 0, 1.
+func (h *history) hasRestarted(page *modelserver.Reading) bool {
+	if h.page == nil {
+		return false
+	}
+	hasFallen := h.page.Completed.LargestRise(page.Completed) > 0 || h.page.Progress.LargestRise(page.Progress) > 0
+	return hasFallen && (h.wasSilent || !hasServed(page))
+}
+
+func hasServed(page *modelserver.Reading) bool { return page.Completed.Sum()+page.Progress.Sum() > 0 }
 
 func (h *history) advanceQueue() growth {
 	page, c := h.page, &h.counters
@@ -108,18 +142,36 @@ func (h *history) advanceQueue() growth {
 	queued := c.queued.advance(page.Queued)
 	if page.Spent != nil && !c.queueAt.IsZero() {
 		// Time in the queue is left out, since waiting requests are counted already.
-		ended := batch{requests: completed, seconds: (spent - queued) * h.timeUnit.Seconds()}
+		ended := batch{requests: completed, seconds: (spent - queued) * h.preset.TimeUnit.Seconds()}
 		h.latest.running = c.occupancy.advance(ended, h.scrapedAt.Sub(c.queueAt))
 		h.latest.seesRunning = true
 	}
+	probedStep, probedWork := h.advanceProbed(h.scrapedAt.Sub(c.queueAt))
 	c.queueAt = h.scrapedAt
-	return growth{completed: completed, progressed: progress > 0, rejected: rejected > 0}
+	h.latest.handsOff = page.HandsOff && h.latest.running < mostRunningInHandOff
+	return growth{
+		completed: completed, progressed: progress > 0 || probedWork, rejected: rejected > 0,
+		stepped: completed+progress > 0 || probedStep,
+	}
 }
 
-func (h *history) watchForFreezing(grown growth) {
-	moved := h.latest.gauges != h.still || grown.progressed || grown.completed > 0
-	if moved || !h.page.CanFreeze || h.latest.demand() == 0 {
-		h.still, h.stillSince = h.latest.gauges, h.scrapedAt
+// advanceProbed reports whether the counters that probes move rose at all, and by more than probes explain.
+func (h *history) advanceProbed(elapsed time.Duration) (stepped, worked bool) {
+	earlier := h.counters.probed
+	h.counters.probed = h.page.Probed
+	for i := range min(len(earlier), len(h.page.Probed)) {
+		rise := h.page.Probed[i].LargestRise(earlier[i])
+		stepped = stepped || rise > 0
+		worked = worked || rise > h.preset.Probed[i].MostPerSecond*max(elapsed.Seconds(), 1)
 	}
-	h.latest.stillFor = h.scrapedAt.Sub(h.stillSince)
+	return stepped, worked
+}
+
+func (h *history) watchEngine(grown growth) {
+	if grown.stepped {
+		h.steppedAt = h.scrapedAt
+	}
+	h.stall.advance(h.page, h.latest.gauges, grown, h.scrapedAt)
+	h.latest.stall = h.stall
+	h.latest.isServing = h.scrapedAt.Sub(h.steppedAt) < pausedAfter
 }

@@ -80,8 +80,8 @@ func (s *settings) serverKeys() []trigger.Key {
 		},
 		{
 			Name: "podPath", Common: true, DefaultDoc: "the server's own",
-			Set: trigger.Into(&s.path, parseMetricsPath),
-			Doc: "The metrics path.",
+			Set: trigger.Into(&s.path, parseMetricsPath), Mask: trigger.MaskQuery,
+			Doc: "The metrics path. Its query is never shown.",
 		},
 		{
 			Name: "podModel", DefaultDoc: "all", Set: trigger.Into(&s.model, trigger.ParseText),
@@ -91,6 +91,7 @@ func (s *settings) serverKeys() []trigger.Key {
 			Name: "podTokenFromEnv", Secret: true, Set: trigger.Into(&s.access.Token, trigger.ParseBearerToken),
 			Doc: "The workload's variable that holds a bearer token.",
 		},
+		s.access.TimeoutKey(keyNames),
 	}
 }
 

@@ -2,7 +2,6 @@ package pods
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -11,16 +10,8 @@ import (
 	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
-const (
-	// frozenAfter is far longer than any engine's step.
-	frozenAfter = 2 * time.Minute
-	// minLongestGap keeps a short latencyWindow from dropping the completions of a brief silence.
-	minLongestGap = time.Minute
-)
-
-var errFrozen = fmt.Errorf(
-	"its gauges look frozen, showing work while no counter has moved for %.0f minutes: restart the pod",
-	frozenAfter.Minutes())
+// minLongestGap keeps a short latencyWindow from dropping the completions of a brief silence.
+const minLongestGap = time.Minute
 
 // pod is what a reader remembers of one pod.
 type pod struct {
@@ -43,8 +34,6 @@ func (p *pod) String() string {
 	}
 	return "pod " + p.id.Endpoint.String()
 }
-
-func (p *pod) frozen() bool { return p.latest.stillFor >= frozenAfter }
 
 func (p *pod) busy() bool {
 	return p.latest.faults.Queue == nil && !p.frozen() && (p.latest.demand() > 0 || p.latest.occupied)
@@ -113,11 +102,14 @@ func (r *reader) collect(members []*member, now time.Time) []*pod {
 // observe returns what a result says of its pod. If the page is new, it also takes the page's growth.
 func (r *reader) observe(p *pod, result poll.Result[*modelserver.Reading]) observation {
 	if result.Err != nil {
+		if p.history != nil {
+			p.history.wasSilent = true
+		}
 		return observation{faults: modelserver.AllFaults(result.Err)}
 	}
 	if p.history == nil {
 		longestGap := r.interval + max(r.config.Latency.Window, minLongestGap)
-		p.history = &history{timeUnit: r.scraper.preset.TimeUnit, longestGap: longestGap}
+		p.history = &history{preset: r.scraper.preset, longestGap: longestGap}
 	}
 	if result.Value != p.history.page {
 		r.unreported.add(p.history.advance(result.Value, result.At))

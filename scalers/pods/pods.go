@@ -1,8 +1,9 @@
 // Package pods reads queue depth, latency and GPU memory from model servers' own metrics.
 //
 // A read lists the pods (roster.go), takes each one's latest page and asks for its next (pod.go,
-// scraper.go), works out what its counters gained (history.go), decides whose values count
-// (tally.go) and adds those up (sample.go). A pod that hangs delays no other.
+// scraper.go), works out what its counters gained (history.go) and whether its engine still moves
+// (stall.go), decides whose values count (tally.go) and adds those up (sample.go). A pod that hangs
+// delays no other.
 package pods
 
 import (
@@ -19,9 +20,7 @@ import (
 )
 
 const (
-	// scrapeTimeout is longer than a read's, since an overloaded server is slow just when its answer
-	// matters most.
-	scrapeTimeout = 5 * time.Second
+	scrapeTimeout = connect.DefaultTimeout
 	// At one scrape a second, a namespace's turns serve 5,000 pods that each take 100 ms to answer.
 	scrapesAtOnce, scrapesAtOncePerNamespace = 1024, 512
 )

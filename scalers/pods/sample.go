@@ -59,12 +59,15 @@ func (r *reader) takeQueue(t tally) signal.Queue {
 		preset := r.scraper.preset
 		queue.SeesRunning, queue.SeesCompleted = preset.SeesRunning(), preset.SeesCompletions()
 	}
+	anyServes := slices.ContainsFunc(t.counted, func(p *pod) bool { return p.latest.isServing })
 	for _, pod := range t.counted {
-		queue.Waiting += pod.latest.waiting
-		queue.Running += pod.latest.running
+		stranded := pod.stranded(anyServes)
+		queue.Stranded += stranded.demand()
+		queue.Waiting += pod.latest.waiting - stranded.waiting
+		queue.Running += pod.latest.running - stranded.running
 		queue.SeesRunning = queue.SeesRunning || pod.latest.seesRunning
 		queue.SeesCompleted = queue.SeesCompleted || pod.latest.seesCompleted
-		queue.Progressed = queue.Progressed || pod.latest.occupied
+		queue.Progressed = queue.Progressed || pod.latest.occupied && !pod.hung()
 	}
 	if queue.HasValue() || queue.State == signal.Empty {
 		queue.Completed = r.unreported.completed
@@ -172,9 +175,7 @@ func (r *reader) warnings(listed roster, pods []*pod, now time.Time) (warnings [
 	if listed.missingIsAsleep {
 		warnings = append(warnings, listed.missingName.Error())
 	}
-	if i := slices.IndexFunc(pods, (*pod).frozen); i >= 0 {
-		warnings = append(warnings, podError{pods[i], errFrozen}.Error())
-	}
+	warnings = append(warnings, stallWarnings(pods)...)
 	if slices.ContainsFunc(pods, func(p *pod) bool { return p.latest.answered && p.history.page.Overlap }) {
 		warnings = append(warnings, preset.Title+" serves several models, and an ensemble's requests count again "+
 			"for each step: set podModel if one of them is an ensemble")

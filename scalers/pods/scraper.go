@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/poll"
@@ -16,8 +17,12 @@ import (
 	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
 )
 
-// maxIdentityBytes is far more than a server's description of itself. A longer reply is something else.
-const maxIdentityBytes = 64 << 10
+const (
+	// maxIdentityBytes is far more than a server's description of itself. A longer reply is something else.
+	maxIdentityBytes = 64 << 10
+	// stateTimeout leaves most of a scrape's time for the metrics. The state page waits for no engine.
+	stateTimeout = time.Second
+)
 
 var errVanished = errors.New("its metrics vanished while it kept answering: check the server's log, or restart the pod")
 
@@ -28,7 +33,9 @@ type scraper struct {
 	// latency is zero if the trigger reads none from pods.
 	latency modelserver.Latency
 	path    string
-	usesTLS bool
+	// statePath tells whether the server sleeps. It is empty for one that never does.
+	statePath string
+	usesTLS   bool
 }
 
 func newScraper(config *trigger.Config) *scraper {
@@ -41,18 +48,33 @@ func newScraper(config *trigger.Config) *scraper {
 		}
 	}
 	s.reader = modelserver.NewReader(s.preset, settings.model, s.latency)
-	if s.preset.ModelParameter != "" && settings.model != "" {
-		s.path = withParameter(s.path, s.preset.ModelParameter, settings.model)
+	if s.preset.ModelParameter != "" {
+		s.path = s.askForModel(settings.model)
+	}
+	if statePath := s.preset.OnDemand.StatePath; statePath != "" && strings.Contains(s.path, s.preset.Path) {
+		// This keeps the prefix and the query of podPath.
+		s.statePath = strings.Replace(s.path, s.preset.Path, statePath, 1)
 	}
 	return s
 }
 
-func withParameter(path, parameter, value string) string {
-	separator := "?"
-	if strings.Contains(path, "?") {
-		separator = "&"
+// askForModel returns the path that asks about a model without loading it. podPath may name the model too.
+func (s *scraper) askForModel(model string) string {
+	path, parameter := s.path, s.preset.ModelParameter
+	if model != "" {
+		path = withQuery(path, url.Values{parameter: {model}}.Encode())
 	}
-	return path + separator + url.Values{parameter: {value}}.Encode()
+	if strings.Contains(path, parameter+"=") {
+		path = withQuery(path, s.preset.OnDemand.NoLoadQuery)
+	}
+	return path
+}
+
+func withQuery(path, query string) string {
+	if strings.Contains(path, "?") {
+		return path + "&" + query
+	}
+	return path + "?" + query
 }
 
 // newFetch returns the function that scrapes one pod.
@@ -68,10 +90,19 @@ type serverProcess struct {
 	identified bool
 	// hadSeries means that it has shown its series, so a blank page no longer means that it is new.
 	hadSeries bool
+	// wasBusy means that its last page showed work, so it cannot have fallen asleep.
+	wasBusy bool
 }
 
 func (p *serverProcess) scrape(ctx context.Context, client connect.Client) (*modelserver.Reading, error) {
+	if !p.wasBusy && p.isAsleep(ctx, client) {
+		return new(p.reader.Unused()), nil
+	}
 	reading, err := p.read(ctx, client)
+	p.wasBusy = reading.Waiting+reading.Running > 0
+	if p.isNotLoaded(err) {
+		return new(p.reader.Unused()), nil
+	}
 	if err != nil {
 		// The next answer may come from a new process.
 		p.identified, p.hadSeries = false, false
@@ -99,6 +130,23 @@ func (p *serverProcess) read(ctx context.Context, client connect.Client) (models
 	return p.reader.Read(page), nil
 }
 
+func (s *scraper) isAsleep(ctx context.Context, client connect.Client) bool {
+	if s.statePath == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
+	defer cancel()
+	reply, err := client.Get(ctx, s.statePath, "application/json")
+	return err == nil && bytes.Contains(reply.Body, []byte(s.preset.OnDemand.AsleepMark))
+}
+
+// isNotLoaded tells a router's model that is not loaded from one that it does not know.
+func (s *scraper) isNotLoaded(err error) bool {
+	status, isStatus := errors.AsType[connect.StatusError](err)
+	mark := s.preset.OnDemand.NotLoadedMark
+	return isStatus && mark != "" && status.Mentions(mark)
+}
+
 // identify asks a server with a blank page what it is.
 func (s *scraper) identify(ctx context.Context, client connect.Client) bool {
 	// On any path but the server's own, a blank page is more likely a health check's.
@@ -122,7 +170,7 @@ func (s *scraper) withPresetFix(err error) error {
 	}
 	status, isStatus := errors.AsType[connect.StatusError](err)
 	if !isStatus || !status.Absent() {
-		return err
+		return keyNames.WithTimeoutFix(err)
 	}
 	status.Fix = s.preset.Fix
 	if status.Code == http.StatusBadRequest && !s.usesTLS {

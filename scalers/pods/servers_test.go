@@ -93,7 +93,7 @@ func TestBlankPageIsIdleOnlyFromANewProcess(t *testing.T) {
 
 func TestLlamaRouterIsAskedForItsModel(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.ready(routes(map[string]string{"/metrics?model=a%26b%2Fc": "llamacpp:requests_deferred 3\nllamacpp:requests_processing 2\n"}))
+		r.ready(routes(map[string]string{"/metrics?model=a%26b%2Fc&autoload=false": "llamacpp:requests_deferred 3\nllamacpp:requests_processing 2\n"}))
 		sample := r.open(metadata{"podServer": "llamacpp", "podModel": "a&b/c"}).read()
 		wantQueue(t, sample, "known", 3, 2)
 		if sample.Queue.SeesCompleted {
@@ -202,4 +202,71 @@ func TestJetStreamSlotsInUseAreWork(t *testing.T) {
 			t.Errorf("got %+v and %+v, want signs of work", sample.Queue, sample.Load)
 		}
 	})
+}
+
+func TestTritonHandOffIsNeverKnown(t *testing.T) {
+	const (
+		busyGPU, idleGPU = "nv_gpu_utilization{gpu_uuid=\"a\"} 0.9\n", "nv_gpu_utilization{gpu_uuid=\"a\"} 0.01\n"
+		engine           = "vllm:prompt_tokens_total{model=\"a\",version=\"1\"} 9\n"
+		quick            = 300 * time.Microsecond
+	)
+	gateway := metadata{"queueSource": "gateway,pods", "gatewayKind": "endpoint-picker", "gatewayAddresses": "127.0.0.9"}
+	for name, test := range map[string]struct {
+		perSecond    int
+		each         time.Duration
+		more         string
+		keys         metadata
+		state, cause string
+	}{
+		"no other sign":          {10, quick, "", nil, "partial", "only the hand-off"},
+		"a busy GPU":             {10, quick, busyGPU, nil, "partial", "put a gateway in queueSource"},
+		"vLLM's own metrics":     {10, 5 * time.Millisecond, engine + idleGPU, nil, "partial", "only the hand-off"},
+		"behind a gateway":       {10, quick, engine, gateway, "known", ""},
+		"a quick model":          {10, quick, idleGPU, nil, "known", ""},
+		"a quick model, in load": {3000, quick, busyGPU, nil, "known", ""},
+		"a usual model":          {10, 20 * time.Millisecond, busyGPU, nil, "known", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				r.pods(signal.PodReady)
+				w := r.open(metadata{"podServer": "triton"}, test.keys)
+				for second := range 5 {
+					done := (100 + second) * test.perSecond
+					r.serve(1, page(triton("a", 0, done, time.Duration(done)*test.each, 0)+test.more))
+					if sample := w.next(); second > 2 {
+						wantStatus(t, sample.Queue.Status, test.state, test.cause)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestSGLangQueuesAllCount(t *testing.T) {
+	for queue, want := range map[string]gauges{
+		"prefill_bootstrap": {waiting: 64}, "prefill_prealloc": {waiting: 64}, "decode_prealloc": {waiting: 64},
+		"grammar": {waiting: 64}, "prefill_inflight": {running: 64}, "decode_transfer": {running: 64},
+	} {
+		simulate(t, func(t *testing.T, r *rig) {
+			const ranks = "sglang:num_%[1]s_queue_reqs{tp_rank=\"0\"} 64\nsglang:num_%[1]s_queue_reqs{tp_rank=\"1\"} 64\n"
+			r.ready(page("sglang:num_queue_reqs 0\nsglang:num_running_reqs 0\n" + fmt.Sprintf(ranks, queue)))
+			wantQueue(t, r.open(metadata{"podServer": "sglang"}).read(), "known", want.waiting, want.running)
+		})
+	}
+}
+
+func TestOnlyRequestsThatWaitForCapacityAreWaiting(t *testing.T) {
+	const reasons = `vllm:num_requests_waiting_by_reason{model_name="m",reason="capacity"} %g
+vllm:num_requests_waiting_by_reason{model_name="m",reason="deferred"} 40
+`
+	for _, capacity := range []float64{3, 0} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.ready(page(vllm{waiting: 40 + capacity}.String() + fmt.Sprintf(reasons, capacity)))
+			sample := r.open(metadata{"protectBusyPods": "true"}).read()
+			wantQueue(t, sample, "known", capacity, 0)
+			if sample.Queue.IsIdle() || sample.Load.ByPod["pod-1"] == 0 {
+				t.Errorf("deferred requests are no work in %+v", sample)
+			}
+		})
+	}
 }

@@ -7,6 +7,11 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
+var errHandOff = errors.New("Triton seems to time only the hand-off of each request, as with its vLLM backend, " +
+	"so it shows neither the requests in flight nor their latency: put a gateway in queueSource and use " +
+	"latencySource queue, or serve the model with vLLM itself; for a model that really takes under 1 ms, " +
+	"use podServer custom")
+
 type signalKind uint8
 
 const (
@@ -45,7 +50,7 @@ func (r *reader) callRoll(kind signalKind, listed roster, pods []*pod, now time.
 	var oldest time.Duration
 	anyIdle := false
 	for _, pod := range pods {
-		fault := pod.fault(kind)
+		fault := r.fault(pod, kind)
 		switch {
 		case !pod.belongsIn(kind):
 		case fault == nil:
@@ -86,19 +91,23 @@ func (r *reader) callRoll(kind signalKind, listed roster, pods []*pod, now time.
 // does answer, and its counters show that it does nothing. A gateway counts whatever the pod really
 // holds, so behind one there is nothing to wait for.
 func (r *reader) takesForIdle(frozen *pod) bool {
-	return r.config.Traits.HoldsRequests || frozen.latest.stillFor >= frozenAfter+r.config.UnknownHold
+	return r.config.Traits.HoldsRequests || frozen.latest.stall.length >= frozenAfter+r.config.UnknownHold
 }
 
 // fault says why the pod has no value for a signal.
-func (p *pod) fault(kind signalKind) error {
+func (r *reader) fault(p *pod, kind signalKind) error {
 	faults := p.latest.faults
 	switch {
+	case kind == latencySignal && p.latest.handsOff && r.scraper.latency.IsSummary():
+		return errHandOff
 	case kind == latencySignal:
 		return faults.Latency
 	case kind == memorySignal && faults.Memory != nil:
 		return faults.Memory
 	case p.frozen():
 		return errFrozen
+	case kind == queueSignal && p.latest.handsOff && r.config.Upstream == "":
+		return errHandOff
 	case kind == queueSignal:
 		return faults.Queue
 	}
@@ -107,7 +116,8 @@ func (p *pod) fault(kind signalKind) error {
 
 func (p *pod) belongsIn(kind signalKind) bool {
 	if kind == memorySignal {
-		return p.phase == signal.PodReady
+		// The cache of a pod that hangs is as stranded as its requests.
+		return p.phase == signal.PodReady && !p.hung()
 	}
 	// A pod can take work a moment before it is known to be ready.
 	return p.phase != signal.PodStarting || p.busy()

@@ -29,11 +29,16 @@ type Preset struct {
 	// TotalLabel breaks a gauge down, and is empty on the series that holds the total.
 	TotalLabel string
 	Lazy       Lazy
+	OnDemand   OnDemand
 
 	Waiting, Running, Memory Quantity
 	Completed                Quantity
 	// Progress moves all the while a request runs, so gauges that stand still with it are frozen.
 	Progress Quantity
+	// Probed are counters of progress that a health probe moves too.
+	Probed []ProbedCounter
+	// Deferred is the part of Waiting that waits for something other than room. It occupies the server.
+	Deferred Quantity
 	// NeverFrozen is a gauge that is kept outside the engine, and is believed whenever it is set.
 	NeverFrozen Quantity
 	// Occupied is above zero while work runs, on a server that does not count running work.
@@ -42,6 +47,8 @@ type Preset struct {
 	// derived from it where there is no Running gauge.
 	Spent, Queued Quantity
 	TimeUnit      time.Duration
+	// HandOff is zero for a server whose Spent always covers the whole request.
+	HandOff HandOff
 	// Rejected counts requests refused for lack of room, and RejectedFix says what to do about it.
 	Rejected    Quantity
 	RejectedFix string
@@ -63,6 +70,30 @@ type Lazy struct {
 	// the right server.
 	IdentityPaths []string
 	IdentityMark  string
+}
+
+// OnDemand describes a server that loads a model when asked about it, so that a plain scrape would wake
+// it or evict another model.
+type OnDemand struct {
+	// NoLoadQuery goes with ModelParameter. The server then answers NotLoadedMark instead of loading.
+	NoLoadQuery, NotLoadedMark string
+	// StatePath lies beside the metrics and wakes nothing. It holds AsleepMark while the server sleeps.
+	StatePath, AsleepMark string
+}
+
+// ProbedCounter is progress of which only a large step is sure to be work.
+type ProbedCounter struct {
+	Quantity Quantity
+	// MostPerSecond is what probes may add to one series.
+	MostPerSecond float64
+}
+
+// HandOff tells when a server times only the passing of a request to an engine that it does not watch.
+type HandOff struct {
+	// Marker is exported by such an engine, if at all.
+	Marker Quantity
+	// Utilization is each GPU's, from 0 to 1.
+	Utilization Quantity
 }
 
 // Quantity lists the ways to read one value. The first that a page has is taken, since versions

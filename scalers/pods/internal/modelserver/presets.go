@@ -15,6 +15,7 @@ var presets = []*Preset{
 		Waiting: Quantity{{
 			Terms: selectors("vllm:num_requests_waiting"), Extras: selectors("vllm:num_requests_swapped"),
 		}},
+		Deferred:   sum(`vllm:num_requests_waiting_by_reason{reason!="capacity"}`),
 		Running:    sum("vllm:num_requests_running"),
 		Memory:     firstOf("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"),
 		Completed:  firstOf("vllm:request_success_total", "vllm:e2e_request_latency_seconds_count"),
@@ -31,13 +32,26 @@ var presets = []*Preset{
 		},
 		Waiting: Quantity{{
 			Terms: selectors("sglang:num_queue_reqs"),
-			// Disaggregated serving holds requests here before they reach the queue.
-			Extras: selectors("sglang:num_prefill_prealloc_queue_reqs", "sglang:num_decode_prealloc_queue_reqs"),
+			// Requests wait here before they reach the queue. The second is the first's older name.
+			Extras: selectors(
+				"sglang:num_prefill_bootstrap_queue_reqs", "sglang:num_prefill_prealloc_queue_reqs",
+				"sglang:num_decode_prealloc_queue_reqs", "sglang:num_grammar_queue_reqs",
+			),
 		}},
-		Running:    sum("sglang:num_running_reqs"),
-		Memory:     sum("sglang:token_usage"),
-		Completed:  firstOf("sglang:num_requests_total", "sglang:e2e_request_latency_seconds_count"),
-		Progress:   sum("sglang:realtime_tokens_total", "sglang:generation_tokens_total", "sglang:prompt_tokens_total"),
+		Running: Quantity{{
+			Terms: selectors("sglang:num_running_reqs"),
+			// These have been admitted, and hold their cache while it is sent to or from another pod.
+			Extras: selectors("sglang:num_prefill_inflight_queue_reqs", "sglang:num_decode_transfer_queue_reqs"),
+		}},
+		Memory:    sum("sglang:token_usage"),
+		Completed: firstOf("sglang:num_requests_total", "sglang:e2e_request_latency_seconds_count"),
+		Progress:  sum("sglang:generation_tokens_total", "sglang:prompt_tokens_total"),
+		// /health runs a prompt of one token, which may count as a whole cache page. The limits leave room
+		// for several probes a second, and lie well below the pace of a real request.
+		Probed: []ProbedCounter{
+			{Quantity: sum(`sglang:realtime_tokens_total{mode=~"prefill.*"}`), MostPerSecond: 512},
+			{Quantity: sum(`sglang:realtime_tokens_total{mode!~"prefill.*"}`), MostPerSecond: 8},
+		},
 		Request:    histogram("sglang:e2e_request_latency_seconds"),
 		FirstToken: histogram("sglang:time_to_first_token_seconds"),
 	},
@@ -77,6 +91,10 @@ var presets = []*Preset{
 		Spent:       sum("nv_inference_request_duration_us"),
 		Queued:      sum("nv_inference_queue_duration_us"),
 		TimeUnit:    time.Microsecond,
+		HandOff: HandOff{
+			Marker:      sum("vllm:prompt_tokens_total", "vllm:generation_tokens_total"),
+			Utilization: Quantity{{Terms: selectors("nv_gpu_utilization"), WholeServer: true}},
+		},
 		Request: Latency{
 			Series: selector(`nv_inference_request_summary_us{quantile="0.99"}`),
 			Count:  sum("nv_inference_request_summary_us_count"),
@@ -93,8 +111,12 @@ var presets = []*Preset{
 		Fix: "check podServer, podPort and podPath, that llama.cpp runs with --metrics, " +
 			"and in router mode set podModel",
 		ModelParameter: "model",
-		Waiting:        sum("llamacpp:requests_deferred"),
-		Running:        sum("llamacpp:requests_processing"),
+		OnDemand: OnDemand{
+			NoLoadQuery: "autoload=false", NotLoadedMark: "model is not loaded",
+			StatePath: "/props", AsleepMark: `"is_sleeping":true`,
+		},
+		Waiting: sum("llamacpp:requests_deferred"),
+		Running: sum("llamacpp:requests_processing"),
 		// The token counters move only when a request ends.
 		Progress: sum("llamacpp:n_decode_total"),
 	},

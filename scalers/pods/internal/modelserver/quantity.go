@@ -149,6 +149,16 @@ type Totals map[SeriesID]float64
 // Sum adds up all series.
 func (t Totals) Sum() float64 { return add(slices.Collect(maps.Values(t))) }
 
+// LargestRise is the most that any one series gained since an earlier page.
+func (t Totals) LargestRise(earlier Totals) (largest float64) {
+	for id, total := range t {
+		if before, wasThere := earlier[id]; wasThere {
+			largest = max(largest, total-before)
+		}
+	}
+	return largest
+}
+
 func (v pageView) totals(quantity Quantity) (Totals, error) {
 	measure, err := v.find(quantity, true)
 	if err != nil || len(quantity) == 0 {

@@ -28,7 +28,11 @@ func NewReader(preset *Preset, model string, latency Latency) *Reader {
 		r.model = model
 	}
 	measures := slices.Concat(preset.Waiting, preset.Running, preset.Memory, preset.Completed, preset.Progress,
-		preset.NeverFrozen, preset.Occupied, preset.Spent, preset.Queued, preset.Rejected, latency.Count)
+		preset.NeverFrozen, preset.Occupied, preset.Spent, preset.Queued, preset.Rejected, preset.Deferred,
+		preset.HandOff.Marker, preset.HandOff.Utilization, latency.Count)
+	for _, probed := range preset.Probed {
+		measures = append(measures, probed.Quantity...)
+	}
 	for _, measure := range measures {
 		for _, selector := range measure.selectors() {
 			r.names = append(r.names, selector.Name)
@@ -56,7 +60,7 @@ func AllFaults(err error) Faults { return Faults{err, err, err} }
 // Reading is what one page says.
 type Reading struct {
 	Faults Faults
-	// Unused means that the server has yet to create its series.
+	// Unused means that the server has yet to create its series, or has no model loaded.
 	Unused bool
 
 	// Beside a fault of the queue, Waiting and Running are a lower bound.
@@ -68,8 +72,12 @@ type Reading struct {
 	Occupied, CanFreeze bool
 	// Overlap means that several models have served requests, some of which may be the same ones.
 	Overlap bool
+	// HandsOff means that the server's times seem to cover only the hand-off to another engine.
+	HandsOff bool
 
 	Completed, Progress, Spent, Queued, Rejected Totals
+	// Probed has the totals of each of the preset's.
+	Probed []Totals
 
 	Histograms map[SeriesID]Histogram
 	// Summaries holds the p99 of each series that has one, and Summarized counts their requests.
@@ -83,9 +91,13 @@ func (r *Reader) Blank(page promtext.Page) bool {
 	return r.preset.Lazy.Prefix != "" && page.Skipped == 0 && !slices.ContainsFunc(r.names, page.Declares)
 }
 
-// Unused is the reading of a server that has had no request.
+// Unused is the reading of a server that has had no request, or has no model loaded.
 func (r *Reader) Unused() Reading {
-	return Reading{Unused: true, CountsRunning: r.preset.SeesRunning(), Completed: Totals{}}
+	reading := Reading{Unused: true, CountsRunning: r.preset.SeesRunning()}
+	if r.preset.SeesCompletions() {
+		reading.Completed = Totals{}
+	}
+	return reading
 }
 
 // Read interprets a page.
@@ -167,8 +179,18 @@ func (v pageView) readHints(reading *Reading) {
 	reading.Rejected, _ = v.totals(v.preset.Rejected)
 	occupied, _ := v.count(v.preset.Occupied)
 	believed, _ := v.count(v.preset.NeverFrozen)
-	reading.Occupied = occupied > 0
-	reading.CanFreeze = len(reading.Progress) > 0 && believed == 0
+	deferred, _ := v.count(v.preset.Deferred)
+	reading.Waiting = max(reading.Waiting-deferred, 0)
+	reading.Occupied = occupied+deferred > 0
+	reading.HandsOff = v.handsOff(reading)
+
+	showsProgress := len(reading.Progress) > 0
+	for _, probed := range v.preset.Probed {
+		totals, _ := v.totals(probed.Quantity)
+		reading.Probed = append(reading.Probed, totals)
+		showsProgress = showsProgress || len(totals) > 0
+	}
+	reading.CanFreeze = showsProgress && believed == 0
 
 	if v.preset.ModelsOverlap {
 		models := make(map[string]bool)

@@ -1,0 +1,93 @@
+package pods
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferscale/inferscale/scalers/pods/internal/modelserver"
+)
+
+const (
+	// pausedAfter is a hundred steps of a usual engine, but less than a slow prompt batch.
+	pausedAfter = 5 * time.Second
+	// frozenAfter is far longer than any engine's step.
+	frozenAfter = 2 * time.Minute
+	// firstStepLimit leaves an engine time to compile its model for the first request.
+	firstStepLimit = 10 * time.Minute
+)
+
+var errFrozen = fmt.Errorf(
+	"its gauges look frozen, showing work while no counter has moved for %.0f minutes: restart the pod",
+	frozenAfter.Minutes())
+
+// stall is the time for which a pod has shown work, and no sign that its engine runs. A change in its
+// queue is no such sign, since some servers keep the queue outside the engine.
+type stall struct {
+	since  time.Time
+	length time.Duration
+	// before has the gauges as they were at since.
+	before gauges
+	// takesRequests means that requests have arrived meanwhile. The gauges are then alive, and the
+	// work that they show is real.
+	takesRequests bool
+}
+
+func (s *stall) advance(page *modelserver.Reading, now gauges, grown growth, at time.Time) {
+	moved := grown.stepped || now.running != s.before.running || now.memory != s.before.memory
+	hasWork := now.demand() > 0 || page.Occupied
+	wasAskedForMore := now.waiting > s.before.waiting || grown.rejected
+	switch {
+	case moved, !hasWork, !page.CanFreeze, s.since.IsZero():
+		*s = stall{since: at, before: now}
+	case wasAskedForMore:
+		s.takesRequests = true
+	}
+	s.length = at.Sub(s.since)
+	mayBeCompiling := page.Progress.Sum() == 0 && s.length < firstStepLimit
+	if s.takesRequests && mayBeCompiling {
+		s.length = 0
+	}
+}
+
+// frozen reports gauges that may be left over from requests that are long gone.
+func (p *pod) frozen() bool {
+	return p.latest.stall.length >= frozenAfter && !p.latest.stall.takesRequests
+}
+
+// hung reports a pod that takes requests and serves none.
+func (p *pod) hung() bool {
+	return p.latest.stall.length >= frozenAfter && p.latest.stall.takesRequests
+}
+
+// stranded returns the part of the pod's work that more replicas would not get done.
+//
+// Until frozenAfter, a hang cannot be told from a slow prompt batch, so the work that the pod had
+// counts as usual. But if other pods serve, what piles up behind it meanwhile is no sign of too few
+// replicas: their own queues would show that.
+func (p *pod) stranded(othersServe bool) gauges {
+	latest := p.latest
+	switch {
+	case p.hung():
+		return latest.gauges
+	case othersServe && latest.stall.length >= pausedAfter:
+		return gauges{waiting: max(latest.waiting-latest.stall.before.waiting, 0)}
+	}
+	return gauges{}
+}
+
+// stallWarnings names the first pod of each kind.
+func stallWarnings(pods []*pod) (warnings []string) {
+	if i := slices.IndexFunc(pods, (*pod).frozen); i >= 0 {
+		warnings = append(warnings, podError{pods[i], errFrozen}.Error())
+	}
+	if i := slices.IndexFunc(pods, (*pod).hung); i >= 0 {
+		// A power of ten keeps the text, and so the log, steady.
+		atLeast := math.Pow(10, math.Floor(math.Log10(max(pods[i].latest.demand(), 1))))
+		const text = "%s looks hung: it has made no step for over %.0f minutes while requests arrive, " +
+			"so its %.0f or more requests buy no replicas: restart the pod, and give it a liveness probe"
+		warnings = append(warnings, fmt.Sprintf(text, pods[i], frozenAfter.Minutes(), atLeast))
+	}
+	return warnings
+}
