@@ -285,7 +285,7 @@ func TestQueryOfPodPathIsNeverShown(t *testing.T) {
 		keys := metadata{"podPath": "/metrics?api_key=" + planted}
 		r.ready(reply(http.StatusNotFound, "", ""))
 		_, mistake := schema.Parse(metadata{"queueSource": "pods", "podPath": "/a b?api_key=" + planted})
-		shown := fmt.Sprintf("%v %+v %v", schema.Public(keys), r.open(keys).read(), mistake)
+		shown := fmt.Sprintf("%v %+v %v", parse(t, keys).Public, r.open(keys).read(), mistake)
 		if strings.Contains(shown, planted) || !strings.Contains(shown, "/metrics?") {
 			t.Error(shown)
 		}
