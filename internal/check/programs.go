@@ -125,7 +125,11 @@ func (c *checker) checkServiceLinks(target *workload, p *process) {
 	if linked == nil || linked.headless || linked.isAlias {
 		return
 	}
-	c.add(Error, linked.place, advice{
+	severity := Warning
+	if p.AlwaysReadsPort {
+		severity = Error
+	}
+	c.add(severity, linked.place, advice{
 		rule:        "service-link",
 		problem:     fmt.Sprintf("its name sets %s to a URL in the pods of %s", p.PortVariable, target.place.object),
 		consequence: p.Title + " reads that variable as a port number, and can crash as it starts.",

@@ -12,7 +12,7 @@ import (
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-// maxCommandBytes bounds a command line once its variables are filled in.
+// maxCommandBytes bounds a command line, and what its variables add to it. Aliases could multiply either.
 const maxCommandBytes = 64 << 10
 
 var (
@@ -123,12 +123,16 @@ func newContainer(spec *containerSpec) *container {
 	return found
 }
 
+// joined puts a variable in place of what passes the limit, so that the rest counts as hidden.
 func joined(words []value) string {
-	parts := make([]string, len(words))
-	for i, word := range words {
-		parts[i] = word.Text()
+	var line strings.Builder
+	for _, word := range words {
+		if line.Len()+len(word.Text()) > maxCommandBytes {
+			return line.String() + "$REST"
+		}
+		line.WriteString(word.Text() + " ")
 	}
-	return strings.Join(parts, " ")
+	return line.String()
 }
 
 // readCommand splits the command line roughly as a shell would. It may be a script, so nothing is exact.

@@ -180,6 +180,7 @@ func TestModelServers(t *testing.T) {
 		{"a drain in a script", script(`exec vllm serve "$MODEL" --shutdown-timeout "60"`), "", ""},
 		{"a drain in a variable", withEnv(vllm("$(FLAGS)"), "{name: FLAGS, value: "+drains+"}"), "", ""},
 		{"flags that cannot be seen", script("vllm serve a $FLAGS"), "", ""},
+		{"flags past the limit", vllm("&a " + strings.Repeat("a", 1<<20) + strings.Repeat(", *a", 10_000)), "", ""},
 		{"flags in a file", vllm("--config, a.yaml"), "", ""},
 		{"a drain below the target", vllm(drains, "latencyTarget: 100s"), "warning no-drain", "can take 100 s"},
 		{"a drain beyond the grace period", vllm("--shutdown-timeout=700"), "warning no-drain", "Seconds: 730"},
@@ -193,6 +194,7 @@ func TestModelServers(t *testing.T) {
 
 		{"a Service named vllm", linked, "error service-link", "VLLM_PORT"},
 		{"the same, for an image of one's own", server("vllm") + service("name: vllm", ""), "error service-link", ""},
+		{"a Service named sglang", server("sglang") + service("name: sglang", ""), "warning service-link", "SGLANG_PORT"},
 		{"no links", edit(linked, grace, grace+"      enableServiceLinks: false\n"), "", ""},
 		{"the variable is set", withEnv(linked, `{name: VLLM_PORT, value: "9000"}`), "", ""},
 		{"a headless Service sets none", vllm(drains) + service("name: vllm", "clusterIP: None"), "", ""},

@@ -31,7 +31,7 @@ var programs = []*program{
 		server: "vllm",
 		Program: setup.Program{
 			Title: "vLLM", Commands: []string{"vllm serve", "vllm.entrypoints."}, Images: []string{"vllm-openai"},
-			ServesRequests: true, FillsGPU: true, PortVariable: "VLLM_PORT",
+			ServesRequests: true, FillsGPU: true, PortVariable: "VLLM_PORT", AlwaysReadsPort: true,
 			Drain: &setup.Drain{Flag: "--shutdown-timeout", Since: "0.18"},
 		},
 		portOptions: []string{"--port"}, hostOptions: []string{"--host"},

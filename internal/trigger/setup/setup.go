@@ -56,6 +56,8 @@ type Program struct {
 	// PortVariable is a variable that it reads as a number. Kubernetes sets NAME_PORT to a URL for each
 	// Service in the namespace.
 	PortVariable string
+	// AlwaysReadsPort is false if only some configurations read that variable.
+	AlwaysReadsPort bool
 	// Drain is nil for a program that finishes its work on SIGTERM, however long that takes.
 	Drain *Drain
 	// SlowPaths take over a second to answer a probe.
