@@ -81,8 +81,9 @@ func (c *checker) findProcesses(s *scaler, target *workload) []*process {
 			other := slices.IndexFunc(processes, func(p *process) bool { return p.ServesRequests })
 			if program.ServesRequests && other >= 0 {
 				c.add(Warning, t.place, advice{
-					rule:        "no-metrics",
-					problem:     fmt.Sprintf("the trigger reads %s, and the pods run %s", program.Title, processes[other].Title),
+					rule: "no-metrics",
+					problem: fmt.Sprintf("the trigger reads %s, and the pods run %s",
+						program.Title, processes[other].Title),
 					consequence: "The signal stays unknown, so the workload is not scaled on it.",
 					fix:         "Name the server that the pods run.",
 				})
@@ -158,8 +159,9 @@ func (c *checker) checkDrain(s *scaler, target *workload, p *process) {
 	}
 	if p.Has(drain.Flag) && p.predates(drain.Since) {
 		c.add(Error, p.place, advice{
-			rule:        "no-drain",
-			problem:     fmt.Sprintf("%s has %s only from %s, and the image is older", p.Title, drain.Flag, drain.Since),
+			rule: "no-drain",
+			problem: fmt.Sprintf("%s has %s only from %s, and the image is older",
+				p.Title, drain.Flag, drain.Since),
 			consequence: "It refuses the flag, and exits.",
 			fix:         "Use a newer image.",
 		})

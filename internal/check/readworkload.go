@@ -92,8 +92,10 @@ func texts(mapping value) map[string]string {
 
 func newContainer(spec *containerSpec) *container {
 	found := &container{
-		Container: setup.Container{Image: spec.Image.Text(), Env: map[string]string{}, HiddenEnv: len(spec.EnvFrom) > 0},
-		name:      spec.Name.Text(), line: spec.Line(), hasCommand: len(spec.Command) > 0,
+		Container: setup.Container{
+			Image: spec.Image.Text(), Env: map[string]string{}, HiddenEnv: len(spec.EnvFrom) > 0,
+		},
+		name: spec.Name.Text(), line: spec.Line(), hasCommand: len(spec.Command) > 0,
 		variables:    map[string]variable{},
 		signalsReady: spec.Readiness.Present() || spec.Startup.Present(),
 	}

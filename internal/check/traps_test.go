@@ -69,6 +69,7 @@ func TestQueries(t *testing.T) {
 	for _, query := range []string{
 		"sum(a) or vector(0)", "sum(a)\n  OR on() vector( 0.0 )", "(sum(a) or(vector(0))) + sum(b)", "sum(a) default 0",
 		"sum(a or 0)", "sum(a) or absent(a) * 0", `sum(a{job="up"}) or vector(0) # and up`,
+		"(sum(a) and on() up == 1) or vector(0)", "(sum(a) or vector(0)) unless on() up == 0",
 	} {
 		cases = append(cases, ruleCase{query, queries(query), "warning hidden-outage", "reads as an empty queue"})
 	}

@@ -68,7 +68,8 @@ func (c *checker) readTriggers(s *scaler, list value) {
 		t.name = spec.Name.Text()
 		t.metricType = newField(spec.MetricType)
 		t.authentication = reference{
-			kind: cmp.Or(spec.Authentication.Kind.Text(), "TriggerAuthentication"), name: spec.Authentication.Name.Text(),
+			kind: cmp.Or(spec.Authentication.Kind.Text(), "TriggerAuthentication"),
+			name: spec.Authentication.Name.Text(),
 		}
 		c.checkMetadataForm(t, spec.Metadata)
 		s.triggers = append(s.triggers, t)
@@ -158,7 +159,8 @@ func (c *checker) checkMetricType(at place, name, metricType string) {
 	}
 	consequence := "KEDA refuses the ScaledObject."
 	if metricType == "Value" {
-		consequence = "The HPA multiplies inferscale's replica count by the ready pods, so the fleet runs to its maximum."
+		consequence = "The HPA multiplies inferscale's replica count by the ready pods, " +
+			"so the fleet runs to its maximum."
 	}
 	c.add(Error, at, advice{
 		rule:        MetricTypeRule,

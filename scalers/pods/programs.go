@@ -35,7 +35,9 @@ var programs = []*program{
 			Drain: &setup.Drain{Flag: "--shutdown-timeout", Since: "0.18"},
 		},
 		portOptions: []string{"--port"}, hostOptions: []string{"--host"},
-		requestBounds: []float64{.3, .5, .8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680},
+		requestBounds: []float64{
+			.3, .5, .8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680,
+		},
 		firstTokenBounds: []float64{
 			.001, .005, .01, .02, .04, .06, .08, .1, .25, .5, .75, 1, 2.5, 5, 7.5, 10, 20, 40, 80, 160, 640, 2560,
 		},

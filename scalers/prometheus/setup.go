@@ -22,8 +22,8 @@ var (
 	// constantPattern matches "or vector(0)" in its usual spellings, and MetricsQL's "default 0".
 	constantPattern = regexp.MustCompile(
 		`\b(or|default)\b\s*((on|ignoring)\s*\([^)]*\))?[\s(]*(vector\s*\(\s*\+?[\d.]|absent\s*\(|[\d.]+\s*(\)|$))`)
-	// guardPattern matches a clause that drops the result while the exporter is down.
-	guardPattern = regexp.MustCompile(`\b(and|unless)\b.*\b(\w+_)?up\b`)
+	// guardPattern matches a clause that keeps the result only while the exporter is up.
+	guardPattern = regexp.MustCompile(`\band\b.*\b(\w+_)?up\b`)
 	ratePattern  = regexp.MustCompile(`\b(i?rate|increase|i?delta)\s*\(`)
 	rangePattern = regexp.MustCompile(`\[\s*(\w+)`)
 )
@@ -63,8 +63,7 @@ func (s *settings) constantTraps() []setup.Trap {
 		{"latencyQuery", s.LatencyQuery, "fast requests"},
 		{"gpuMemoryQuery", s.MemoryQuery, "free memory"},
 	} {
-		operators := operatorsOf(query.text)
-		if constantPattern.MatchString(operators) && !guardPattern.MatchString(operators) {
+		if fallsBackOnConstant(query.text) {
 			traps = append(traps, setup.Trap{
 				Rule: "hidden-outage", Key: query.key,
 				Problem:     query.key + " falls back on a constant, as with or vector(0)",
@@ -74,6 +73,12 @@ func (s *settings) constantTraps() []setup.Trap {
 		}
 	}
 	return traps
+}
+
+// fallsBackOnConstant is false if a guard follows the last constant.
+func fallsBackOnConstant(query string) bool {
+	parts := constantPattern.Split(operatorsOf(query), -1)
+	return len(parts) > 1 && !guardPattern.MatchString(parts[len(parts)-1])
 }
 
 // operatorsOf returns a query on one line, in lower case, without its strings and comments.

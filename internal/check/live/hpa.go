@@ -64,7 +64,8 @@ func (a autoscaler) check(name string, o *owner, workload *inferscalev1.Workload
 	case active.Status == "False":
 		return broken(name+": "+active.String(), "Correct what the message names. No other HPA may select these pods.")
 	case o.miscounts():
-		return Link{State: Affected, Detail: fmt.Sprintf("%s wants %d because of the metricType", name, a.Status.DesiredReplicas)}
+		detail := fmt.Sprintf("%s wants %d because of the metricType", name, a.Status.DesiredReplicas)
+		return Link{State: Affected, Detail: detail}
 	case asked > a.Spec.MaxReplicas:
 		return broken(fmt.Sprintf("%s, and inferscale asks for %d", capped, asked), raise)
 	case isCapped && asked > 0 && o.hasOtherInputs():

@@ -73,7 +73,8 @@ func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
 
 func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 	if pause, found := check.FindPause(o.Metadata.Annotations); found {
-		command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-", c.namespace, o.Kind, o.Metadata.Name, pause.Annotation)
+		command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-",
+			c.namespace, o.Kind, o.Metadata.Name, pause.Annotation)
 		return broken("the annotation "+pause.Annotation+" "+pause.Effect, "Remove it: "+command)
 	}
 	var warnings []string
