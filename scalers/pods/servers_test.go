@@ -210,7 +210,9 @@ func TestTritonHandOffIsNeverKnown(t *testing.T) {
 		engine           = "vllm:prompt_tokens_total{model=\"a\",version=\"1\"} 9\n"
 		quick            = 300 * time.Microsecond
 	)
-	gateway := metadata{"queueSource": "gateway,pods", "gatewayKind": "endpoint-picker", "gatewayAddresses": "127.0.0.9"}
+	gateway := metadata{
+		"queueSource": "gateway,pods", "gatewayKind": "endpoint-picker", "gatewayAddresses": "127.0.0.9",
+	}
 	for name, test := range map[string]struct {
 		perSecond    int
 		each         time.Duration

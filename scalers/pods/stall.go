@@ -45,10 +45,15 @@ func (s *stall) advance(page *modelserver.Reading, now gauges, grown growth, at 
 		s.takesRequests = true
 	}
 	s.length = at.Sub(s.since)
-	mayBeCompiling := page.Progress.Sum() == 0 && s.length < firstStepLimit
+	mayBeCompiling := !hasStepped(page) && s.length < firstStepLimit
 	if s.takesRequests && mayBeCompiling {
 		s.length = 0
 	}
+}
+
+func hasStepped(page *modelserver.Reading) bool {
+	isAboveZero := func(totals modelserver.Totals) bool { return totals.Sum() > 0 }
+	return hasServed(page) || slices.ContainsFunc(page.Probed, isAboveZero)
 }
 
 // frozen reports gauges that may be left over from requests that are long gone.

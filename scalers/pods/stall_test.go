@@ -17,7 +17,7 @@ var enginePages = map[string]string{
 	"vllm":     "vllm:num_requests_waiting %d\nvllm:num_requests_running %d\nvllm:generation_tokens_total %d\n",
 	"llamacpp": "llamacpp:requests_deferred %d\nllamacpp:requests_processing %d\nllamacpp:n_decode_total %d\n",
 	"sglang": "sglang:num_queue_reqs %d\nsglang:num_running_reqs %d\n" +
-		"sglang:realtime_tokens_total{mode=\"decode\"} %d\nsglang:generation_tokens_total 7\n",
+		"sglang:realtime_tokens_total{mode=\"decode\"} %d\n",
 	"triton": "nv_trt_llm_request_metrics{request_type=\"waiting\"} %d\n" +
 		"nv_trt_llm_request_metrics{request_type=\"scheduled\"} %d\n" +
 		"nv_trt_llm_general_metrics{general_type=\"iteration_counter\"} %d\n",

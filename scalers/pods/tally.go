@@ -7,7 +7,7 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
-var errHandOff = errors.New("Triton seems to time only the hand-off of each request, as with its vLLM backend, " +
+var errHandOff = errors.New("it seems to time only the hand-off of each request, as Triton's vLLM backend does, " +
 	"so it shows neither the requests in flight nor their latency: put a gateway in queueSource and use " +
 	"latencySource queue, or serve the model with vLLM itself; for a model that really takes under 1 ms, " +
 	"use podServer custom")
