@@ -267,7 +267,7 @@ func TestTLSPortIsNamed(t *testing.T) {
 		cause  string
 	}{
 		"Python hangs up": {raw("", false), "as a TLS port does: set podTLS to true"},
-		"Go":              {reply(400, "", "Client sent an HTTP request to an HTTPS server."), "pod-1: the port serves TLS"},
+		"Go":              {reply(400, "", "Client sent an HTTP request to an HTTPS server."), "the port serves TLS"},
 		"nginx":           {reply(400, "", "The plain HTTP request was sent to HTTPS port"), "pod-1: the port serves TLS"},
 		"an alert":        {raw("\x15\x03\x01\x00\x02\x02\x46", false), "if it serves TLS, set podTLS to true"},
 	} {

@@ -93,7 +93,8 @@ func TestBlankPageIsIdleOnlyFromANewProcess(t *testing.T) {
 
 func TestLlamaRouterIsAskedForItsModel(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.ready(routes(map[string]string{"/metrics?model=a%26b%2Fc&autoload=false": "llamacpp:requests_deferred 3\nllamacpp:requests_processing 2\n"}))
+		const busy = "llamacpp:requests_deferred 3\nllamacpp:requests_processing 2\n"
+		r.ready(routes(map[string]string{"/metrics?model=a%26b%2Fc&autoload=false": busy}))
 		sample := r.open(metadata{"podServer": "llamacpp", "podModel": "a&b/c"}).read()
 		wantQueue(t, sample, "known", 3, 2)
 		if sample.Queue.SeesCompleted {

@@ -86,8 +86,9 @@ func TestFirstStepMayTakeLong(t *testing.T) {
 	})
 }
 
-// Nothing completes here, and the queues only grow. The second pod also pauses for slow prompt batches.
-func TestLivePodIsNeverStranded(t *testing.T) {
+// Nothing completes here, and the queues only grow. The second pod also pauses for slow prompt batches,
+// and only what arrives there during one may be set aside.
+func TestLivePodsWorkIsNeverStranded(t *testing.T) {
 	for seed := range uint64(2) {
 		forEachEngine(t, func(t *testing.T, w *workload, server string) {
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -107,7 +108,8 @@ func TestLivePodIsNeverStranded(t *testing.T) {
 				sample := w.show(server, steady, pausing)
 				q := sample.Queue
 				setAside := float64(steady.waiting+pausing.waiting) - q.Waiting
-				if len(sample.Warnings) > 0 || q.Running != 3 || q.Stranded != setAside || setAside > float64(arrivedInPause) {
+				onlyLateArrivals := q.Stranded == setAside && setAside <= float64(arrivedInPause)
+				if len(sample.Warnings) > 0 || q.Running != 3 || !onlyLateArrivals {
 					t.Fatalf("seed %d, second %d: %+v from %+v and %+v", seed, second, sample, steady, pausing)
 				}
 			}

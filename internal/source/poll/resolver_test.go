@@ -46,8 +46,8 @@ func (z *zone) guard(t *testing.T, allow ...string) *netguard.Guard {
 	return guard
 }
 
-func resolver(t *testing.T, guard *netguard.Guard, addresses []trigger.Address, port uint16) *Resolver {
-	r := NewPoller(source.Env{Network: guard}, testOptions).NewResolver("a", addresses, port)
+func resolver(t *testing.T, guard *netguard.Guard, addresses []trigger.Address) *Resolver {
+	r := NewPoller(source.Env{Network: guard}, testOptions).NewResolver("a", addresses, 80)
 	t.Cleanup(r.Close)
 	return r
 }
@@ -69,7 +69,7 @@ func show(r Resolution) string {
 func TestEachServerIsListedOnce(t *testing.T) {
 	z := zone{names: map[string]string{"localhost": "127.0.0.1 ::1", "pods": "127.0.0.3 127.0.0.2 127.0.0.3", "six": "::1"}}
 	addresses := []trigger.Address{{Host: "pods"}, {Host: "localhost"}, {Host: "127.0.0.1", Port: 80}, {Host: "pods", Port: 81}, {Host: "six", Port: 82}, {Host: "typo"}}
-	got := resolver(t, z.guard(t), addresses, 80).Resolve(t.Context(), time.Now())
+	got := resolver(t, z.guard(t), addresses).Resolve(t.Context(), time.Now())
 	const want = "{[127.0.0.1:80 127.0.0.2:80 127.0.0.2:81 127.0.0.3:80 127.0.0.3:81 [::1]:82] [typo] <nil>}"
 	if show(got) != want {
 		t.Fatalf("got %v, want %s", got, want)
@@ -83,7 +83,7 @@ func TestEachServerIsListedOnce(t *testing.T) {
 
 func TestResolutionIsCachedAndOutlivesDNS(t *testing.T) {
 	z := zone{names: map[string]string{"pods": "127.0.0.1"}}
-	r, now := resolver(t, z.guard(t), []trigger.Address{{Host: "pods"}}, 80), time.Now()
+	r, now := resolver(t, z.guard(t), []trigger.Address{{Host: "pods"}}), time.Now()
 	check := func(wait time.Duration, want string) {
 		t.Helper()
 		now = now.Add(wait)
@@ -107,7 +107,7 @@ func TestResolutionIsCapped(t *testing.T) {
 		fmt.Fprintf(&many, "127.0.%d.%d ", i/256, i%256)
 	}
 	z := zone{names: map[string]string{"pods": many.String()}}
-	got := resolver(t, z.guard(t), []trigger.Address{{Host: "pods"}}, 80).Resolve(t.Context(), time.Now())
+	got := resolver(t, z.guard(t), []trigger.Address{{Host: "pods"}}).Resolve(t.Context(), time.Now())
 	if len(got.Servers) != trigger.MaxAddresses || got.Err == nil {
 		t.Errorf("got %d endpoints and %v", len(got.Servers), got.Err)
 	}
@@ -116,7 +116,7 @@ func TestResolutionIsCapped(t *testing.T) {
 func TestAllowedNameCoversItsAddresses(t *testing.T) {
 	z := zone{names: map[string]string{"a.models": "127.0.0.1", "other": "127.0.0.2"}}
 	guard := z.guard(t, "*.models")
-	endpoints := resolver(t, guard, []trigger.Address{{Host: "a.models"}, {Host: "other"}}, 80).Resolve(t.Context(), time.Now()).Servers
+	endpoints := resolver(t, guard, []trigger.Address{{Host: "a.models"}, {Host: "other"}}).Resolve(t.Context(), time.Now()).Servers
 	for i, want := range []string{"connection refused", "--allow-hosts"} {
 		if err := get(t, guard, endpoints[i]); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", endpoints[i].Endpoint.Host, err, want)
