@@ -131,7 +131,7 @@ func tritonTraps(d deployment) []setup.Trap {
 			Rule: "running-unseen", Key: "podServer",
 			Problem:     "the image has Triton's vLLM backend, which times only the hand-off of a request",
 			Consequence: "Requests that run or wait inside vLLM are invisible, so a busy fleet looks idle.",
-			Fix:         "Read the backend's own metrics with podServer: custom, or put a gateway in queueSource.",
+			Fix:         "Put a gateway in queueSource, or run vLLM itself.",
 		})
 	}
 	return traps
