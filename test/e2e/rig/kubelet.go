@@ -31,6 +31,8 @@ type Pod struct {
 
 	namespace *Namespace
 	object    *Object
+	// grace is its terminationGracePeriodSeconds.
+	grace time.Duration
 }
 
 // Kubelet runs container for each of the namespace's pods, and marks as Unschedulable those that
@@ -54,9 +56,11 @@ func (n *Namespace) Kubelet(container Container) {
 
 func (n *Namespace) runPod(ctx context.Context, object *unstructured.Unstructured, container Container) {
 	number := n.cluster.podIPs.next()
+	graceSeconds, _, _ := unstructured.NestedInt64(object.Object, "spec", "terminationGracePeriodSeconds")
 	pod := &Pod{
 		Name: object.GetName(), IP: fmt.Sprintf("127.0.%d.%d", 1+number/250, 1+number%250),
 		Seen: time.Now(), namespace: n, object: n.Object("v1", "Pod", object.GetName()),
+		grace: time.Duration(graceSeconds) * time.Second,
 	}
 	if node, _, _ := unstructured.NestedString(object.Object, "spec", "nodeName"); node == "" {
 		pod.setStatus(`{conditions: [{type: PodScheduled, status: "False", reason: Unschedulable,
@@ -114,7 +118,7 @@ func (p *Pod) insist(request func() error) {
 }
 
 // Exec runs a program as the pod's container, until the pod is deleted and the program has obeyed
-// SIGTERM, or the test ends.
+// SIGTERM or used up its grace period, or the test ends.
 func (p *Pod) Exec(ctx context.Context, env []string, program string, args ...string) {
 	n := p.namespace
 	process, err := n.cluster.start(n.Name+"-"+p.Name, env, program, args...)
@@ -125,7 +129,9 @@ func (p *Pod) Exec(ctx context.Context, env []string, program string, args ...st
 	defer process.Kill()
 	select {
 	case <-ctx.Done():
-		process.Terminate(n.t.Context())
+		grace, cancel := context.WithTimeout(n.t.Context(), p.grace)
+		defer cancel()
+		process.Terminate(grace)
 	case <-process.exited:
 		n.t.Errorf("pod %s: %s exited:\n%s", p.Name, program, tail(process.Log()))
 	}

@@ -41,6 +41,11 @@ func (c *Cluster) Namespace(t testing.TB) *Namespace {
 	return n
 }
 
+// For returns the namespace as a subtest uses it: what it creates ends with that test.
+func (n *Namespace) For(t testing.TB) *Namespace {
+	return &Namespace{Name: n.Name, cluster: n.cluster, t: t}
+}
+
 // Object is a handle on something in the API server.
 type Object struct {
 	Name     string
