@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"time"
 
@@ -10,13 +9,14 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/heartbeat"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
 	hoardingWarning = "workers hold more unacknowledged tasks than they can run, and new pods cannot take prefetched " +
-		"tasks: set worker_prefetch_multiplier to 1 and task_acks_late to true " +
-		"(a killed worker's tasks also stay until visibility_timeout)"
+		"tasks: set worker_prefetch_multiplier to 1 and task_acks_late to true, " +
+		"with a visibility_timeout above the longest task"
 	unreadableWarning = "Celery's unacked hash has entries that are too large or not Celery's, so they count for " +
 		"every queue: keep payloads under 16 MiB, and check redisKeyPrefix"
 )
@@ -28,20 +28,26 @@ type celery struct {
 	releaseBroker func()
 	names         []string
 	concurrency   float64
+	wantsLoad     bool
 	sightings     []sighting
 	// lists holds the priority lists of the first queue, then those of the second, and so on.
 	lists   []celeryList
-	workers celeryWorkers
+	workers *heartbeat.Account
 
-	progress   progress
-	standstill standstill
+	losses      celeryLosses
+	abandonment abandonment
+	progress    progress
+	standstill  standstill
 }
 
 // ourTasks is one trigger's part of the unacked hash. A worker holds a task with an ETA until it is due.
 type ourTasks struct {
-	// due has the fingerprints of those that are due now.
-	due          []uint64
+	// due has those that are due now, up to maxEntries.
+	due []heldTask
+	// unreadable has the fingerprints of entries that may be any queue's.
+	unreadable   []uint64
 	dueSoon, all int
+	complete     bool
 }
 
 func newCelery(client tenant, config *trigger.Config) *celery {
@@ -49,15 +55,13 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 	naming := celeryNaming{prefix: settings.KeyPrefix, separator: settings.PrioritySeparator}
 	l := &celery{
 		client: client, names: settings.Queues, concurrency: config.Concurrency,
-		sightings: make([]sighting, len(settings.Queues)),
+		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),
+		losses: celeryLosses{declared: make([]bool, len(settings.Queues))},
 	}
 	l.broker, l.releaseBroker = client.brokers.Acquire(naming, func() *celeryBroker {
 		return newCeleryBroker(client.server, naming)
 	})
-	l.workers = celeryWorkers{
-		client: client, broker: l.broker, queues: l.names,
-		prefix: settings.WorkerPrefix, wantsLoad: config.ProtectBusyPods,
-	}
+	l.workers = heartbeat.NewAccount(&l.broker.heartbeats.roster, settings.WorkerPrefix, &config.Scaling)
 	for _, name := range l.names {
 		for _, step := range settings.PrioritySteps {
 			key := naming.prefix + name
@@ -72,6 +76,7 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 
 func (l *celery) forget() {
 	l.progress, l.standstill = progress{}, standstill{}
+	l.workers.NoteDataLoss()
 	for i := range l.lists {
 		l.lists[i].reset()
 	}
@@ -86,7 +91,7 @@ func (l *celery) read(ctx context.Context, request source.Request, out *reading)
 	}
 	bindings := make([]*goredis.IntCmd, len(l.names))
 	for i, name := range l.names {
-		if !l.sightings[i].seen {
+		if !l.losses.declared[i] {
 			bindings[i] = r.Exists(ctx, l.broker.bindings.prefix+name)
 		}
 	}
@@ -104,56 +109,104 @@ func (l *celery) read(ctx context.Context, request source.Request, out *reading)
 
 	horizon := request.Now.Add(request.StartupTime)
 	ours := unacked.of(l.names, request.Now, horizon)
-	reserved := len(ours.due)
-	ended := l.progress.advance(ours.due, listed+ours.all)
-	if !unacked.complete {
-		l.progress, ended = progress{}, 0
-		out.Status = signal.Incomplete("not all of Celery's unacknowledged tasks have been read (at most %d are): "+
-			"lower worker_prefetch_multiplier, or give this workload a database of its own", maxEntries)
+	if err := l.watchForLoss(ctx, unacked, listed, ours.all, out); err != nil {
+		return err
 	}
-	if len(unacked.unreadable) > 0 {
+	ended := l.progress.advance(ours.tags(), listed+ours.all)
+	if !ours.complete {
+		l.progress, ended = progress{}, 0
+		out.Status = signal.Incomplete("not all of Celery's unacknowledged tasks have been read (at most %d due "+
+			"tasks of a trigger are, among %d in all): lower worker_prefetch_multiplier, or give this workload "+
+			"a database of its own", maxEntries, maxUnacked)
+	}
+	if len(ours.unreadable) > 0 {
 		out.warn(unreadableWarning)
 	}
-	heard := l.workers.read(ctx, request, unacked.total, ended > 0, out)
-	running := max(reserved+heard.acknowledged, heard.active)
-	waiting := listed + ours.dueSoon - l.countLater(ctx, lengths, horizon, running > 0 || ended > 0)
+	work := l.readWorkers(ctx, request, unacked, ended, out)
+	l.countRunning(&ours, unacked, &work, request.Fleet, out)
+	isBusy := out.Running > 0 || ended > 0
+	waiting := listed + ours.dueSoon - l.countLater(ctx, lengths, horizon, isBusy)
 
-	out.Waiting, out.Running, out.Completed = float64(waiting), float64(running), float64(ended)
-	if heard.online {
+	out.Waiting, out.Completed = float64(waiting), float64(ended)
+	if work.Online {
 		// The workers' own count also sees tasks that start and end between two reads.
-		out.Completed, out.Progressed = heard.finished, ended > 0
+		out.Completed, out.Progressed = work.Finished, ended > 0
 	}
-	out.OldestAge = l.standstill.age(request.Now, waiting, ended > 0 || heard.finished > 0)
-	if l.hoards(reserved, heard, request.Fleet) {
-		out.warn(hoardingWarning)
-	}
+	out.OldestAge = l.standstill.age(request.Now, waiting, ended > 0 || work.Finished > 0)
 	for i, name := range l.names {
-		exists := listed+ours.all > 0 || bindings[i] != nil && r.count(bindings[i]) > 0
+		if bindings[i] != nil && r.count(bindings[i]) > 0 {
+			l.losses.declared[i] = true
+		}
+		exists := listed+ours.all > 0 || l.losses.declared[i]
 		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, l.broker.bindings))
 	}
 	return nil
 }
 
+// countRunning joins the two views of running work. A task may be in both, unless its worker is known
+// to acknowledge early.
+func (l *celery) countRunning(
+	ours *ourTasks, unacked *unackedTasks, work *heartbeat.Work, fleet signal.Fleet, out *reading,
+) {
+	now := time.Now()
+	l.abandonment.update(ours.due, work, now, func() int { return l.runElsewhere(ours, unacked, work) })
+	reserved := len(ours.due) + len(ours.unreadable) - l.abandonment.sure
+	running := max(reserved+work.Acknowledged, work.Active)
+	// A solo worker is silent for the length of every task, which stays in the hash meanwhile.
+	oddlySilent := max(work.Silent-min(work.MaybeSolo, reserved), 0)
+	doubtful := l.abandonment.doubtful(ours.due, work, now) + oddlySilent
+
+	out.Running, out.Doubtful = float64(running), float64(min(doubtful, running))
+	out.Stranded = float64(l.abandonment.sure)
+	out.warn(l.abandonment.warning(ours.due, now))
+	if oddlySilent > 0 && work.Status.State == signal.Known {
+		out.warn(silentWarning)
+	}
+	if l.hoards(len(ours.due)+len(ours.unreadable)-l.abandonment.suspects, work, fleet) {
+		out.warn(hoardingWarning)
+	}
+}
+
+// runElsewhere counts the tasks that other workloads' workers report, and other queues do not account for.
+func (l *celery) runElsewhere(ours *ourTasks, unacked *unackedTasks, work *heartbeat.Work) int {
+	reported := func(c heartbeat.Count) int { return max(c.Active-c.Acknowledged-c.Silent, 0) }
+	otherWorkers := reported(l.broker.heartbeats.roster.Everyone(unacked.due)) - reported(work.Count)
+	otherQueues := max(unacked.due-len(ours.due), 0)
+	return max(otherWorkers-otherQueues, 0)
+}
+
 // hoards allows each worker its concurrency, or one task more than it runs.
-func (l *celery) hoards(reserved int, heard heardWork, fleet signal.Fleet) bool {
-	holders := max(fleet.Ready+fleet.Terminating, heard.workers)
-	return holders > 0 && float64(reserved) > float64(holders)*l.concurrency && reserved > heard.active+holders
+func (l *celery) hoards(reserved int, work *heartbeat.Work, fleet signal.Fleet) bool {
+	holders := max(fleet.Ready+fleet.Terminating, work.Live)
+	return holders > 0 && float64(reserved) > float64(holders)*l.concurrency && reserved > work.Active+holders
 }
 
 // of returns the tasks of these queues, with those whose queue is not known.
 func (u *unackedTasks) of(queues []string, now, horizon time.Time) ourTasks {
-	ours := ourTasks{due: slices.Clone(u.unreadable), all: len(u.unreadable)}
+	ours := ourTasks{unreadable: u.unreadable, all: len(u.unreadable), complete: u.complete}
 	for _, queue := range queues {
 		for _, task := range u.byQueue[queue] {
 			ours.all++
 			if task.dueMillis <= now.UnixMilli() {
-				ours.due = append(ours.due, task.tag)
+				ours.due = append(ours.due, task)
 			} else if task.dueMillis <= horizon.UnixMilli() {
 				ours.dueSoon++
 			}
 		}
 	}
+	if len(ours.due) > maxEntries {
+		ours.due, ours.complete = ours.due[:maxEntries], false
+	}
 	return ours
+}
+
+// tags returns the fingerprints of the tasks that may be running.
+func (o *ourTasks) tags() []uint64 {
+	tags := make([]uint64, 0, len(o.due)+len(o.unreadable))
+	for _, task := range o.due {
+		tags = append(tags, task.tag)
+	}
+	return append(tags, o.unreadable...)
 }
 
 // countLater counts the listed tasks that are not due by the horizon. They stay listed only while no

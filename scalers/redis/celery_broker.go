@@ -2,7 +2,9 @@ package redis
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 )
@@ -13,6 +15,11 @@ const (
 	// Every flush lists the whole unacked hash. This rest keeps that to a twentieth of the time, or to
 	// five times a second.
 	unackedRestFactor = 20
+	// maxUnacked is the largest hash that is listed whole, in a reply of about 9 MiB. One queue's countdown
+	// tasks can fill it, so it is well above what one trigger counts.
+	maxUnacked = 100_000
+	// maxNewTasks limits the payloads read in one flush, so that it ends in time.
+	maxNewTasks = 20_000
 )
 
 // celeryNaming is the transport options that shape key names.
@@ -24,44 +31,63 @@ type celeryBroker struct {
 	server     *server
 	end        context.CancelFunc
 	unackedKey string
+	// indexKey scores each delivery tag with the time of its delivery.
+	indexKey string
 	// bindings describes the keys that kombu keeps for each exchange, which by default is named as its queue.
 	bindings   search
 	heartbeats *heartbeats
-	everyone   sharedTally
 	// batches reads the unacked hash straight after the triggers' lists, so that a task which moves
 	// from one to the other is never missed.
 	batches *batcher[*unackedTasks]
 
 	// The rest belongs to the batcher's goroutine. tasks is by the fingerprint of the delivery tag, so
 	// that a payload is read once.
-	tasks map[uint64]knownTask
+	tasks map[uint64]*knownTask
 	// listable says that the hash was small enough to list at the last read.
 	listable bool
+	flushes  uint64
+	// dated is when the index was last asked for the times of delivery.
+	dated time.Time
+	// dueTags is from the last flush.
+	dueTags []string
+	losses  int
 }
 
 type knownTask struct {
 	// queues is nil for an entry that could not be understood.
 	queues    []string
 	dueMillis int64
+	// heldMillis is the latest that its present delivery can have been, by our clock.
+	heldMillis int64
+	// score is from the index, or zero.
+	score float64
+	// listedIn is the last flush that found it.
+	listedIn uint64
 }
 
 // unackedTasks is one reading of the hash. Triggers share it, and must not change it.
 type unackedTasks struct {
 	byQueue    map[string][]heldTask
 	unreadable []uint64
-	total      int
-	complete   bool
+	// due leaves out the tasks that are known to wait for their ETA.
+	due      int
+	complete bool
+	// losses counts the times that the hash has vanished with tasks in it.
+	losses int
 }
 
 type heldTask struct {
 	tag       uint64
 	dueMillis int64
+	// sinceMillis is from when a worker has held the task and been free to start it.
+	sinceMillis int64
 }
 
 func newCeleryBroker(s *server, naming celeryNaming) *celeryBroker {
 	life, end := context.WithCancel(s.life)
 	b := &celeryBroker{
-		celeryNaming: naming, server: s, end: end, unackedKey: naming.prefix + "unacked",
+		celeryNaming: naming, server: s, end: end,
+		unackedKey: naming.prefix + "unacked", indexKey: naming.prefix + "unacked_index",
 		bindings:   search{prefix: naming.prefix + "_kombu.binding.", keyType: "set"},
 		heartbeats: newHeartbeats(life, s, naming.prefix),
 	}
@@ -80,19 +106,35 @@ func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*un
 	if err != nil {
 		return nil, err
 	}
-	readAll, err := b.learn(ctx, b.keepOnly(tags))
+	if total == 0 && b.indexOutlivedHash(ctx) {
+		b.losses++
+	}
+	unknown := b.keepOnly(tags)
+	readAll, err := b.learn(ctx, unknown[:min(len(unknown), maxNewTasks)])
 	if err != nil {
 		return nil, err
 	}
+	now := time.Now()
+	b.findDue(tags, now)
+	if now.Sub(b.dated) >= b.server.interval/2 {
+		b.dated = now
+		b.dateDeliveries(ctx, now)
+	}
+
 	unacked := &unackedTasks{
-		byQueue: make(map[string][]heldTask), total: total, complete: readAll && total <= maxEntries,
+		byQueue: make(map[string][]heldTask), due: total, losses: b.losses,
+		complete: readAll && len(unknown) <= maxNewTasks && total <= maxUnacked,
 	}
 	for tag, task := range b.tasks {
 		if task.queues == nil {
 			unacked.unreadable = append(unacked.unreadable, tag)
 		}
+		if task.dueMillis > now.UnixMilli() {
+			unacked.due--
+		}
+		held := heldTask{tag, task.dueMillis, max(task.heldMillis, task.dueMillis)}
 		for _, queue := range task.queues {
-			unacked.byQueue[queue] = append(unacked.byQueue[queue], heldTask{tag, task.dueMillis})
+			unacked.byQueue[queue] = append(unacked.byQueue[queue], held)
 		}
 	}
 	return unacked, nil
@@ -113,32 +155,35 @@ func (b *celeryBroker) listTags(ctx context.Context, commands []goredis.Cmder) (
 	}
 	total = r.count(length)
 	if listed == nil && total > 0 {
-		if total <= maxEntries {
+		if total <= maxUnacked {
 			listed = r.HKeys(ctx, b.unackedKey)
 		} else {
-			listed = r.ZRange(ctx, b.prefix+"unacked_index", -maxEntries, -1)
+			listed = r.ZRange(ctx, b.indexKey, -maxEntries, -1)
 		}
 		if err := b.server.send(ctx, []goredis.Cmder{listed}); err != nil {
 			return nil, 0, err
 		}
 	}
 	tags = r.texts(listed)
-	b.listable = r.err == nil && total <= maxEntries
-	return tags[:min(len(tags), maxEntries)], max(total, len(tags)), r.err
+	b.listable = r.err == nil && total <= maxUnacked
+	return tags[:min(len(tags), maxUnacked)], max(total, len(tags)), r.err
 }
 
 // keepOnly forgets the tasks that have been acknowledged, and returns the tags that are new.
 func (b *celeryBroker) keepOnly(tags []string) (unknown []string) {
-	kept := make(map[uint64]knownTask, len(tags))
+	b.flushes++
 	for _, tag := range tags {
-		key := fingerprint(tag)
-		if task, ok := b.tasks[key]; ok {
-			kept[key] = task
+		if task := b.tasks[fingerprint(tag)]; task != nil {
+			task.listedIn = b.flushes
 		} else if len(tag) <= maxNameBytes {
 			unknown = append(unknown, tag)
 		}
 	}
-	b.tasks = kept
+	maps.DeleteFunc(b.tasks, func(_ uint64, task *knownTask) bool { return task.listedIn != b.flushes })
+	if len(b.tasks) == 0 {
+		// A map keeps the room of its largest size.
+		b.tasks = make(map[uint64]*knownTask)
+	}
 	return unknown
 }
 
@@ -154,7 +199,7 @@ func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, 
 	for i, tag := range tags {
 		switch {
 		case sizes[i] > maxPayloadBytes:
-			b.tasks[fingerprint(tag)] = knownTask{}
+			b.tasks[fingerprint(tag)] = new(knownTask)
 		case r.payload+sizes[i] > maxPayloadBytes:
 			readAll = false
 		default:
@@ -174,7 +219,7 @@ func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, 
 		if parsed, ok := parseDelivery(text); ok {
 			deliveries[tag] = parsed
 		} else {
-			b.tasks[tag] = knownTask{}
+			b.tasks[tag] = new(knownTask)
 		}
 	}
 	if r.err != nil {
@@ -211,6 +256,7 @@ func (b *celeryBroker) routeAll(ctx context.Context, deliveries map[uint64]deliv
 	if err := b.server.send(ctx, r.Cmds()); err != nil {
 		return err
 	}
+	nowMillis := time.Now().UnixMilli()
 	routes := make(map[destination][]string)
 	for tag, d := range deliveries {
 		if routes[d.destination] == nil {
@@ -218,7 +264,7 @@ func (b *celeryBroker) routeAll(ctx context.Context, deliveries map[uint64]deliv
 			slices.Sort(queues)
 			routes[d.destination] = slices.Compact(queues)
 		}
-		b.tasks[tag] = knownTask{queues: routes[d.destination], dueMillis: d.dueMillis}
+		b.tasks[tag] = &knownTask{queues: routes[d.destination], dueMillis: d.dueMillis, heldMillis: nowMillis}
 	}
 	return nil
 }

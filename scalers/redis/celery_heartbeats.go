@@ -6,10 +6,11 @@ import (
 	"os"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/source/heartbeat"
 )
 
 const (
@@ -29,23 +30,12 @@ type heartbeats struct {
 	start         sync.Once
 	running       sync.WaitGroup
 
-	roster roster
-	state  atomic.Pointer[subscription]
+	roster heartbeat.Roster
 }
-
-type subscription struct {
-	// since is zero while there is no subscription.
-	since  time.Time
-	denied bool
-}
-
-func (s subscription) lost() bool { return s.since.IsZero() && !s.denied }
 
 func newHeartbeats(life context.Context, s *server, keyPrefix string) *heartbeats {
 	channelPrefix := keyPrefix + "/" + strconv.Itoa(s.endpoint.database) + ".celeryev/worker."
-	h := &heartbeats{life: life, server: s, channelPrefix: channelPrefix}
-	h.state.Store(new(subscription))
-	return h
+	return &heartbeats{life: life, server: s, channelPrefix: channelPrefix}
 }
 
 // listen starts the subscription, unless it has been started.
@@ -57,7 +47,7 @@ func (h *heartbeats) keepSubscribed() {
 	for h.life.Err() == nil {
 		// go-redis panics on an event of the wrong shape.
 		err := containPanic(h.server.log, h.subscribe)
-		h.state.Store(&subscription{denied: isDenied(err)})
+		h.roster.SetSubscription(heartbeat.Subscription{Denied: isDenied(err)})
 		pause := resubscribeAfter
 		if isDenied(err) {
 			pause = retryDeniedAfter
@@ -95,12 +85,12 @@ func (h *heartbeats) subscribe() error {
 		heard = time.Now()
 		if !subscribed {
 			subscribed = true
-			h.state.Store(&subscription{since: heard})
+			h.roster.SetSubscription(heartbeat.Subscription{Since: heard})
 		}
 		if message, ok := event.(*goredis.Message); ok {
 			bytesSincePing += len(message.Payload)
 			if beat, ok := parseHeartbeat(message.Payload); ok {
-				h.roster.record(beat, heard)
+				h.roster.Record(beat, heard)
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/source/heartbeat"
 )
 
 // taskMessage is the part of a kombu message that matters here.
@@ -77,33 +79,15 @@ func route(bindings []string, separator, routingKey string) []string {
 	return queues
 }
 
-// eventType tells the events that carry a heartbeat. The third is worker-heartbeat.
-type eventType string
-
-const (
-	eventOnline  eventType = "worker-online"
-	eventOffline eventType = "worker-offline"
-)
-
-// heartbeat is the body of a worker's event.
-type heartbeat struct {
-	Name string    `json:"hostname"`
-	Type eventType `json:"type"`
-	// Active counts the tasks running now, and Accepted all that ever started.
-	Active          int32   `json:"active"`
-	Accepted        int64   `json:"processed"`
-	IntervalSeconds float64 `json:"freq"`
-}
-
-func parseHeartbeat(message string) (beat heartbeat, ok bool) {
+func parseHeartbeat(message string) (beat heartbeat.Beat, ok bool) {
 	if len(message) > lightBytes {
 		return beat, false
 	}
 	body, err := bodyOf(message)
-	if err != nil || json.Unmarshal(body, &beat) != nil {
+	if err != nil {
 		return beat, false
 	}
-	return beat, beat.Name != "" && len(beat.Name) <= maxNameBytes && beat.Active >= 0 && beat.Accepted >= 0
+	return heartbeat.Parse(body)
 }
 
 // bodyOf cuts the base64 out of {"body": "...", ...}. Decoding the whole envelope as JSON would double
@@ -114,8 +98,3 @@ func bodyOf(message string) ([]byte, error) {
 	encoded, _, _ := strings.Cut(rest, `"`)
 	return base64.StdEncoding.DecodeString(strings.ReplaceAll(encoded, `\/`, "/"))
 }
-
-// hostIn returns what follows the @ in a worker's name. In a pod it is the pod's name, perhaps with a domain.
-func hostIn(name string) string { return name[strings.LastIndexByte(name, '@')+1:] }
-
-func (b *heartbeat) offline() bool { return b.Type == eventOffline }

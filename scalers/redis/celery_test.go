@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
@@ -35,9 +36,14 @@ func reserve(t *testing.T, server *redistest.Server, count int, task, exchange, 
 
 // syntheticHeartbeat has the fields that Celery 5 sends.
 func syntheticHeartbeat(kind, name string, active, accepted int) string {
-	body := fmt.Sprintf(`{"hostname": %q, "utcoffset": 0, "pid": 1, "clock": 4711, "freq": 2.0, "active": %d, `+
+	return heartbeatEvery(2*time.Second, kind, name, active, accepted)
+}
+
+func heartbeatEvery(interval time.Duration, kind, name string, active, accepted int) string {
+	body := fmt.Sprintf(`{"hostname": %q, "utcoffset": 0, "pid": 1, "clock": 4711, "freq": %.1f, "active": %d, `+
 		`"processed": %d, "loadavg": [0.41, 0.38, 0.35], "sw_ident": "py-celery", "sw_ver": "5.2.6", `+
-		`"sw_sys": "Linux", "timestamp": 1790000000.123456, "type": "worker-%s"}`, name, active, accepted, kind)
+		`"sw_sys": "Linux", "timestamp": 1790000000.123456, "type": "worker-%s"}`,
+		name, interval.Seconds(), active, accepted, kind)
 	return fmt.Sprintf(`{"body": %q, "content-encoding": "utf-8", "content-type": "application/json", `+
 		`"headers": {"hostname": %q}, "properties": {"delivery_mode": 1, "delivery_info": {"exchange": "celeryev", `+
 		`"routing_key": "worker.%s"}, "priority": 0, "body_encoding": "base64", `+
@@ -136,6 +142,69 @@ func TestCeleryBeyondWhatCanBeRead(t *testing.T) {
 	}
 }
 
+func TestCeleryIsUnharmedByAnotherQueuesCountdownTasks(t *testing.T) {
+	server := redistest.StartReal(t)
+	reserve(t, server, 1, syntheticTask("", 0), "", "gpu")
+	reserve(t, server, maxNewTasks+1, syntheticTask("", time.Hour), "", "mail")
+	p := open(t, server.Addr, celeryKeys)
+	if sample := p.read(); !sample.Queue.Partial && !has(sample, 0, 1) {
+		t.Errorf("while the hash is being read, got %+v", sample.Queue)
+	}
+	p.await(0, 1)
+	do(t, server, "HDEL", "unacked", do(t, server, "ZRANGE", "unacked_index", 0, 0).([]any)[0])
+	p.expect(0, 0)
+}
+
+func TestCeleryHashBeyondListingIsALowerBound(t *testing.T) {
+	server := redistest.StartReal(t)
+	do(t, server, "EVAL", `for i = 0, ARGV[1] do redis.call('HSET', 'unacked', i, '') end return 1`, 0, maxUnacked)
+	if sample := open(t, server.Addr, celeryKeys).read(); !sample.Queue.Partial {
+		t.Errorf("got %+v", sample.Queue)
+	}
+}
+
+func TestCeleryTellsLostKeysFromADrain(t *testing.T) {
+	for name, change := range map[string]struct {
+		keys   []any
+		isLoss bool
+	}{
+		"drained":          {[]any{"DEL", "gpu", "unacked", "unacked_index"}, false},
+		"the hash evicted": {[]any{"DEL", "unacked"}, true},
+		"flushed":          {[]any{"FLUSHDB"}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// This server has no statistics, so only Celery's keys can tell.
+			server := redistest.StartEmbedded(t)
+			do(t, server, "SADD", "_kombu.binding.gpu", "x")
+			reserve(t, server, 2, syntheticTask("", 0), "", "gpu")
+			p := open(t, server.Addr, celeryKeys).withPods("a")
+			p.expect(0, 2)
+			do(t, server, change.keys...)
+			if loss := p.expect(0, 0).Queue.DataLoss; (loss != "") != change.isLoss {
+				t.Errorf("got the loss %q", loss)
+			}
+			if loss := p.expect(0, 0).Queue.DataLoss; loss != "" {
+				t.Errorf("the loss %q was reported twice", loss)
+			}
+		})
+	}
+}
+
+func TestCeleryTaskOnAnotherWorkloadsWorkerIsNotAbandoned(t *testing.T) {
+	forSeeds(t, everyHabit()["late acknowledgement"], nil, func(w *celeryWorld) {
+		w.check = w.checkPromises
+		outsider := &worldWorker{pod: signal.Pod{Name: "outsider"}}
+		w.send(time.Hour)
+		for range 60 {
+			w.work(outsider, time.Now())
+			w.run(time.Second)
+		}
+		if !has(w.sample, 0, 1) {
+			w.t.Errorf("got %+v", w.sample)
+		}
+	})
+}
+
 func TestCeleryHeartbeatsCountForTheirOwnWorkload(t *testing.T) {
 	server, provider := redistest.Start(t), newProvider(t)
 	do(t, server, "SADD", "_kombu.binding.gpu", "x")
@@ -160,7 +229,7 @@ func TestCeleryHeartbeatsCountForTheirOwnWorkload(t *testing.T) {
 
 	// Tasks that ran while nothing was unacknowledged prove early acknowledgement, so prefetched ones add.
 	eventually(t, "the prefetched task to add", func() bool {
-		do(t, server, "DEL", "unacked")
+		do(t, server, "DEL", "unacked", "unacked_index")
 		for range 2 {
 			byPod.expect(0, 2)
 			publishBeat(t, server, "heartbeat", "celery@gpu-1.cluster.local", 2, 10)
@@ -216,7 +285,15 @@ func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
 	wantNoWarning(t, p.expect(3, 2))
 
 	kill()
-	p.withPods().expect(3, 2)
+	sample := p.withPods().read()
+	if queue := sample.Queue; queue.Waiting != 3 || queue.Doubtful+queue.Stranded != 2 {
+		t.Errorf("just after the kill, got %+v", queue)
+	}
+	sample = p.await(3, 0)
+	wantWarning(t, sample, "abandoned by a worker that died (2, the oldest delivered under 10m ago)")
+	if sample.Queue.Stranded != 2 {
+		t.Errorf("got %+v", sample.Queue)
+	}
 }
 
 func TestRealCelerySoloPoolKeepsItsTaskUnacknowledged(t *testing.T) {

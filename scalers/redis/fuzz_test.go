@@ -53,8 +53,7 @@ func FuzzCeleryMessages(f *testing.F) {
 	f.Add("a.#:^a\\..*$:gpu")
 	f.Fuzz(func(t *testing.T, text string) {
 		beat, ok := parseHeartbeat(text)
-		heard := worker{heartbeat: beat}
-		if ok && (beat.Active < 0 || len(hostIn(beat.Name)) > maxNameBytes || heard.silentAfter() <= 0) {
+		if ok && (beat.Active < 0 || len(beat.Name) > maxNameBytes || beat.Interval() <= 0) {
 			t.Errorf("accepted %+v", beat)
 		}
 		parsed, _ := parseDelivery(text)

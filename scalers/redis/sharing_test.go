@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,47 +65,5 @@ func TestScansOfOneNamespaceDoNotAllGoFirst(t *testing.T) {
 	close(queued)
 	if first, second := <-patterns, <-patterns; second != "modest*" {
 		t.Errorf("scanned for %s and then %s", first, second)
-	}
-}
-
-func names(workers []worker) []string {
-	var found []string
-	for _, w := range workers {
-		found = append(found, w.Name)
-	}
-	slices.Sort(found)
-	return found
-}
-
-func TestRosterFindsOnlyTheWorkersAskedFor(t *testing.T) {
-	var workers roster
-	for _, name := range []string{"b@gpu-1.team", "celery@gpu-10", "gpu-x@cpu-1", "a@gpu-1", "gpu-y@gpu-1-0",
-		"a@gpu-1"} {
-		workers.record(heartbeat{Name: name}, time.Now())
-	}
-	if got := names(workers.appendOn(nil, "gpu-1")); !slices.Equal(got, []string{"a@gpu-1", "b@gpu-1.team"}) {
-		t.Errorf("on gpu-1, got %q", got)
-	}
-	if got := names(workers.withPrefix("gpu-")); len(got) != 5 || len(slices.Compact(got)) != 5 {
-		t.Errorf("with the prefix, got %q", got)
-	}
-	if got := workers.withPrefix("mail"); len(got) > 0 {
-		t.Errorf("got %q", names(got))
-	}
-}
-
-func TestFullRosterMakesRoomForANewcomer(t *testing.T) {
-	var workers roster
-	start := time.Now()
-	for i := range maxWorkers {
-		workers.record(heartbeat{Name: fmt.Sprintf("celery@dead-%05d", i)}, start)
-	}
-	workers.record(heartbeat{Name: "celery@new"}, start)
-	if count, _ := workers.summary(); count != maxWorkers {
-		t.Errorf("the roster holds %d workers", count)
-	}
-	workers.record(heartbeat{Name: "celery@new"}, start.Add(2*lastWordLifetime))
-	if got := names(workers.all()); !slices.Equal(got, []string{"celery@new"}) {
-		t.Errorf("got %d workers", len(got))
 	}
 }

@@ -1,0 +1,223 @@
+package heartbeat
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+const (
+	// MaxWorkers bounds a roster, at about 250 bytes a worker.
+	MaxWorkers = 30_000
+	// workerMemory outlasts the long task of a solo worker, which sends nothing meanwhile.
+	workerMemory = 6 * time.Hour
+	// lastWordLifetime is how long a silent worker's last heartbeat stands where no pod shows that it lives.
+	lastWordLifetime = time.Minute
+	sweepEvery       = time.Second
+	// A worker is silent after missing this many heartbeats.
+	missedHeartbeats = 3
+)
+
+// Worker is the last that was heard of one Celery worker.
+type Worker struct {
+	Beat
+	// Host follows the @ in the name. In a pod it is the pod's name, perhaps with a domain.
+	Host string
+	// Pod is set by an Account, if the host is a pod of its workload.
+	Pod *signal.Pod
+
+	heard time.Time
+	// registered is when it was first heard, or last said that it had come online.
+	registered time.Time
+	// emptyAt is the last time at which it is known to have held no task that was due.
+	emptyAt time.Time
+	// reportsTasks rules out the solo pool, which sends heartbeats only between tasks.
+	reportsTasks bool
+}
+
+func (w *Worker) silentAfter() time.Duration { return missedHeartbeats * w.Interval() }
+
+// IsSilent reports a worker whose heartbeats have stopped.
+func (w *Worker) IsSilent(now time.Time) bool { return now.Sub(w.heard) > w.silentAfter() }
+
+func (w *Worker) update(beat Beat, now time.Time) {
+	if beat.Type == Online || w.IsOffline() {
+		w.registered = now
+	}
+	switch {
+	case beat.Active > 0:
+		w.reportsTasks = true
+	case beat.Accepted == 0:
+		w.emptyAt = now
+	case w.Active == 0 && w.Accepted == beat.Accepted:
+		// One idle heartbeat may fall between two tasks. Two alike show that there was none to start.
+		w.emptyAt = w.heard
+	}
+	w.Beat, w.heard = beat, now
+}
+
+// Subscription says whether heartbeats can be heard.
+type Subscription struct {
+	// Since is zero while there is no subscription.
+	Since time.Time
+	// Denied means that the broker does not allow one.
+	Denied bool
+}
+
+func (s Subscription) isLost() bool { return s.Since.IsZero() && !s.Denied }
+
+// isYoungerThan also holds for a lost subscription, which has heard even less.
+func (s Subscription) isYoungerThan(age time.Duration, now time.Time) bool {
+	return s.isLost() || now.Sub(s.Since) < age
+}
+
+// Roster holds the workers of one broker. It keeps them sorted, so that a trigger finds its own
+// without looking at the others'. The zero value is ready to use.
+type Roster struct {
+	// mu guards the fields below, and the workers.
+	mu             sync.RWMutex
+	byName, byHost []*Worker
+	state          rosterState
+	lastSweep      time.Time
+
+	everyone sharedTally
+}
+
+// rosterState is what holds for all of a roster's workers.
+type rosterState struct {
+	subscription Subscription
+	workers      int
+	// lastNewcomer is when a worker was last heard for the first time.
+	lastNewcomer time.Time
+	// overflowsUntil is in the future while a busy worker is being turned away for lack of room.
+	overflowsUntil time.Time
+}
+
+func nameOf(w *Worker) string { return w.Name }
+func hostOf(w *Worker) string { return w.Host }
+
+// firstFrom returns the index of the first worker whose key is not before the text.
+func firstFrom(sorted []*Worker, key func(*Worker) string, text string) int {
+	return sort.Search(len(sorted), func(i int) bool { return key(sorted[i]) >= text })
+}
+
+// startingWith returns the workers whose key has the prefix.
+func startingWith(sorted []*Worker, key func(*Worker) string, prefix string) []*Worker {
+	start := firstFrom(sorted, key, prefix)
+	end := start
+	for end < len(sorted) && strings.HasPrefix(key(sorted[end]), prefix) {
+		end++
+	}
+	return sorted[start:end]
+}
+
+// SetSubscription is called whenever the subscription begins or ends.
+func (r *Roster) SetSubscription(subscription Subscription) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state.subscription = subscription
+}
+
+// Record takes in a heartbeat that has just arrived.
+func (r *Roster) Record(beat Beat, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := firstFrom(r.byName, nameOf, beat.Name); i < len(r.byName) && r.byName[i].Name == beat.Name {
+		r.byName[i].update(beat, now)
+		return
+	}
+	// Only a newcomer needs room, and pods' names are rarely used twice.
+	if now.Sub(r.lastSweep) > sweepEvery {
+		r.sweep(now)
+	}
+	newcomer := &Worker{Host: beat.Name[strings.LastIndexByte(beat.Name, '@')+1:], registered: now}
+	newcomer.update(beat, now)
+	switch {
+	case len(r.byName) < MaxWorkers:
+		r.byName = slices.Insert(r.byName, firstFrom(r.byName, nameOf, beat.Name), newcomer)
+		r.byHost = slices.Insert(r.byHost, firstFrom(r.byHost, hostOf, newcomer.Host), newcomer)
+		r.state.lastNewcomer = now
+	case beat.Active > 0:
+		r.state.overflowsUntil = latest(r.state.overflowsUntil, now.Add(newcomer.silentAfter()))
+	}
+	r.state.workers = len(r.byName)
+}
+
+// sweep forgets workers that have gone. A full roster does not wait hours for those that said no goodbye.
+func (r *Roster) sweep(now time.Time) {
+	full := len(r.byName) >= MaxWorkers
+	gone := func(w *Worker) bool {
+		silence := now.Sub(w.heard)
+		hasFinished := w.IsOffline() && w.Active == 0
+		return silence > workerMemory || silence > lastWordLifetime && w.IsSilent(now) && (full || hasFinished)
+	}
+	r.byName = slices.DeleteFunc(r.byName, gone)
+	r.byHost = slices.DeleteFunc(r.byHost, gone)
+	r.lastSweep = now
+}
+
+func (r *Roster) currentState() rosterState {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.state
+}
+
+// on returns the workers whose host is one of the pods, with or without a domain.
+func (r *Roster) on(pods []signal.Pod) []Worker {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	found := make([]Worker, 0, len(pods))
+	for i := range pods {
+		pod, first := &pods[i], len(found)
+		for _, w := range r.byHost[firstFrom(r.byHost, hostOf, pod.Name):] {
+			if w.Host != pod.Name {
+				break
+			}
+			found = append(found, *w)
+		}
+		for _, w := range startingWith(r.byHost, hostOf, pod.Name+".") {
+			found = append(found, *w)
+		}
+		for j := first; j < len(found); j++ {
+			found[j].Pod = pod
+		}
+	}
+	return found
+}
+
+// withPrefix returns the workers whose name or host has the prefix.
+func (r *Roster) withPrefix(prefix string) []Worker {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	var found []Worker
+	for _, w := range startingWith(r.byName, nameOf, prefix) {
+		found = append(found, *w)
+	}
+	for _, w := range startingWith(r.byHost, hostOf, prefix) {
+		if !strings.HasPrefix(w.Name, prefix) {
+			found = append(found, *w)
+		}
+	}
+	return found
+}
+
+func (r *Roster) all() []Worker {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	found := make([]Worker, len(r.byName))
+	for i, w := range r.byName {
+		found[i] = *w
+	}
+	return found
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,236 @@
+package heartbeat
+
+import (
+	"sync"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
+)
+
+// Count is what some workers say between them.
+type Count struct {
+	// Live counts the workers that are taken to be alive, and Active the tasks that they run.
+	Live, Active int
+	// Acknowledged is the part of Active that the broker is known not to show as well.
+	Acknowledged int
+	// Silent is the part of Active whose workers have stopped sending heartbeats.
+	Silent int
+	// MaybeSolo counts the silent workers, live or not, that may be running a task in the solo pool.
+	MaybeSolo int
+	// Finished and Interrupted are since the previous count. Interrupted tasks were running, perhaps
+	// unacknowledged, when their worker died.
+	Finished    float64
+	Interrupted int
+	// Online is set while any worker has not said goodbye, even one that is silent.
+	Online bool
+}
+
+// moment is the circumstances of one count.
+type moment struct {
+	now          time.Time
+	subscription Subscription
+	// unacked counts the unacknowledged tasks that are due, of all queues.
+	unacked int
+	// left counts the tasks that have left the broker since the previous count.
+	left int
+	// silentPodHold is how long a worker that was idle and fell silent in a live pod is taken to be busy.
+	silentPodHold time.Duration
+}
+
+// tally compares workers' heartbeats from one count to the next. The zero value is ready to use.
+type tally struct {
+	// past is by worker name.
+	past map[string]*workerPast
+	// someAckEarly is set for good once a worker has been seen to acknowledge early.
+	someAckEarly bool
+}
+
+type workerPast struct {
+	counted    time.Time
+	registered time.Time
+	ended      source.Counter
+	// inPodAt is when its host was last among the workload's pods.
+	inPodAt time.Time
+	// active is zero if the worker was no longer taken to be alive.
+	active   int32
+	accepted int64
+	offline  bool
+	// leftSinceHeard counts the tasks that have left the broker since its last heartbeat.
+	leftSinceHeard int
+
+	acksEarly bool
+	// uncoveredSince is when these running tasks were first seen to outnumber all unacknowledged ones.
+	uncoveredSince time.Time
+	// acceptedAtLoss is the worker's count when the broker last lost its data.
+	acceptedAtLoss int64
+}
+
+// count adds up the workers, and returns those that are taken to be alive.
+func (t *tally) count(workers []Worker, at moment) (count Count, live []*Worker) {
+	uncovered := t.steadyTasks(workers, at.now) > at.unacked
+	live = make([]*Worker, 0, len(workers))
+	for i := range workers {
+		w := &workers[i]
+		past := t.pastOf(w)
+		isLive := past.isLive(w, at)
+		if hasRestarted := w.Accepted < past.accepted; hasRestarted || !isLive {
+			count.Interrupted += t.interrupted(past, w.IsOffline(), at)
+		}
+		count.Online = count.Online || !w.IsOffline()
+		count.Finished += past.advance(w)
+		past.watchAcknowledgements(w, isLive && uncovered, at.now)
+		past.remember(w, isLive, at)
+		t.someAckEarly = t.someAckEarly || past.acksEarly
+
+		isSilent := !w.IsOffline() && w.IsSilent(at.now)
+		if isSilent && !w.reportsTasks {
+			count.MaybeSolo++
+		}
+		if isLive {
+			live = append(live, w)
+			count.add(w, isSilent, past.acksEarly)
+		}
+	}
+	for name, past := range t.past {
+		if !past.counted.Equal(at.now) {
+			count.Interrupted += t.interrupted(past, past.offline, at)
+			delete(t.past, name)
+		}
+	}
+	return count, live
+}
+
+func (c *Count) add(w *Worker, isSilent, acksEarly bool) {
+	tasks := int(w.Active)
+	if isSilent && w.Pod != nil {
+		// A task that blocks the worker's main thread also stops its heartbeats.
+		tasks = max(tasks, 1)
+	}
+	c.Live++
+	c.Active += tasks
+	if isSilent {
+		c.Silent += tasks
+	}
+	if acksEarly {
+		c.Acknowledged += int(w.Active)
+	}
+}
+
+// steadyTasks counts the tasks that two counts in a row report. They ran when the broker was read, so if
+// it has fewer unacknowledged tasks than that, their workers acknowledge early.
+func (t *tally) steadyTasks(workers []Worker, now time.Time) (tasks int) {
+	for i := range workers {
+		w := &workers[i]
+		if !w.IsOffline() && !w.IsSilent(now) && t.pastOf(w).sameTasks(w) {
+			tasks += int(w.Active)
+		}
+	}
+	return tasks
+}
+
+func (t *tally) pastOf(w *Worker) *workerPast {
+	if t.past == nil {
+		t.past = make(map[string]*workerPast)
+	}
+	past := t.past[w.Name]
+	if past == nil {
+		past = new(workerPast)
+		t.past[w.Name] = past
+	}
+	return past
+}
+
+func (p *workerPast) sameTasks(w *Worker) bool {
+	return p.active == w.Active && p.accepted == w.Accepted
+}
+
+// isLive says whether the worker's last heartbeat still counts.
+func (p *workerPast) isLive(w *Worker, at moment) bool {
+	silence := at.now.Sub(w.heard)
+	switch {
+	case w.IsOffline():
+		// After SIGTERM a worker says goodbye at once, and its pod stays until the tasks end.
+		return w.Pod != nil && w.Pod.Phase == signal.PodTerminating
+	case w.Pod == nil && w.heard.Before(p.inPodAt):
+		// Its pod has gone.
+		return false
+	case !w.IsSilent(at.now):
+		return true
+	case w.Pod != nil:
+		return silence < at.silentPodHold || w.Active > 0 && silence < workerMemory
+	}
+	couldNotHear := at.subscription.isYoungerThan(grace, at.now)
+	return silence < lastWordLifetime || couldNotHear && p.active > 0
+}
+
+// interrupted returns the tasks that a worker which is gone has surely left unacknowledged. It may have
+// finished them after a goodbye, and any task that left the broker after its last heartbeat may be its own.
+func (t *tally) interrupted(past *workerPast, saidGoodbye bool, at moment) int {
+	if saidGoodbye || t.someAckEarly {
+		return 0
+	}
+	return max(int(past.active)-past.leftSinceHeard-at.left, 0)
+}
+
+// advance returns the tasks that the worker has ended. One that registers again is a baseline.
+func (p *workerPast) advance(w *Worker) float64 {
+	if !p.registered.Equal(w.registered) {
+		p.registered, p.ended = w.registered, source.Counter{}
+	}
+	return p.ended.Advance(float64(w.Accepted - int64(w.Active)))
+}
+
+// watchAcknowledgements sets acksEarly. A heartbeat can be stale, so it takes a later one with the
+// same counts to prove that the tasks ran while the broker did not show them.
+func (p *workerPast) watchAcknowledgements(w *Worker, uncovered bool, now time.Time) {
+	if hasRestarted := w.Accepted < p.accepted; hasRestarted {
+		p.acksEarly, p.acceptedAtLoss = false, 0
+	}
+	brokerLostThem := w.Accepted-int64(w.Active) < p.acceptedAtLoss
+	switch {
+	case !uncovered || brokerLostThem || w.Active == 0 || !p.sameTasks(w):
+		p.uncoveredSince = time.Time{}
+	case p.uncoveredSince.IsZero():
+		p.uncoveredSince = now
+	case w.heard.After(p.uncoveredSince):
+		p.acksEarly = true
+	}
+}
+
+func (p *workerPast) remember(w *Worker, isLive bool, at moment) {
+	if w.heard.After(p.counted) {
+		p.leftSinceHeard = 0
+	}
+	p.leftSinceHeard += at.left
+	p.counted, p.accepted, p.offline = at.now, w.Accepted, w.IsOffline()
+	if w.Pod != nil {
+		p.inPodAt = at.now
+	}
+	p.active = 0
+	if isLive {
+		p.active = w.Active
+	}
+}
+
+// sharedTally counts all of a broker's workers, once for all the triggers that need to.
+type sharedTally struct {
+	// mu guards the fields below.
+	mu      sync.Mutex
+	tally   tally
+	count   Count
+	counted time.Time
+}
+
+// Everyone counts all the workers, at most once in a second. unacked is as for Account.Read.
+func (r *Roster) Everyone(unacked int) Count {
+	shared := &r.everyone
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if time.Since(shared.counted) >= time.Second {
+		shared.counted = time.Now()
+		at := moment{now: shared.counted, subscription: r.currentState().subscription, unacked: unacked}
+		shared.count, _ = shared.tally.count(r.all(), at)
+	}
+	return shared.count
+}
