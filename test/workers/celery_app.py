@@ -5,6 +5,7 @@
 
 BROKER_URL is required. CELERY_SETTINGS is a JSON object of Celery settings, such as
 {"task_acks_late": true, "worker_prefetch_multiplier": 1}. The default queue is "gpu".
+READY_DELAY is the seconds that a worker waits between its first heartbeat and taking tasks.
 
 Tasks are numbered from --first. Each pushes its number to the lists "test:started" and "test:done"
 in the broker, so a lost or repeated task shows. A task of negative SECONDS runs until something is
@@ -18,11 +19,17 @@ import sys
 import time
 
 import celery
+import celery.signals
 import redis
 
 app = celery.Celery("inferscale", broker=os.environ["BROKER_URL"])
 app.conf.update(task_default_queue="gpu", task_ignore_result=True)
 app.conf.update(json.loads(os.environ.get("CELERY_SETTINGS", "{}")))
+
+
+@celery.signals.worker_ready.connect
+def delay_first_task(**_):
+    time.sleep(float(os.environ.get("READY_DELAY", "0")))
 
 
 @app.task(name="work")
