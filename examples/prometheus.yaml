@@ -44,4 +44,5 @@ spec:
         prometheusURL: http://prometheus.monitoring.svc:9090
         queueQuery: sum(rabbitmq_detailed_queue_messages_ready{queue="embeddings"})
         runningQuery: sum(rabbitmq_detailed_queue_messages_unacked{queue="embeddings"})
+        prometheusRunningLag: "0" # both counts come from one scrape
         queueTarget: "8"
