@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -70,7 +69,7 @@ type bullCounts struct {
 
 func newBullMQ(client tenant, config *trigger.Config) *bullMQ {
 	settings := settingsOf(config)
-	prefix := strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "bull"), ":") + ":"
+	prefix := settings.prefix()
 	l := &bullMQ{client: client, prefix: prefix, wantsLoad: config.ProtectBusyPods}
 	for _, name := range settings.Queues {
 		l.queues = append(l.queues, bullQueue{name: name, prefix: prefix + name + ":"})
@@ -100,6 +99,7 @@ func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading)
 		if r.err != nil {
 			return r.err
 		}
+		asked[i].addTo(&out.footprint, counts)
 		ended, err := l.readJobs(ctx, request, queue, counts, out)
 		if err != nil {
 			return err
@@ -151,6 +151,16 @@ func (c *bullCommands) counts(r *round) bullCounts {
 	return counts
 }
 
+// addTo includes the last id, which shows a loss even if a worker has written meta again.
+func (c *bullCommands) addTo(f *footprint, counts bullCounts) {
+	f.addLasting(counts.declared)
+	f.add(neverFalls, counts.lastID)
+	// Pausing renames wait to paused.
+	f.add(holdsWaiting, c.waiting.Val()+c.paused.Val())
+	f.add(holdsWaiting, c.prioritized.Val())
+	f.add(holdsRunning, c.active.Val())
+}
+
 // readJobs adds one queue to the reading, and returns the jobs that have vanished from it.
 func (l *bullMQ) readJobs(
 	ctx context.Context, request source.Request, q *bullQueue, counts bullCounts, out *reading,
@@ -195,7 +205,7 @@ func (l *bullMQ) readJobs(
 	out.Progressed = out.Progressed || departed > 0 && !noPods
 
 	exists := counts.total > 0 || counts.lastID > 0 || counts.declared
-	out.warn(q.sighting.warning(ctx, l.client, q.name, exists, search{prefix: l.prefix, separator: ":"}))
+	out.warn(q.sighting.warning(ctx, l.client, q.name, exists, search{prefix: l.prefix, suffix: ":meta", keyType: "hash"}))
 	if l.wantsLoad {
 		if activeIDs == nil && counts.active > 0 {
 			out.load.gap = "the active jobs could not all be listed"

@@ -23,7 +23,7 @@ func TestRealBullMQ(t *testing.T) {
 			app.run("send", `{"removeOnComplete":true}`, `{}`, `{"priority":5}`, `{"delay":1800000}`,
 				`{"delay":86400000}`)
 			wantNoWarning(t, p.expect(3, 0))
-			open(t, app.server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "default"}).
+			open(t, app.server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "gpus"}).
 				awaitWarning(`did you mean "gpu"`)
 
 			p.request.StartupTime = time.Hour
@@ -85,13 +85,14 @@ func TestRealBullMQJobsBetweenReadsAreNoticed(t *testing.T) {
 func TestBullMQWithPrefixAndMetrics(t *testing.T) {
 	onBoth(t, func(t *testing.T, server *redistest.Server) {
 		do(t, server, "ZADD", "{app}:gpu:prioritized", 1, "1", 2, "2")
+		do(t, server, "HSET", "{app}:gpu:meta", "opts.maxLenEvents", 10000)
 		do(t, server, "LPUSH", "{app}:gpu:active", "3")
 		do(t, server, "HSET", "{app}:gpu:metrics:completed", "count", 40)
 		p := open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}"})
 		wantCompleted(t, p.expect(2, 1), 0)
 		do(t, server, "HINCRBY", "{app}:gpu:metrics:completed", "count", 7)
 		wantCompleted(t, p.expect(2, 1), 7)
-		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "default"}).
+		open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisKeyPrefix": "{app}", "redisQueue": "gpus"}).
 			awaitWarning(`mean "gpu"`)
 	})
 }

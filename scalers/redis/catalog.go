@@ -32,20 +32,17 @@ var (
 	globEscaper  = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
 )
 
-// search describes the keys that reveal a layout's queues: the prefix, the queue's name, and then
-// either nothing or the separator and anything. An empty keyType is any type.
+// search describes the keys that reveal a layout's queues: the prefix, the queue's name and the suffix.
+// An empty keyType is any type.
 type search struct {
-	prefix, separator, keyType string
+	prefix, suffix, keyType string
 	// plain is set for plain lists: a drained one leaves no key, and most lists are no queue.
 	plain bool
 }
 
 // queueOf leaves out the exchanges that Celery makes for itself.
 func (s search) queueOf(key string) (name string, ok bool) {
-	name = strings.TrimPrefix(key, s.prefix)
-	if s.separator != "" {
-		name, _, _ = strings.Cut(name, s.separator)
-	}
+	name = strings.TrimSuffix(strings.TrimPrefix(key, s.prefix), s.suffix)
 	return name, showableName.MatchString(name) && name != "celeryev" && !strings.HasSuffix(name, ".pidbox")
 }
 
@@ -156,7 +153,7 @@ func (c *catalog) refresh(wanted search, notBefore time.Time) (took time.Duratio
 func (c *catalog) scan(wanted search) ([]string, error) {
 	ctx, cancel := context.WithTimeout(c.server.life, scanTimeout)
 	defer cancel()
-	pattern := globEscaper.Replace(wanted.prefix) + "*"
+	pattern := globEscaper.Replace(wanted.prefix) + "*" + wanted.suffix
 	var (
 		mu    sync.Mutex
 		names []string

@@ -252,7 +252,7 @@ func TestRealCeleryWithEarlyAcknowledgement(t *testing.T) {
 	app.run("send", "1", "-1", "--priority", "5")
 	app.run("send", "1", "0", "--countdown", "3600")
 	wantNoWarning(t, p.expect(1, 0))
-	open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisQueue": "celery"}).
+	open(t, app.server.Addr, metadata{"redisLayout": "celery", "redisQueue": "gpus"}).
 		awaitWarning(`did you mean "gpu"`)
 
 	app.startWorker("--concurrency=1", "--hostname=celery@pod-a", "--without-mingle", "--heartbeat-interval=1")

@@ -43,6 +43,8 @@ func startBackend(t *testing.T, secret string, fill filler) (conformance.Backend
 		completed = work.Completed
 		pipeline := client.TxPipeline()
 		pipeline.FlushDB(t.Context())
+		// The flush stands for what workers did, so it must not show as one.
+		pipeline.ConfigResetStat(t.Context())
 		for _, command := range fill(work) {
 			pipeline.Do(t.Context(), command...)
 		}

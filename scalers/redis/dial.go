@@ -3,7 +3,11 @@ package redis
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"net"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -53,8 +57,8 @@ func (s *server) options() *goredis.UniversalOptions {
 
 // dial also serves the addresses that sentinels and cluster nodes name, so the guard checks those too.
 func (s *server) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	defer s.restarts.dials.Add(1)
-	return s.open(ctx, address, &s.restarts.breaks), nil
+	defer s.dials.Add(1)
+	return s.open(ctx, address, &s.breaks), nil
 }
 
 // open adds to breaks if the connection fails, now or later.
@@ -71,14 +75,54 @@ func (s *server) open(ctx context.Context, address string, breaks *atomic.Uint64
 }
 
 func (s *server) connect(ctx context.Context, address string) (net.Conn, error) {
+	if s.tls == nil {
+		return s.network.DialContext(ctx, "tcp", address)
+	}
+	names := s.certificateNames(address)
+	conn, err := s.connectTLS(ctx, address, names[0])
+	if mismatch, ok := errors.AsType[x509.HostnameError](err); ok {
+		// crypto/tls verifies one name, so another takes a new handshake.
+		for _, name := range names[1:] {
+			if mismatch.Certificate.VerifyHostname(name) == nil {
+				return s.connectTLS(ctx, address, name)
+			}
+		}
+	}
+	return conn, err
+}
+
+// certificateNames returns the names of which the certificate at an address must list one, the likeliest
+// first. Sentinels and cluster nodes usually announce IPs, under a certificate for the name in the URL.
+func (s *server) certificateNames(address string) []string {
+	if s.tls.ServerName != "" {
+		return []string{s.tls.ServerName}
+	}
+	var inURL []string
+	for seed := range strings.SplitSeq(s.endpoint.addresses, ",") {
+		inURL = append(inURL, withoutPort(seed))
+	}
+	host := withoutPort(address)
+	if slices.Contains(inURL, host) {
+		return []string{host}
+	}
+	if _, err := netip.ParseAddr(host); err == nil {
+		return append(inURL, host)
+	}
+	return append([]string{host}, inURL...)
+}
+
+func withoutPort(address string) string {
+	host, _, _ := net.SplitHostPort(address) // A malformed address fails when it is dialled.
+	return host
+}
+
+func (s *server) connectTLS(ctx context.Context, address, serverName string) (net.Conn, error) {
 	conn, err := s.network.DialContext(ctx, "tcp", address)
-	if err != nil || s.tls == nil {
-		return conn, err
+	if err != nil {
+		return nil, err
 	}
 	config := s.tls.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(address) // It has just been dialled.
-	}
+	config.ServerName = serverName
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close() // The handshake's error says more.

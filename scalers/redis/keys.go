@@ -259,6 +259,42 @@ func (s *settings) Work() string {
 	return fmt.Sprintf("%q %q", []string{server, string(s.Layout), s.KeyPrefix, s.Group, s.ProcessingList}, queues)
 }
 
+// prefix starts every key of the layout.
+func (s *settings) prefix() string {
+	switch s.Layout {
+	case layoutBullMQ:
+		return strings.TrimSuffix(cmp.Or(s.KeyPrefix, "bull"), ":") + ":"
+	case layoutRQ:
+		return strings.TrimSuffix(cmp.Or(s.KeyPrefix, "rq"), ":") + ":"
+	default:
+		return s.KeyPrefix
+	}
+}
+
+// mainKeys returns the keys of waiting and running work. In a cluster they say which masters matter.
+func (s *settings) mainKeys() []string {
+	if !s.Cluster {
+		return []string{""}
+	}
+	var keys []string
+	for _, name := range s.Queues {
+		switch s.Layout {
+		case layoutBullMQ:
+			keys = append(keys, name+":wait", name+":active")
+		case layoutRQ:
+			keys = append(keys, "queue:"+name, "wip:"+name)
+		case layoutCelery:
+			keys = append(keys, name, "unacked")
+		default:
+			keys = append(keys, name, cmp.Or(s.ProcessingList, name))
+		}
+	}
+	for i, key := range keys {
+		keys[i] = s.prefix() + key
+	}
+	return keys
+}
+
 func parseDatabase(text string) (int, error) {
 	value, err := trigger.ParseNumber(text)
 	if err != nil || value != float64(int(value)) {

@@ -70,9 +70,11 @@ func (l *lists) read(ctx context.Context, request source.Request, out *reading) 
 	waiting, running := 0, 0
 	for _, length := range lengths {
 		waiting += r.count(length)
+		out.footprint.add(holdsWaiting, length.Val())
 	}
 	if l.processing != "" {
 		running = r.count(runningLength)
+		out.footprint.add(holdsRunning, runningLength.Val())
 	}
 	if r.err != nil {
 		return r.err

@@ -42,7 +42,7 @@ func TestProcessingListShowsRunningAndCompleted(t *testing.T) {
 
 		do(t, server, "RPUSH", "gpu", 1, 2, 3, 4, 5)
 		wantCompleted(t, p.expect(5, 3), 0)
-		do(t, server, "DEL", "gpu")
+		do(t, server, "LPOP", "gpu", 5)
 		wantCompleted(t, p.expect(0, 3), 5)
 	})
 }
@@ -78,6 +78,26 @@ func TestMisspeltListIsDiagnosed(t *testing.T) {
 		do(t, server, "DEL", "render_jobs")
 		wantNoWarning(t, p.expect(0, 0))
 	})
+}
+
+func TestHintsAreOnlyNearMissesOfTheLayoutsQueues(t *testing.T) {
+	server := redistest.StartReal(t)
+	do(t, server, "XADD", "payroll-events", "*", "a", "b")
+	do(t, server, "HSET", "bull:payroll:meta", "a", "b")
+	do(t, server, "RPUSH", "rq:queue:payroll", 1)
+	do(t, server, "SADD", "_kombu.binding.payroll", 1)
+	// These are near misses, and no queues.
+	for _, key := range []string{"gpus", "bull:gpus:cache", "rq:queue:gpus", "_kombu.binding.gpus"} {
+		do(t, server, "SET", key, 1)
+	}
+	for _, keys := range everyLayout() {
+		p := open(t, server.Addr, keys)
+		p.expect(0, 0)
+		serverOf(p).catalog.wait()
+		if sample := p.expect(0, 0); warns(sample, "did you mean") {
+			t.Errorf("got %q", sample.Warnings)
+		}
+	}
 }
 
 func TestItemThatStartsDuringAReadCompletesNoOther(t *testing.T) {

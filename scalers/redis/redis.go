@@ -44,7 +44,7 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 	at := endpointOf(settings)
 	shared, release := p.servers.Acquire(at, func() *server { return newServer(at, p.env) })
 	client := tenant{server: shared, namespace: namespace}
-	r := &reader{server: shared, release: release}
+	r := &reader{server: shared, release: release, losses: lossWatch{server: shared, keys: settings.mainKeys()}}
 	switch settings.Layout {
 	case layoutList:
 		r.layout = newLists(client, config)
@@ -71,8 +71,9 @@ type layout interface {
 // reading is a sample in the making.
 type reading struct {
 	signal.Queue
-	load     podLoad
-	warnings []string
+	load      podLoad
+	footprint footprint
+	warnings  []string
 }
 
 func (r *reading) warn(warning string) {
@@ -85,39 +86,53 @@ type reader struct {
 	server  *server
 	release func()
 	layout  layout
-	// restarts is the server's count at the previous reading, if hasRead.
-	restarts uint64
-	hasRead  bool
+	losses  lossWatch
+	// loss is the cause of a loss that no sample has reported yet.
+	loss string
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	out, err := r.readLayout(ctx, request)
-	restarts, warning := r.server.restarts.current()
-	restarted := r.hasRead && restarts != r.restarts
-	if restarted {
-		// Work that the restart lost must not count as completed.
-		r.layout.forget()
-		if err == nil {
-			out, err = r.readLayout(ctx, request)
-		}
-	}
+	out, err := r.readPastLoss(ctx, request)
 	if err != nil {
 		return source.Failure("%s", r.server.endpoint.explain(err))
 	}
-	r.restarts, r.hasRead = restarts, true
-	if restarted {
-		out.DataLoss = "Redis restarted or failed over"
-	}
-	out.warn(warning)
+	out.DataLoss, r.loss = r.loss, ""
+	out.warn(r.losses.warning())
 	return source.Sample{Queue: out.Queue, Load: out.load.result(), Warnings: out.warnings}
+}
+
+// readPastLoss starts afresh after a loss, so that lost work does not count as completed.
+func (r *reader) readPastLoss(ctx context.Context, request source.Request) (*reading, error) {
+	out, err := r.readLayout(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	cause, err := r.losses.check(ctx, out)
+	if err != nil || cause == "" {
+		return out, err
+	}
+	r.loss = cause
+	r.layout.forget()
+	out, err = r.readLayout(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	r.losses.remember(out)
+	return out, nil
 }
 
 func (r *reader) readLayout(ctx context.Context, request source.Request) (*reading, error) {
 	out := &reading{
-		Queue: signal.Queue{Status: signal.OK(), SeesRunning: true, SeesCompleted: true},
-		load:  podLoad{fleet: request.Fleet},
+		Queue:     signal.Queue{Status: signal.OK(), SeesRunning: true, SeesCompleted: true},
+		load:      podLoad{fleet: request.Fleet},
+		footprint: make(footprint, 0, len(r.losses.footprint)),
 	}
-	return out, r.layout.read(ctx, request, out)
+	err := r.layout.read(ctx, request, out)
+	if len(out.footprint) == 0 {
+		// The layout does not tell its keys apart.
+		out.footprint.add(holdsWaiting, int64(out.Waiting))
+	}
+	return out, err
 }
 
 func (r *reader) Close() {

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,7 +64,7 @@ type rqCommands struct {
 func newRQ(client tenant, config *trigger.Config) *rq {
 	settings := settingsOf(config)
 	return &rq{
-		client: client, prefix: strings.TrimSuffix(cmp.Or(settings.KeyPrefix, "rq"), ":") + ":", names: settings.Queues,
+		client: client, prefix: settings.prefix(), names: settings.Queues,
 		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),
 	}
 }
@@ -89,6 +88,9 @@ func (l *rq) read(ctx context.Context, request source.Request, out *reading) err
 		// A dead worker's jobs stay in these until a live one cleans up, so they count.
 		taken += counts.count(c.taken)
 		running += counts.count(c.running)
+		out.footprint.addLasting(c.declared.Val())
+		out.footprint.add(holdsWaiting, c.waiting.Val())
+		out.footprint.add(holdsRunning, c.running.Val())
 		l.askDetails(ctx, counts, details, name, c)
 	}
 	if counts.err != nil {

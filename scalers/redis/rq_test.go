@@ -17,7 +17,7 @@ func TestRealRQ(t *testing.T) {
 	app.run("send", "3")
 	app.run("send", "1", "1800")
 	wantNoWarning(t, p.expect(3, 0))
-	open(t, app.server.Addr, metadata{"redisLayout": "rq", "redisQueue": "default"}).awaitWarning(`did you mean "gpu"`)
+	open(t, app.server.Addr, metadata{"redisLayout": "rq", "redisQueue": "gpus"}).awaitWarning(`did you mean "gpu"`)
 
 	p.request.StartupTime = time.Hour
 	p.expect(4, 0)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -68,9 +69,11 @@ type server struct {
 	life context.Context
 	end  context.CancelFunc
 
-	batches    *batcher[struct{}]
+	// dials and breaks count new connections and lost ones.
+	dials, breaks atomic.Uint64
+
+	nodes      *nodes
 	heavyTurns *fair.Turns
-	restarts   restartWatch
 	catalog    *catalog
 	brokers    source.Shared[celeryNaming, *celeryBroker]
 }
@@ -78,22 +81,19 @@ type server struct {
 func newServer(at endpoint, env source.Env) *server {
 	s := &server{
 		endpoint: at, network: env.Network, log: env.Logger(), interval: env.Interval, tls: at.tls.Config(),
-		heavyTurns: fair.NewTurns(heavyLimits), restarts: restartWatch{interval: env.Interval},
+		heavyTurns: fair.NewTurns(heavyLimits),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.client = s.newClient()
 	s.catalog = newCatalog(s)
-	flush := func(ctx context.Context, commands []goredis.Cmder) (struct{}, error) {
-		return struct{}{}, s.send(ctx, commands)
-	}
-	s.batches = &batcher[struct{}]{life: s.life, log: s.log, flush: flush}
+	s.nodes = newNodes(s)
 	return s
 }
 
 func (s *server) Close() {
 	s.end()
 	_ = s.client.Close() // Nothing can be done about a connection that fails to close.
-	s.batches.wait()
+	s.nodes.wait()
 	s.catalog.wait()
 }
 
@@ -117,8 +117,7 @@ func (s *server) send(ctx context.Context, commands []goredis.Cmder) error {
 	if !slices.ContainsFunc(commands, isAnswered) {
 		return err
 	}
-	// Asked after the commands, so that the first reply of a new process is known to be one.
-	return s.restarts.check(ctx, s)
+	return nil
 }
 
 func hasFailed(command goredis.Cmder) bool    { return command.Err() != nil }
@@ -148,8 +147,7 @@ func (t tenant) run(ctx context.Context, r *round) error {
 		return nil
 	}
 	if r.expectedBytes() <= lightBytes {
-		_, err := t.batches.submit(ctx, r)
-		return err
+		return t.nodes.submit(ctx, r)
 	}
 	release, err := t.heavyTurns.Wait(ctx, t.namespace, fair.Proven)
 	if err != nil {

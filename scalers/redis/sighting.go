@@ -31,7 +31,7 @@ func (s *sighting) warning(ctx context.Context, client tenant, name string, exis
 	}
 	if s.suggestion == "" && time.Since(s.looked) > catalogLifetime {
 		if names, fresh := client.queueNames(ctx, others, time.Time{}); fresh {
-			s.suggestion = nearest(name, names, others.plain)
+			s.suggestion = nearest(name, names)
 			s.looked = time.Now()
 		}
 	}
@@ -45,13 +45,10 @@ func (s *sighting) warning(ctx context.Context, client tenant, name string, exis
 	return ""
 }
 
-// nearest returns the closest other name, or "".
-func nearest(name string, names []string, onlyNearMiss bool) string {
+// nearest returns the closest near miss, or "". Any other name is unrelated, and may be private.
+func nearest(name string, names []string) string {
 	name = name[:min(len(name), maxComparedBytes)]
-	best, maxEdits := "", maxComparedBytes
-	if onlyNearMiss {
-		maxEdits = min(nearEdits, len(name)/3)
-	}
+	best, maxEdits := "", min(nearEdits, len(name)/3)
 	for _, candidate := range names {
 		if candidate == name || max(len(candidate)-len(name), len(name)-len(candidate)) > maxEdits {
 			continue

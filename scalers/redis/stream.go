@@ -64,6 +64,7 @@ func (l *streams) read(ctx context.Context, request source.Request, out *reading
 	others := search{prefix: l.prefix, keyType: "stream"}
 	for i, group := range groups {
 		s := &l.streams[i]
+		group.addTo(&out.footprint)
 		out.warn(s.sighting.warning(ctx, l.client, s.name, group.streamExists, others))
 		if group.streamExists && !group.found {
 			out.warn(fmt.Sprintf("stream %.80q has no group %.80q, so all its entries count as waiting: "+

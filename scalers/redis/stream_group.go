@@ -24,6 +24,14 @@ type groupInfo struct {
 
 func (g groupInfo) hasDelivered() bool { return g.delivered != streamID{} }
 
+// addTo includes the group's position, which shows a loss even if a worker has made the group again.
+func (g groupInfo) addTo(f *footprint) {
+	f.addLasting(g.streamExists)
+	f.addLasting(g.found)
+	f.add(neverFalls, g.delivered.unixMillis())
+	f.add(neverFalls, g.entriesRead)
+}
+
 // readGroups asks for a length only once the key has proved to be a stream: miniredis answers XLEN of
 // another type twice, which would hand later replies to the wrong triggers.
 func (l *streams) readGroups(ctx context.Context) ([]groupInfo, error) {

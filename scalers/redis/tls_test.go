@@ -2,6 +2,7 @@ package redis
 
 import (
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 // authority issues certificates for Redis servers and their client. They list a name and no address.
@@ -93,7 +95,17 @@ func TestClientCertificates(t *testing.T) {
 	}
 }
 
+// openByName leaves out redisServerName, and names the server in the URL.
+func openByName(t *testing.T, name, address string, keys metadata) *probe {
+	delete(keys, "redisServerName")
+	env := sourcetest.NamedEnv(t, func() ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+	})
+	return openWith(t, New(env), "rediss://"+name+":"+portOf(address), keys)
+}
+
 func TestClientCertificatesWithSentinel(t *testing.T) {
+	needRedis7(t)
 	ca := newAuthority(t)
 	master, masterAddress := ca.start()
 	do(t, master, "RPUSH", "gpu", 1)
@@ -102,6 +114,17 @@ func TestClientCertificatesWithSentinel(t *testing.T) {
 	topology := metadata{"redisSentinelMaster": "main"}
 	open(t, "rediss://"+address, ca.keys(topology)).expect(1, 0)
 	expectClientCertificateAdvice(open(t, "rediss://"+address, ca.keys(topology, noClientCertificate)))
+	openByName(t, "redis.test", address, ca.keys(topology)).expect(1, 0)
+
+	// The same authority's certificate for another name does not pass.
+	other := ca.Issue("other.test")
+	do(t, master, "CONFIG", "SET", "tls-cert-file", ca.write(other.CertPEM), "tls-key-file", ca.write(other.KeyPEM))
+	openByName(t, "redis.test", address, ca.keys(topology)).expectFailure("redisServerName")
+
+	byAddress := ca.Issue("127.0.0.1")
+	do(t, master, "CONFIG", "SET",
+		"tls-cert-file", ca.write(byAddress.CertPEM), "tls-key-file", ca.write(byAddress.KeyPEM))
+	openByName(t, "redis.test", address, ca.keys(topology)).expect(1, 0)
 }
 
 func TestClientCertificatesWithCluster(t *testing.T) {
@@ -120,5 +143,6 @@ func TestClientCertificatesWithCluster(t *testing.T) {
 	do(t, second, "RPUSH", "a", 1, 2)
 	topology := metadata{"redisCluster": "true", "redisQueue": "a,b"}
 	open(t, "rediss://"+seed, ca.keys(topology)).expect(3, 0)
+	openByName(t, "redis.test", seed, ca.keys(topology)).expect(3, 0)
 	expectClientCertificateAdvice(open(t, "rediss://"+seed, ca.keys(topology, noClientCertificate)))
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -133,6 +134,52 @@ func TestClusterFailover(t *testing.T) {
 	elsewhere.expect(1, 0)
 	do(t, nodes[3], "CLUSTER", "FAILOVER", "TAKEOVER")
 	awaitFailover(t, p, 3)
+}
+
+func TestHungClusterNodeFailsOnlyTheTriggersOfItsShard(t *testing.T) {
+	needRedis7(t)
+	t.Parallel()
+	nodes, provider := startCluster(t), newProvider(t)
+	for _, node := range nodes {
+		// Past this the cluster itself stops serving, unless a replica takes over.
+		do(t, node, "CONFIG", "SET", "cluster-node-timeout", time.Hour.Milliseconds())
+	}
+	onShard := func(tag string, layout metadata) *probe {
+		keys := metadata{"redisCluster": "true", "redisKeyPrefix": tag}
+		maps.Copy(keys, layout)
+		p := openWith(t, provider, nodes[0].Addr, keys)
+		p.expect(0, 0)
+		return p
+	}
+	var hung, healthy []*probe
+	for _, layout := range everyLayout() {
+		hung, healthy = append(hung, onShard("{a}", layout)), append(healthy, onShard("{c}", layout))
+	}
+
+	nodes[2].Pause()
+	ctx, stop := context.WithCancel(t.Context())
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+	for _, p := range hung {
+		readers.Go(func() {
+			for ctx.Err() == nil {
+				if queue := p.readWithin(100 * time.Millisecond).Queue; queue.HasValue() {
+					t.Errorf("the shard hangs, but got %+v", queue)
+				}
+			}
+		})
+	}
+	// A read that waited for the hung node would take all of ReadTimeout.
+	for range 3 {
+		for _, p := range healthy {
+			eventually(t, "a reading of the healthy shard", func() bool {
+				sample := p.readWithin(source.ReadTimeout / 2)
+				return has(sample, 0, 0) && sample.Queue.DataLoss == ""
+			})
+		}
+		time.Sleep(time.Second) // The reports become outdated.
+	}
 }
 
 // startSentinel returns a sentinel that names the address as the master of main.
