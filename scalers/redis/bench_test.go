@@ -61,14 +61,20 @@ func benchCases() []benchCase {
 			name: "bullmq",
 			keys: func(string) metadata { return metadata{"redisLayout": "bullmq"} },
 			fill: func(q string) [][]any {
-				return [][]any{{"RPUSH", "bull:" + q + ":wait", 1, 2}, {"RPUSH", "bull:" + q + ":active", 3}}
+				return [][]any{
+					{"RPUSH", "bull:" + q + ":wait", 1, 2}, {"RPUSH", "bull:" + q + ":active", 3},
+					{"SET", "bull:" + q + ":3:lock", "x"},
+				}
 			},
 		},
 		{
 			name: "rq",
 			keys: func(string) metadata { return metadata{"redisLayout": "rq"} },
 			fill: func(q string) [][]any {
-				return [][]any{{"RPUSH", "rq:queue:" + q, 1, 2}, {"ZADD", "rq:wip:" + q, 1, 3}}
+				return [][]any{
+					{"RPUSH", "rq:queue:" + q, 1, 2}, {"ZADD", "rq:wip:" + q, "+inf", 3},
+					{"SADD", "rq:workers:" + q, "rq:worker:" + q}, {"HSET", "rq:worker:" + q, "queues", q, "current_job", 3},
+				}
 			},
 		},
 		{name: "celery-by-pod", keys: plainCelery, fill: fillCelery, workers: true, pods: true},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -13,18 +14,15 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-const (
-	// A delayed job's score is its due time in milliseconds times this, plus a sequence number.
-	bullScoreScale = 4096
-	untracedBull   = "an active job's worker is not named after a pod of this workload: " +
-		"set the worker's name option to its pod's name"
-)
+// A delayed job's score is its due time in milliseconds times this, plus a sequence number.
+const bullScoreScale = 4096
 
 // bullMQ reads BullMQ 5 and 6.
 type bullMQ struct {
 	client    tenant
 	prefix    string
 	wantsLoad bool
+	pods      podHistory
 	queues    []bullQueue
 }
 
@@ -37,6 +35,10 @@ type bullQueue struct {
 
 type bullMemory struct {
 	progress progress
+	audit    audit
+	lockless suspects
+	// throttled is when the rate limit was last seen to be reached.
+	throttled time.Time
 	// metrics is the workers' own count, and departed is the jobs ever added less those still there.
 	metrics, departed source.Counter
 	// newestCompleted and newestFailed are the scores of the last jobs in those sets, if hasRead.
@@ -47,7 +49,8 @@ type bullMemory struct {
 // bullCommands is one queue's part of the first round.
 type bullCommands struct {
 	delayed, due, prioritized, paused, waiting, active, declared *goredis.IntCmd
-	lastID, firstWaiting, pausedFlag, metrics                    *goredis.StringCmd
+	lastID, firstWaiting, metrics                                *goredis.StringCmd
+	meta                                                         *goredis.SliceCmd
 	firstDue                                                     *goredis.ZSliceCmd
 	firstPrioritized                                             *goredis.StringSliceCmd
 	// completed and failed count the jobs that those sets have gained since the previous read.
@@ -60,6 +63,7 @@ type bullCounts struct {
 	// total also has the delayed jobs that are not due.
 	ready, due, active, total int
 	paused, declared          bool
+	limits                    bullLimits
 	// lastID is the number of jobs ever added.
 	lastID int64
 	// firstIDs has the next job with a priority and the next without.
@@ -93,6 +97,8 @@ func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading)
 		return err
 	}
 	out.load.traced = l.wantsLoad
+	l.pods.update(request.Fleet, request.Now)
+	var limit runningLimit
 	for i := range l.queues {
 		queue := &l.queues[i]
 		counts := asked[i].counts(r)
@@ -100,12 +106,13 @@ func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading)
 			return r.err
 		}
 		asked[i].addTo(&out.footprint, counts)
-		ended, err := l.readJobs(ctx, request, queue, counts, out)
+		ended, err := l.readJobs(ctx, request, queue, counts, &limit, out)
 		if err != nil {
 			return err
 		}
 		out.Completed += float64(max(ended, queue.recordedEnds(r, &asked[i])))
 	}
+	out.MaxRunning = limit.value()
 	return nil
 }
 
@@ -122,7 +129,7 @@ func (q *bullQueue) ask(ctx context.Context, r *round, request source.Request) b
 		waiting:          r.LLen(ctx, q.prefix+"wait"),
 		firstWaiting:     r.LIndex(ctx, q.prefix+"wait", -1),
 		active:           r.LLen(ctx, q.prefix+"active"),
-		pausedFlag:       r.HGet(ctx, q.prefix+"meta", "paused"),
+		meta:             r.HMGet(ctx, q.prefix+"meta", "paused", "concurrency", "max", "duration"),
 		declared:         r.Exists(ctx, q.prefix+"meta"),
 		metrics:          r.HGet(ctx, q.prefix+"metrics:completed", "count"),
 		completed:        r.ZCount(ctx, q.prefix+"completed", fmt.Sprintf("(%.0f", q.newestCompleted), "+inf"),
@@ -137,11 +144,16 @@ func (c *bullCommands) counts(r *round) bullCounts {
 		ready:          r.count(c.waiting) + r.count(c.paused) + r.count(c.prioritized),
 		due:            r.count(c.due),
 		active:         r.count(c.active),
-		paused:         r.text(c.pausedFlag) != "",
+		paused:         r.field(c.meta, 0) != "",
 		declared:       r.count(c.declared) > 0,
 		lastID:         number(r.text(c.lastID)),
 		firstIDs:       append(r.texts(c.firstPrioritized), r.text(c.firstWaiting)),
 		firstDueMillis: int64(r.firstScore(c.firstDue) / bullScoreScale),
+		limits: bullLimits{
+			concurrency: number(r.field(c.meta, 1)),
+			starts:      number(r.field(c.meta, 2)),
+			window:      time.Duration(number(r.field(c.meta, 3))) * time.Millisecond,
+		},
 	}
 	// Before version 5 a marker could sit in wait. It is no job, and may outlast an upgrade.
 	if counts.ready > 0 && strings.HasPrefix(r.text(c.firstWaiting), "0:") {
@@ -163,13 +175,17 @@ func (c *bullCommands) addTo(f *footprint, counts bullCounts) {
 
 // readJobs adds one queue to the reading, and returns the jobs that have vanished from it.
 func (l *bullMQ) readJobs(
-	ctx context.Context, request source.Request, q *bullQueue, counts bullCounts, out *reading,
+	ctx context.Context, request source.Request, q *bullQueue, counts bullCounts, limit *runningLimit, out *reading,
 ) (ended int, err error) {
 	r := l.client.newRound()
 	var active *goredis.StringSliceCmd
 	if counts.active > 0 {
 		r.expectIDs(counts.active)
 		active = r.LRange(ctx, q.prefix+"active", 0, maxEntries-1)
+	}
+	var started *goredis.StringCmd
+	if counts.limits.hasRate() {
+		started = r.Get(ctx, q.prefix+"limiter")
 	}
 	var timestamps []*goredis.StringCmd
 	for _, id := range counts.firstIDs {
@@ -181,6 +197,7 @@ func (l *bullMQ) readJobs(
 		return 0, err
 	}
 	activeIDs := r.texts(active)
+	demandBefore := out.Demand()
 
 	// Version 6 leaves a paused queue's jobs in wait, so only the flag tells. No worker can take them.
 	if counts.paused && counts.ready+counts.due > 0 {
@@ -192,11 +209,12 @@ func (l *bullMQ) readJobs(
 			out.OldestAge = max(out.OldestAge, ageSince(request.Now, number(r.text(timestamp))))
 		}
 	}
-	// A dead worker's jobs stay active until a live one reclaims them, so they count.
-	out.Running += float64(counts.active)
+	l.readActive(ctx, request.Now, q, counts.active, activeIDs, out)
+	limit.add(q.maxRunning(request, counts, number(r.text(started))), out.Demand()-demandBefore)
 	if counts.active > maxEntries || r.err != nil {
 		activeIDs = nil
 		q.progress.dropRunning()
+		out.load.gap = "the active jobs could not all be listed"
 	}
 	// Jobs that are removed on completion and end between two reads leave only a used id. So does a
 	// job dropped as a duplicate, which must not wake a workload that has no pods.
@@ -205,15 +223,9 @@ func (l *bullMQ) readJobs(
 	out.Progressed = out.Progressed || departed > 0 && !noPods
 
 	exists := counts.total > 0 || counts.lastID > 0 || counts.declared
-	out.warn(q.sighting.warning(ctx, l.client, q.name, exists, search{prefix: l.prefix, suffix: ":meta", keyType: "hash"}))
-	if l.wantsLoad {
-		if activeIDs == nil && counts.active > 0 {
-			out.load.gap = "the active jobs could not all be listed"
-		} else if err := l.trace(ctx, q, activeIDs, &out.load); err != nil {
-			out.load.gap = l.client.endpoint.explain(err)
-		}
-	}
-	return q.progress.advance(fingerprints(activeIDs), counts.total), nil
+	others := search{prefix: l.prefix, suffix: ":meta", keyType: "hash"}
+	out.warn(q.sighting.warning(ctx, l.client, q.name, exists, others))
+	return q.progress.advanceBeside(q.audit.stranded, fingerprints(activeIDs), counts.total), nil
 }
 
 // recordedEnds counts what BullMQ itself recorded since the previous read. Either record may be turned off.
@@ -226,24 +238,4 @@ func (q *bullQueue) recordedEnds(r *round, c *bullCommands) int {
 		return 0
 	}
 	return max(r.count(c.completed), int(counted)) + r.count(c.failed)
-}
-
-func (l *bullMQ) trace(ctx context.Context, q *bullQueue, activeIDs []string, load *podLoad) error {
-	r := l.client.newRound()
-	locks := make([]*goredis.IntCmd, len(activeIDs))
-	workers := make([]*goredis.StringCmd, len(activeIDs))
-	for i, id := range activeIDs {
-		locks[i] = r.Exists(ctx, q.prefix+id+":lock")
-		workers[i] = r.HGet(ctx, q.prefix+id, "pb") // Processed by.
-	}
-	if err := l.client.run(ctx, r); err != nil {
-		return err
-	}
-	for i := range activeIDs {
-		// A job without a lock has lost its worker.
-		if r.count(locks[i]) > 0 {
-			load.add(r.text(workers[i]), 1, untracedBull)
-		}
-	}
-	return r.err
 }

@@ -2,12 +2,16 @@ package redis
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
 
+	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
@@ -49,7 +53,10 @@ func TestRealBullMQ(t *testing.T) {
 			kill()
 			// The lock would take 30 s to expire.
 			do(t, app.server, "DEL", "bull:gpu:3:lock")
-			if sample := p.expect(0, 1); !hasLoad(sample, nil) {
+			wantDoubtful(t, p.expect(0, 1), 1)
+			sample := p.withPods("pod-a").expect(0, 0)
+			wantStranded(t, sample, 1, "skipStalledCheck")
+			if !hasLoad(sample, nil) {
 				t.Errorf("a dead worker's job is on no pod, but got %+v", sample.Load)
 			}
 		})
@@ -80,6 +87,51 @@ func TestRealBullMQJobsBetweenReadsAreNoticed(t *testing.T) {
 	if load := p.await(0, 1).Load; !load.Partial || !strings.Contains(load.Cause, "name option") {
 		t.Errorf("the worker is no pod, but got %+v", load)
 	}
+}
+
+func TestRealBullMQLimits(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"bullmq5", "bullmq6"} {
+		t.Run(version, func(t *testing.T) {
+			app := bullApplication(t, version)
+			p := open(t, app.server.Addr, bullKeys).withPods("pod-a")
+			app.run(append([]string{"send"}, slices.Repeat([]string{"{}"}, 60)...)...)
+			wantMaxRunning(t, p.expect(60, 0), 0)
+
+			app.run("setGlobalConcurrency", "3")
+			config := policy.Config{Scaling: &parse(t, app.server.Addr, bullKeys).Scaling, Interval: time.Second}
+			observation := signal.Observation{Queue: p.expect(60, 0).Queue, Fleet: p.request.Fleet}
+			decision := policy.Decide(config, new(policy.State), &observation, time.Now())
+			if reasons := fmt.Sprint(decision.Reasons()); decision.Replicas != 3 || !strings.Contains(reasons, "only 3") {
+				t.Errorf("got %d replicas: %s", decision.Replicas, reasons)
+			}
+
+			// One job an hour, so that one more may start beside the one that runs.
+			app.run("setGlobalRateLimit", "1", "3600000")
+			p.request.StartupTime = 5 * time.Hour
+			wantMaxRunning(t, p.expect(60, 0), 3)
+			app.startWorker("pod-a")
+			app.awaitStarted(1)
+			wantMaxRunning(t, p.expect(59, 1), 2)
+		})
+	}
+}
+
+func wantMaxRunning(t *testing.T, sample source.Sample, want float64) {
+	t.Helper()
+	if sample.Queue.MaxRunning != want {
+		t.Errorf("want at most %v running, got %+v", want, sample.Queue)
+	}
+}
+
+func TestBullMQLimitOfOneQueueSparesTheOthers(t *testing.T) {
+	server := redistest.Start(t)
+	doAll(t, server, append(push("bull:a:wait", 60), push("bull:b:wait", 5)...))
+	do(t, server, "HSET", "bull:a:meta", "concurrency", 3)
+	p := open(t, server.Addr, metadata{"redisLayout": "bullmq", "redisQueue": "a,b"})
+	wantMaxRunning(t, p.expect(65, 0), 8)
+	do(t, server, "HSET", "bull:b:meta", "concurrency", 50)
+	wantMaxRunning(t, p.expect(65, 0), 8)
 }
 
 func TestBullMQWithPrefixAndMetrics(t *testing.T) {

@@ -99,14 +99,20 @@ func TestStreamConformance(t *testing.T) {
 func TestBullMQConformance(t *testing.T) {
 	conformance.Run(t, subject(bullKeys, func(work conformance.Work) [][]any {
 		commands := append(push("bull:gpu:wait", work.Waiting), push("bull:gpu:active", work.Running)...)
+		locks := repeat(work.Running, func(id string) []any { return []any{"SET", "bull:gpu:" + id + ":lock", "x"} })
+		commands = append(commands, locks...)
 		return append(commands, []any{"HSET", "bull:gpu:metrics:completed", "count", work.Completed})
 	}))
 }
 
 func TestRQConformance(t *testing.T) {
 	conformance.Run(t, subject(rqKeys, func(work conformance.Work) [][]any {
-		commands := repeat(work.Running, func(id string) []any { return []any{"ZADD", "rq:wip:gpu", 1, id} })
-		commands = append(commands, push("rq:queue:gpu", work.Waiting)...)
+		commands := push("rq:queue:gpu", work.Waiting)
+		for id := range work.Running {
+			worker := "rq:worker:" + strconv.Itoa(id)
+			commands = append(commands, []any{"ZADD", "rq:wip:gpu", "+inf", id},
+				[]any{"SADD", "rq:workers:gpu", worker}, []any{"HSET", worker, "queues", "gpu", "current_job", id})
+		}
 		return append(commands,
 			[]any{"SADD", "rq:workers:gpu", "rq:worker:a"},
 			[]any{"HSET", "rq:worker:a", "queues", "gpu", "successful_job_count", work.Completed})

@@ -6,6 +6,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -27,9 +28,14 @@ type lists struct {
 	names  []string
 	prefix string
 	// processing is a key, or "" if the trigger names no such list.
-	processing string
-	sightings  []sighting
+	processing         string
+	sightings          []sighting
+	concurrency        float64
+	concurrencyIsGiven bool
+	pods               podHistory
 
+	items      heldItems
+	found      findings
 	progress   progress
 	standstill standstill
 	// digested says whether progress holds digests or whole items, which cannot be compared.
@@ -43,7 +49,8 @@ func newLists(client tenant, config *trigger.Config) *lists {
 	settings := settingsOf(config)
 	l := &lists{
 		client: client, names: settings.Queues, prefix: settings.KeyPrefix,
-		sightings: make([]sighting, len(settings.Queues)),
+		sightings:   make([]sighting, len(settings.Queues)),
+		concurrency: config.Concurrency, concurrencyIsGiven: config.ConcurrencyIsGiven,
 	}
 	if settings.ProcessingList != "" {
 		l.processing = l.prefix + settings.ProcessingList
@@ -51,7 +58,9 @@ func newLists(client tenant, config *trigger.Config) *lists {
 	return l
 }
 
-func (l *lists) forget() { l.progress, l.standstill = progress{}, standstill{} }
+func (l *lists) forget() {
+	l.progress, l.standstill = progress{}, standstill{}
+}
 
 func (l *lists) read(ctx context.Context, request source.Request, out *reading) error {
 	r := l.client.newRound()
@@ -84,12 +93,10 @@ func (l *lists) read(ctx context.Context, request source.Request, out *reading) 
 	if l.processing == "" {
 		out.SeesRunning, out.SeesCompleted = false, false
 		out.Progressed = l.progress.advanceBlind(waiting) > 0
-	} else if items, ok := l.identify(ctx, running, runningSize, out); ok {
-		completed = l.progress.advance(fingerprints(items), waiting+running)
 	} else {
-		completed = l.progress.advanceBlind(waiting + running)
+		completed = l.readRunning(ctx, request, waiting, running, runningSize, out)
 	}
-	out.Waiting, out.Running, out.Completed = float64(waiting), float64(running), float64(completed)
+	out.Waiting, out.Completed = float64(waiting), float64(completed)
 	out.OldestAge = l.standstill.age(request.Now, waiting, completed > 0)
 	others := search{prefix: l.prefix, keyType: "list", plain: true}
 	for i, name := range l.names {
@@ -97,6 +104,27 @@ func (l *lists) read(ctx context.Context, request source.Request, out *reading) 
 		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, others))
 	}
 	return nil
+}
+
+// readRunning adds the processing list to the reading, and returns the items that have ended.
+func (l *lists) readRunning(
+	ctx context.Context, request source.Request, waiting, running int, size *goredis.IntCmd, out *reading,
+) (completed int) {
+	l.pods.update(request.Fleet, request.Now)
+	items, ok := l.identify(ctx, running, size, out)
+	listed := fingerprints(items)
+	if !ok {
+		listed = l.items.guess(min(running, maxEntries))
+	}
+	l.items.update(listed, request.Now)
+	if request.Fleet.State != signal.Unknown {
+		l.found = l.auditItems(request.Now)
+	}
+	out.addRunning(running, l.found, request.Now, l.processing, listRemedy)
+	if !ok {
+		return l.progress.advanceBlind(waiting + running)
+	}
+	return l.progress.advanceBeside(l.found.stranded, listed, waiting+running)
 }
 
 // identify returns something that stands for each running item. It is an extra: the counts hold without it.

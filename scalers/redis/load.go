@@ -47,14 +47,19 @@ func (l *podLoad) isPod(name string) bool {
 	return l.pods[name]
 }
 
-// podOf finds the longest pod name that stands in the worker's name between separators, as in
-// "celery@pod" or "pod-1234". "pod-1" does not stand in "pod-12".
 func (l *podLoad) podOf(worker string) (pod string, ok bool) {
+	pod = podIn(worker, l.isPod)
+	return pod, pod != ""
+}
+
+// podIn finds the longest pod name that stands in the worker's name between separators, as in
+// "celery@pod" or "pod-1234". "pod-1" does not stand in "pod-12". It returns "" if there is none.
+func podIn(worker string, isPod func(name string) bool) (pod string) {
 	if len(worker) > maxNameBytes {
-		return "", false
+		return ""
 	}
-	if l.isPod(worker) {
-		return worker, true
+	if isPod(worker) {
+		return worker
 	}
 	starts := []int{0}
 	for end := range len(worker) + 1 {
@@ -62,13 +67,13 @@ func (l *podLoad) podOf(worker string) (pod string, ok bool) {
 			continue
 		}
 		for _, start := range starts {
-			if end-start > len(pod) && l.isPod(worker[start:end]) {
+			if end-start > len(pod) && isPod(worker[start:end]) {
 				pod = worker[start:end]
 			}
 		}
 		starts = append(starts, end+1)
 	}
-	return pod, pod != ""
+	return pod
 }
 
 func isAlphanumeric(b byte) bool {

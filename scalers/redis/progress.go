@@ -48,6 +48,35 @@ func (p *progress) advance(running []uint64, total int) int {
 	return ended
 }
 
+// advanceBeside is advance where some of the running items are abandoned. Those have not been
+// completed, neither now nor when someone clears them away.
+func (p *progress) advanceBeside(stranded, running []uint64, total int) int {
+	if len(stranded) == 0 {
+		return p.advance(running, total)
+	}
+	total = max(total-len(stranded), 0)
+	// Those that were running at the previous call have left its total without ending.
+	stillCounted := without(p.running, stranded)
+	p.total -= len(p.running) - len(stillCounted)
+	p.running = stillCounted
+	return p.advance(without(running, stranded), total)
+}
+
+// without takes each of the unwanted items out once, and keeps the order of the rest.
+func without(items, unwanted []uint64) (rest []uint64) {
+	counts := make(map[uint64]int, len(unwanted))
+	for _, item := range unwanted {
+		counts[item]++
+	}
+	for _, item := range items {
+		counts[item]--
+		if counts[item] < 0 {
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}
+
 // advanceBlind is advance for a reading that could not identify the running items.
 func (p *progress) advanceBlind(total int) int {
 	p.dropRunning()
@@ -56,6 +85,9 @@ func (p *progress) advanceBlind(total int) int {
 
 // dropRunning is for when the running items can no longer be compared with the next ones.
 func (p *progress) dropRunning() { p.running = nil }
+
+// dropTotal is for when a fall in the total would prove nothing.
+func (p *progress) dropTotal() { p.total = 0 }
 
 // standstill bounds the oldest item's age from below, for layouts that keep no timestamp: the item
 // has waited at least since the queue last moved. While a workload sleeps, that is exact.

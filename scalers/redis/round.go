@@ -65,6 +65,16 @@ func (r *round) texts(command *goredis.StringSliceCmd) []string {
 	return command.Val()
 }
 
+// field is one value of an HMGET, or "" if the hash lacks it.
+func (r *round) field(command *goredis.SliceCmd, index int) string {
+	if !r.succeeded(command) || index >= len(command.Val()) {
+		r.fail(command, errGarbled)
+		return ""
+	}
+	text, _ := command.Val()[index].(string)
+	return text
+}
+
 // firstScore is zero for an empty range.
 func (r *round) firstScore(command *goredis.ZSliceCmd) float64 {
 	if !r.succeeded(command) || len(command.Val()) == 0 {

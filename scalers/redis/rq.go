@@ -28,7 +28,10 @@ type rq struct {
 	names     []string
 	wantsLoad bool
 	sightings []sighting
+	pods      podHistory
 
+	audit    audit
+	silent   suspects
 	progress progress
 	// finished has the count of each worker that serves only these queues.
 	finished source.Counters[rqRegistration]
@@ -57,8 +60,9 @@ type rqCommands struct {
 	first                                 *goredis.StringCmd
 	declared                              *goredis.BoolCmd
 	// These are in the round of details, and nil where the counts show nothing to ask about.
-	enqueued         *goredis.StringCmd
-	jobs, workerKeys *goredis.StringSliceCmd
+	enqueued             *goredis.StringCmd
+	takenIDs, workerKeys *goredis.StringSliceCmd
+	started              *goredis.ZSliceCmd
 }
 
 func newRQ(client tenant, config *trigger.Config) *rq {
@@ -69,9 +73,13 @@ func newRQ(client tenant, config *trigger.Config) *rq {
 	}
 }
 
-func (l *rq) forget() { l.progress, l.finished = progress{}, source.Counters[rqRegistration]{} }
+func (l *rq) forget() {
+	l.progress, l.finished = progress{}, source.Counters[rqRegistration]{}
+	l.audit, l.silent = audit{}, suspects{}
+}
 
 func (l *rq) read(ctx context.Context, request source.Request, out *reading) error {
+	l.pods.update(request.Fleet, request.Now)
 	counts, details := l.client.newRound(), l.client.newRound()
 	asked := make([]rqCommands, len(l.names))
 	for i, name := range l.names {
@@ -81,13 +89,11 @@ func (l *rq) read(ctx context.Context, request source.Request, out *reading) err
 	if err := l.client.run(ctx, counts); err != nil {
 		return err
 	}
-	waiting, taken, running := 0, 0, 0
+	waiting, running := 0, 0
 	for i, name := range l.names {
 		c := &asked[i]
 		waiting += counts.count(c.due) + counts.count(c.waiting)
-		// A dead worker's jobs stay in these until a live one cleans up, so they count.
-		taken += counts.count(c.taken)
-		running += counts.count(c.running)
+		running += counts.count(c.taken) + counts.count(c.running)
 		out.footprint.addLasting(c.declared.Val())
 		out.footprint.add(holdsWaiting, c.waiting.Val())
 		out.footprint.add(holdsRunning, c.running.Val())
@@ -100,23 +106,33 @@ func (l *rq) read(ctx context.Context, request source.Request, out *reading) err
 		return err
 	}
 
-	var jobs, workerKeys []string
+	var (
+		jobs       []rqJob
+		workerKeys []string
+	)
 	others := search{prefix: l.prefix + "queue:", keyType: "list"}
 	for i, name := range l.names {
 		c := &asked[i]
-		jobs = append(jobs, details.texts(c.jobs)...)
+		jobs = c.appendJobs(jobs, details)
 		workerKeys = append(workerKeys, details.texts(c.workerKeys)...)
 		l.readAge(request.Now, counts, details, name, c, out)
 		exists := c.declared.Val() || counts.count(c.workers)+waiting+running > 0
 		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, others))
 	}
-	if running > maxEntries || details.err != nil {
-		jobs = nil
+	workers, finished := l.readWorkers(ctx, workerKeys, &out.load)
+	l.readRunning(ctx, request.Now, running, jobs, workers, out)
+	var started []uint64
+	if running <= maxEntries && details.err == nil {
+		started = fingerprintsOf(jobs)
+	} else {
 		l.progress.dropRunning()
 	}
-	ended := l.progress.advance(fingerprints(jobs), waiting+taken+running)
-	finished := l.readWorkers(ctx, workerKeys, &out.load)
-	out.Waiting, out.Running, out.Completed = float64(waiting), float64(taken+running), max(float64(ended), finished)
+	if len(workers) > 0 && !slices.ContainsFunc(workers, l.servesOthers) {
+		// The workers count exactly, whereas the total also falls while a job is popped and not yet started.
+		l.progress.dropTotal()
+	}
+	ended := l.progress.advanceBeside(l.audit.stranded, started, waiting+running)
+	out.Waiting, out.Completed, out.RunningLag = float64(waiting), max(float64(ended), finished), rqHandOver
 	if details.err != nil {
 		out.load.gap = l.client.endpoint.explain(details.err)
 	}
@@ -146,9 +162,14 @@ func (l *rq) askDetails(ctx context.Context, counts, details *round, name string
 	if first := counts.text(c.first); first != "" && len(first) <= maxNameBytes {
 		c.enqueued = details.HGet(ctx, l.prefix+"job:"+first, "enqueued_at")
 	}
-	if running := counts.count(c.running); running > 0 {
+	taken := counts.count(c.taken)
+	if taken > 0 {
+		details.expectIDs(taken)
+		c.takenIDs = details.LRange(ctx, l.prefix+"queue:"+name+":intermediate", 0, maxEntries-1)
+	}
+	if running := taken + counts.count(c.running); running > 0 {
 		details.expectIDs(running)
-		c.jobs = details.ZRange(ctx, l.prefix+"wip:"+name, 0, maxEntries-1)
+		c.started = details.ZRangeWithScores(ctx, l.prefix+"wip:"+name, 0, maxEntries-1)
 	}
 	if workers := counts.count(c.workers); workers > 0 {
 		details.expectIDs(workers)
@@ -170,8 +191,8 @@ func (l *rq) readAge(now time.Time, counts, details *round, name string, c *rqCo
 }
 
 // readWorkers traces running jobs, and returns the jobs that the workers' own counters say have ended.
-// Both are extras.
-func (l *rq) readWorkers(ctx context.Context, keys []string, load *podLoad) (finished float64) {
+// Both are extras. workers is nil if they could not all be read.
+func (l *rq) readWorkers(ctx context.Context, keys []string, load *podLoad) (workers []rqWorker, finished float64) {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
 	load.traced = l.wantsLoad
@@ -185,15 +206,18 @@ func (l *rq) readWorkers(ctx context.Context, keys []string, load *podLoad) (fin
 	}
 	totals := make(map[rqRegistration]float64, len(workers))
 	for i, worker := range workers {
-		if worker.CurrentJob != "" && l.wantsLoad {
+		if worker.CurrentJob != "" && l.wantsLoad && !l.pods.lookUp(worker.Host).hasDeparted {
 			load.add(worker.Host, 1, untracedRQ)
 		}
-		if l.servesOnlyOurs(worker.Queues) && len(keys[i])+len(worker.Birth) <= 2*maxNameBytes {
+		if !l.servesOthers(worker) && len(keys[i])+len(worker.Birth) <= 2*maxNameBytes {
 			total := float64(number(worker.Succeeded)) + float64(number(worker.Failed))
 			totals[rqRegistration{keys[i], worker.Birth}] = total
 		}
 	}
-	return l.finished.Advance(totals)
+	if err != nil || len(keys) == maxEntries {
+		workers = nil
+	}
+	return workers, l.finished.Advance(totals)
 }
 
 // fetchWorkers returns a worker for each key, as far as it gets.
@@ -216,12 +240,12 @@ func (l *rq) fetchWorkers(ctx context.Context, keys []string) ([]rqWorker, error
 	return workers, nil
 }
 
-// servesOnlyOurs matters because a worker counts the jobs of all its queues together.
-func (l *rq) servesOnlyOurs(queues string) bool {
-	for name := range strings.SplitSeq(queues, ",") {
+// servesOthers matters because a worker counts the jobs of all its queues together.
+func (l *rq) servesOthers(worker rqWorker) bool {
+	for name := range strings.SplitSeq(worker.Queues, ",") {
 		if !slices.Contains(l.names, name) {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }

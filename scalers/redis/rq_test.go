@@ -38,11 +38,16 @@ func TestRealRQ(t *testing.T) {
 	app.awaitStarted(3)
 	wantCompleted(t, p.expect(2, 1), 2)
 
-	p.ahead = time.Hour
-	wantWarning(t, p.expect(3, 1), "--with-scheduler")
-	p.ahead = 0
+	if queue := p.expect(2, 1).Queue; queue.Doubtful > 0 || queue.RunningLag == 0 {
+		t.Errorf("got %+v", queue)
+	}
+
 	kill()
 	p.expect(2, 1)
+	p.ahead = time.Hour
+	sample := p.expect(3, 0)
+	wantWarning(t, sample, "--with-scheduler")
+	wantStranded(t, sample, 1, "once they have expired")
 }
 
 func TestRQ2KeysAndSuspension(t *testing.T) {

@@ -5,21 +5,18 @@ import (
 	"fmt"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
-
-const untracedConsumer = "a consumer with pending entries is not named after a pod of this workload: " +
-	"name consumers after their pod, and claim the entries of dead ones"
 
 // streams reads one consumer group of each stream.
 type streams struct {
 	client        tenant
 	prefix, group string
 	wantsLoad     bool
+	concurrency   float64
+	pods          podHistory
 	streams       []stream
 }
 
@@ -33,6 +30,7 @@ type streamMemory struct {
 	acknowledged source.Counter
 	progress     progress
 	backlog      backlog
+	audit        pendingAudit
 	// previous is the group at the previous read.
 	previous groupInfo
 	// lagInflated is set once there was lag with nothing to deliver. Redis can keep entries that were
@@ -42,7 +40,10 @@ type streamMemory struct {
 
 func newStreams(client tenant, config *trigger.Config) *streams {
 	settings := settingsOf(config)
-	l := &streams{client: client, prefix: settings.KeyPrefix, group: settings.Group, wantsLoad: config.ProtectBusyPods}
+	l := &streams{
+		client: client, prefix: settings.KeyPrefix, group: settings.Group,
+		wantsLoad: config.ProtectBusyPods, concurrency: config.Concurrency,
+	}
 	for _, name := range settings.Queues {
 		l.streams = append(l.streams, stream{name: name, key: l.prefix + name})
 	}
@@ -56,6 +57,8 @@ func (l *streams) forget() {
 }
 
 func (l *streams) read(ctx context.Context, request source.Request, out *reading) error {
+	began := time.Now()
+	l.pods.update(request.Fleet, request.Now)
 	groups, err := l.readGroups(ctx)
 	if err != nil {
 		return err
@@ -75,9 +78,14 @@ func (l *streams) read(ctx context.Context, request source.Request, out *reading
 			return err
 		}
 		out.Waiting += float64(waiting)
-		if err := l.readRunning(ctx, s, group, waiting, out); err != nil {
+		pending, err := l.readPending(ctx, request, began, s, group, &out.load)
+		if err != nil {
 			return err
 		}
+		s.addPending(request.Now, group, out)
+		out.Completed += s.completed(group, pending, waiting)
+		out.Progressed = out.Progressed || s.previous.found && s.previous.delivered.before(group.delivered)
+		s.previous = group
 	}
 	return nil
 }
@@ -119,49 +127,6 @@ func (l *streams) readWaiting(
 	return min(len(s.backlog.ids), group.length), err
 }
 
-func (l *streams) readRunning(ctx context.Context, s *stream, group groupInfo, waiting int, out *reading) error {
-	var (
-		r       = l.client.newRound()
-		entries *goredis.XPendingExtCmd
-		summary *goredis.XPendingCmd
-	)
-	if group.pending > 0 && group.pending <= maxEntries && group.entriesRead < 0 {
-		r.payload += int(group.pending) * 3 * idBytes
-		all := goredis.XPendingExtArgs{Stream: s.key, Group: l.group, Start: "-", End: "+", Count: group.pending}
-		entries = r.XPendingExt(ctx, &all)
-	}
-	if group.pending > 0 && l.wantsLoad {
-		r.expectIDs(int(group.pending))
-		summary = r.XPending(ctx, s.key, l.group)
-	}
-	if err := l.client.run(ctx, r); err != nil {
-		return err
-	}
-
-	var pending []uint64
-	if entries != nil && r.succeeded(entries) {
-		for _, entry := range entries.Val() {
-			pending = append(pending, fingerprint(entry.ID))
-		}
-	} else if group.pending > 0 {
-		s.progress.dropRunning()
-	}
-	out.Completed += s.completed(group, pending, waiting)
-	out.Running += float64(group.pending)
-	out.Progressed = out.Progressed || s.previous.found && s.previous.delivered.before(group.delivered)
-	s.previous = group
-
-	if summary != nil && r.succeeded(summary) {
-		for consumer, count := range summary.Val().Consumers {
-			out.load.add(consumer, int(max(count, 0)), untracedConsumer)
-		}
-	}
-	if r.err != nil {
-		out.load.gap = l.client.endpoint.explain(r.err)
-	}
-	return nil
-}
-
 // completed returns the entries acknowledged since the previous read: counted where Redis gives
 // entries-read, and otherwise derived.
 func (s *stream) completed(group groupInfo, pending []uint64, waiting int) float64 {
@@ -170,7 +135,7 @@ func (s *stream) completed(group groupInfo, pending []uint64, waiting int) float
 		s.acknowledged, s.progress = source.Counter{}, progress{}
 		return 0
 	}
-	derived := s.progress.advance(pending, waiting+int(group.pending))
+	derived := s.progress.advanceBeside(s.audit.stranded, pending, waiting+int(group.pending))
 	if group.entriesRead >= 0 {
 		return s.acknowledged.Advance(float64(group.entriesRead - group.pending))
 	}

@@ -3,6 +3,7 @@
 //   node bullmq_app.js PACKAGE worker NAME
 //   node bullmq_app.js PACKAGE send JOB_OPTIONS_JSON...
 //   node bullmq_app.js PACKAGE pause|resume
+//   node bullmq_app.js PACKAGE setGlobalConcurrency|setGlobalRateLimit NUMBER...
 //
 // Each job pushes to the list "test:started", then runs until something is pushed to "test:release".
 const [packageName, command, ...rest] = process.argv.slice(2);
@@ -28,7 +29,7 @@ async function main() {
       await queue.add("work", {}, JSON.parse(options));
     }
   } else {
-    await queue[command]();
+    await queue[command](...rest.map(Number));
   }
   await queue.close();
 }

@@ -1,0 +1,66 @@
+package redis
+
+import (
+	"math"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/source"
+)
+
+// throttleMemory is how long past its window a rate limit that was reached is believed to bind. Readings
+// can fall in the part of each window before it is reached.
+const throttleMemory = time.Minute
+
+// bullLimits are a queue's own, shared by all its workers. Zero is no limit.
+type bullLimits struct {
+	concurrency int64
+	// starts is how many jobs may start in each window.
+	starts int64
+	window time.Duration
+}
+
+func (b bullLimits) hasRate() bool { return b.starts > 0 && b.window > 0 }
+
+// maxRunning returns the most jobs that one queue lets run, or infinity. started is the limiter's count.
+func (q *bullQueue) maxRunning(request source.Request, counts bullCounts, started int64) float64 {
+	limits, most := counts.limits, math.Inf(1)
+	if limits.concurrency > 0 {
+		most = float64(limits.concurrency)
+	}
+	if !limits.hasRate() {
+		return most
+	}
+	if started >= limits.starts {
+		q.throttled = request.Now
+	}
+	// Workers that reach the limit keep up with it. Otherwise a new pod must serve until the next can be ready.
+	windows := 1.0
+	if request.Now.Sub(q.throttled) > limits.window+throttleMemory {
+		windows += math.Floor(float64(request.StartupTime) / float64(limits.window))
+	}
+	return min(most, float64(counts.active)+windows*float64(limits.starts))
+}
+
+// runningLimit joins the limits of a trigger's queues.
+type runningLimit struct {
+	// all is their sum, and usable the part of it that their work could take up.
+	all, usable float64
+	binds       bool
+}
+
+func (l *runningLimit) add(most, demand float64) {
+	l.all += most
+	l.usable += min(most, demand)
+	l.binds = l.binds || demand > most
+}
+
+// value is zero for no limit.
+func (l *runningLimit) value() float64 {
+	switch {
+	case l.binds:
+		return l.usable
+	case math.IsInf(l.all, 1):
+		return 0
+	}
+	return l.all
+}
