@@ -42,7 +42,7 @@ func TestProcessingListShowsRunningAndCompleted(t *testing.T) {
 
 		do(t, server, "RPUSH", "gpu", 1, 2, 3, 4, 5)
 		wantCompleted(t, p.expect(5, 3), 0)
-		do(t, server, "LPOP", "gpu", 5)
+		do(t, server, "DEL", "gpu")
 		wantCompleted(t, p.expect(0, 3), 5)
 	})
 }

@@ -117,8 +117,9 @@ func (w *lossWatch) remember(out *reading) {
 func (w *lossWatch) causeOf(shrunk shrinkage, now report) string {
 	takes, acks := max(now.takes-w.base.takes, 0), max(now.acks-w.base.acks, 0)
 	tooFewCommands := shrunk.waiting > takes || shrunk.running > acks
-	// One command may take a whole batch.
-	noCommands := shrunk.waiting > 0 && takes == 0 || shrunk.running > 0 && acks == 0
+	// One command may end a whole batch. Waiting items are also deleted on purpose: by a purge, and by
+	// workers that take a batch with LRANGE and DEL.
+	noCommands := shrunk.running > 0 && acks == 0
 	switch {
 	case now.showsRestartSince(w.previous):
 		return lostByRestart

@@ -81,8 +81,14 @@ func TestLossIsReportedOnceWithItsCause(t *testing.T) {
 				{"deleted", func() { do(t, server, "UNLINK", layout.key) }},
 			} {
 				doAll(t, server, layout.fill)
-				wantNoLoss(t, p.read())
+				before := p.read()
+				wantNoLoss(t, before)
 				loss.lose()
+				if loss.cause == "deleted" && before.Queue.Running == 0 {
+					// That is a purge, or a worker that takes a batch.
+					wantNoLoss(t, p.expect(0, 0))
+					continue
+				}
 				wantLoss(t, p.expect(0, 0), loss.cause)
 				wantNoLoss(t, p.expect(0, 0))
 			}
