@@ -117,9 +117,9 @@ func (w *lossWatch) remember(out *reading) {
 func (w *lossWatch) causeOf(shrunk shrinkage, now report) string {
 	takes, acks := max(now.takes-w.base.takes, 0), max(now.acks-w.base.acks, 0)
 	tooFewCommands := shrunk.waiting > takes || shrunk.running > acks
-	// One command may end a whole batch. Waiting items are also deleted on purpose: by a purge, and by
-	// workers that take a batch with LRANGE and DEL.
-	noCommands := shrunk.running > 0 && acks == 0
+	// DEL also drains: a purge or a worker's batch deletes waiting items, and a lone worker may end its one
+	// job that way. So it is a loss only where several running items went, and no command that ends one ran.
+	noCommands := shrunk.running > 1 && acks == 0
 	switch {
 	case now.showsRestartSince(w.previous):
 		return lostByRestart
