@@ -96,12 +96,12 @@ func TestClientCertificates(t *testing.T) {
 }
 
 // openByName leaves out redisServerName, and names the server in the URL.
-func openByName(t *testing.T, name, address string, keys metadata) *probe {
+func openByName(t *testing.T, address string, keys metadata) *probe {
 	delete(keys, "redisServerName")
 	env := sourcetest.NamedEnv(t, func() ([]netip.Addr, error) {
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 	})
-	return openWith(t, New(env), "rediss://"+name+":"+portOf(address), keys)
+	return openWith(t, New(env), "rediss://redis.test:"+portOf(address), keys)
 }
 
 func TestClientCertificatesWithSentinel(t *testing.T) {
@@ -114,17 +114,17 @@ func TestClientCertificatesWithSentinel(t *testing.T) {
 	topology := metadata{"redisSentinelMaster": "main"}
 	open(t, "rediss://"+address, ca.keys(topology)).expect(1, 0)
 	expectClientCertificateAdvice(open(t, "rediss://"+address, ca.keys(topology, noClientCertificate)))
-	openByName(t, "redis.test", address, ca.keys(topology)).expect(1, 0)
+	openByName(t, address, ca.keys(topology)).expect(1, 0)
 
 	// The same authority's certificate for another name does not pass.
 	other := ca.Issue("other.test")
 	do(t, master, "CONFIG", "SET", "tls-cert-file", ca.write(other.CertPEM), "tls-key-file", ca.write(other.KeyPEM))
-	openByName(t, "redis.test", address, ca.keys(topology)).expectFailure("redisServerName")
+	openByName(t, address, ca.keys(topology)).expectFailure("redisServerName")
 
 	byAddress := ca.Issue("127.0.0.1")
 	do(t, master, "CONFIG", "SET",
 		"tls-cert-file", ca.write(byAddress.CertPEM), "tls-key-file", ca.write(byAddress.KeyPEM))
-	openByName(t, "redis.test", address, ca.keys(topology)).expect(1, 0)
+	openByName(t, address, ca.keys(topology)).expect(1, 0)
 }
 
 func TestClientCertificatesWithCluster(t *testing.T) {
@@ -143,6 +143,6 @@ func TestClientCertificatesWithCluster(t *testing.T) {
 	do(t, second, "RPUSH", "a", 1, 2)
 	topology := metadata{"redisCluster": "true", "redisQueue": "a,b"}
 	open(t, "rediss://"+seed, ca.keys(topology)).expect(3, 0)
-	openByName(t, "redis.test", seed, ca.keys(topology)).expect(3, 0)
+	openByName(t, seed, ca.keys(topology)).expect(3, 0)
 	expectClientCertificateAdvice(open(t, "rediss://"+seed, ca.keys(topology, noClientCertificate)))
 }
