@@ -73,7 +73,8 @@ func benchCases() []benchCase {
 			fill: func(q string) [][]any {
 				return [][]any{
 					{"RPUSH", "rq:queue:" + q, 1, 2}, {"ZADD", "rq:wip:" + q, "+inf", 3},
-					{"SADD", "rq:workers:" + q, "rq:worker:" + q}, {"HSET", "rq:worker:" + q, "queues", q, "current_job", 3},
+					{"SADD", "rq:workers:" + q, "rq:worker:" + q},
+					{"HSET", "rq:worker:" + q, "queues", q, "current_job", 3},
 				}
 			},
 		},

@@ -102,7 +102,8 @@ func TestRealBullMQLimits(t *testing.T) {
 			config := policy.Config{Scaling: &parse(t, app.server.Addr, bullKeys).Scaling, Interval: time.Second}
 			observation := signal.Observation{Queue: p.expect(60, 0).Queue, Fleet: p.request.Fleet}
 			decision := policy.Decide(config, new(policy.State), &observation, time.Now())
-			if reasons := fmt.Sprint(decision.Reasons()); decision.Replicas != 3 || !strings.Contains(reasons, "only 3") {
+			reasons := fmt.Sprint(decision.Reasons())
+			if decision.Replicas != 3 || !strings.Contains(reasons, "only 3") {
 				t.Errorf("got %d replicas: %s", decision.Replicas, reasons)
 			}
 
