@@ -67,6 +67,6 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 	if *before != *after {
 		s.estimate.Edit(before, after)
 		s.plan.Edit(before, after)
-		s.guard = guard.State{}
+		s.guard.Edit()
 	}
 }

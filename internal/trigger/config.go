@@ -71,6 +71,8 @@ type Latency struct {
 	Window             time.Duration
 	MinSamples         int
 	UpRatio, DownRatio float64
+	// Origin differs between two triggers that read this signal differently.
+	Origin uint64
 }
 
 // LatencyKind says which part of a request the target is for.
@@ -86,6 +88,8 @@ const (
 type Memory struct {
 	On        bool
 	High, Low float64
+	// Origin differs between two triggers that read this signal differently.
+	Origin uint64
 }
 
 // Learned reports whether the trigger uses learned sizing.

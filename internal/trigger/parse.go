@@ -2,6 +2,7 @@ package trigger
 
 import (
 	"fmt"
+	"hash/fnv"
 	"slices"
 	"strings"
 )
@@ -77,7 +78,23 @@ func (p *Parser) parse() (*Config, error) {
 		return nil, p.mistakes
 	}
 	p.Config.Public = p.publicMetadata()
+	p.Config.Latency.Origin = p.originOf(p.Config.LatencySource)
+	p.Config.Memory.Origin = p.originOf(p.Config.MemorySource)
 	return p.Config, nil
+}
+
+// originOf hashes a source's name and its keys that hold no secret. It is zero if there is no such source.
+func (p *Parser) originOf(name Source) uint64 {
+	i := slices.IndexFunc(p.sources, func(source declaredSource) bool { return source.Name == name })
+	if i < 0 {
+		return 0
+	}
+	hash := fnv.New64a()
+	fmt.Fprint(hash, name)
+	for _, key := range p.sources[i].keys {
+		fmt.Fprintf(hash, "%q", p.Config.Public[key.Name])
+	}
+	return hash.Sum64()
 }
 
 // CheckSize refuses metadata that is too large to be worth reading.

@@ -51,8 +51,9 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 	c := mustParse(t, "queueSource= Redis , PODS ", "podServer=vLLM", "queueTarget= 5.0\n", "latencyTarget=1M 30s",
 		"latencyKind=FIRSTTOKEN", "latencyMinSamples=10.0", "gpuMemorySource=Pods", "gpuMemoryHigh=90 %", "gpuMemoryLow=.5",
 		"scaleDownCooldown=0", "protectBusyPods=True", "scaleUpRatio=150%")
+	c.Latency.Origin, c.Memory.Origin = 0, 0
 	got := fmt.Sprintln(c.Upstream, c.PodQueue, c.QueueTarget, c.LatencySource, c.Latency, c.MemorySource, c.Memory, c.Cooldown, c.ProtectBusyPods)
-	if want := "redis pods 5 pods {true 1m30s firstToken 1m0s 10 1.5 0.6} pods {true 0.9 0.5} 0s true\n"; got != want {
+	if want := "redis pods 5 pods {true 1m30s firstToken 1m0s 10 1.5 0.6 0} pods {true 0.9 0.5 0} 0s true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
 }

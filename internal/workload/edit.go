@@ -52,7 +52,7 @@ func (r *Registry) isDropped(t *Trigger) bool {
 		calledLater := other.LastAsked().Sub(t.LastAsked())
 		otherHasStream, _ := other.streamHistory()
 		streamMoved := hadStream && otherHasStream && calledLater >= 0 && idleFor > streamSupersededAfter
-		return calledLater > supersededAfter || streamMoved
+		return calledLater > supersededAfter+t.callGap || streamMoved
 	})
 }
 

@@ -76,7 +76,9 @@ func startLoop(t *Trigger, phase int) *loop {
 func (l *loop) tick() {
 	r, t := l.registry, l.trigger
 	if r.expire(t) {
-		l.journal.expired()
+		if !t.IsSuperseded() {
+			l.journal.expired()
+		}
 		l.release()
 		return
 	}

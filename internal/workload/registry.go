@@ -141,6 +141,8 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 		return existing, nil
 	}
 	if existing != nil {
+		// It was not dropped after all. With useCachedMetrics, for one, only KEDA's poll calls it.
+		t.callGap = min(time.Since(existing.LastAsked()), r.options.Expiry)
 		r.remove(existing)
 	}
 	if err := r.triggerQuota.Take(t.Namespace, 1); err != nil {

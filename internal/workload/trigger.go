@@ -39,6 +39,8 @@ type Trigger struct {
 	identity    identity
 	scaleTarget *ScaleTarget
 	loop        *loop
+	// callGap is how long KEDA once left this trigger uncalled while it called others of the workload.
+	callGap time.Duration
 	// asked is the time of the last call, since the registry's epoch.
 	asked  atomic.Int64
 	pinned atomic.Bool
@@ -147,12 +149,14 @@ func (t *Trigger) closeStream(stream chan struct{}) {
 func (t *Trigger) publish(snapshot *Snapshot) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// A stream that opened while the snapshot was stale has not heard of it.
+	wasAwake := t.Latest().wakes()
 	previous := t.latest.Swap(snapshot)
 	if previous == nil {
 		close(t.sampled)
 	}
 	t.history.add(previous, snapshot)
-	if !snapshot.wakes() || previous.wakes() {
+	if !snapshot.wakes() || wasAwake {
 		return
 	}
 	for _, stream := range t.streams {

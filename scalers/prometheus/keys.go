@@ -139,6 +139,6 @@ func (s *settings) Work() string {
 	}
 	tenant := s.Access.HeaderValue
 	return fmt.Sprintf("%q", []string{
-		server.Hostname(), server.Path, tenant, s.QueueQuery, s.RunningQuery, s.CompletedQuery,
+		server.Host, server.Path, server.RawQuery, tenant, s.QueueQuery, s.RunningQuery, s.CompletedQuery,
 	})
 }

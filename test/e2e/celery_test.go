@@ -14,10 +14,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
+
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/test/e2e/rig"
-	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
 )
 
 const (

@@ -18,6 +18,8 @@ type activation struct {
 	unservedSince estimate.Moment
 	// waitingSince ages the queue of a source that has no timestamps.
 	waitingSince estimate.Moment
+	// drainedSince is set while nothing keeps the workload awake but the age of the reading.
+	drainedSince estimate.Moment
 }
 
 // wake wakes the workload if it has cause to, and returns why it is active or not. moved means that work
@@ -43,6 +45,25 @@ func (a *activation) wake(config *trigger.Scaling, e *estimate.Estimate, moved b
 		a.unservedSince = now
 	}
 	return reason
+}
+
+// sleepIfDrained goes only by a reading that was taken after the last hold ended. An older one may come
+// from a server that has since taken work and become slow to answer.
+func (a *activation) sleepIfDrained(e *estimate.Estimate, answer *Answer) {
+	isDrained := e.Queue.State != signal.Unknown && e.Queue.Demand() == 0
+	if !a.awake || !isDrained || answer.Replicas > 0 {
+		a.drainedSince = estimate.Moment{}
+		return
+	}
+	if !a.drainedSince.Set {
+		a.drainedSince = estimate.MomentAt(e.Clock.Covered)
+	}
+	if e.Queue.Age > e.Clock.Covered-a.drainedSince.At {
+		answer.add(Hold{Kind: RunningWork, Replicas: 1, Reason: "waiting for a newer reading before going to sleep"})
+		return
+	}
+	*a = activation{}
+	answer.Activation = noWork
 }
 
 func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, moved bool) (wake bool, reason string) {

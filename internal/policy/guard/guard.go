@@ -55,6 +55,10 @@ func (s *State) Begin(e *estimate.Estimate) plan.Standing {
 	return plan.Standing{Awake: s.activation.awake, Answer: s.answer, Inherited: inherited}
 }
 
+// Edit adapts the state to a trigger whose scaling keys have changed. Votes under the old keys go. What
+// protects work that may be running stays.
+func (s *State) Edit() { *s = State{dataLoss: s.dataLoss, handOver: s.handOver} }
+
 // Decide answers a plan. Begin must have seen the same estimate.
 func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Plan) Answer {
 	in := input{e, config, p}
@@ -63,17 +67,15 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 	}
 	a := Answer{Replicas: p.Replicas, Warnings: unknownSignalWarnings(in)}
 	s.handOver.update(e)
-	mayHaveStarted := s.handOver.mayBeRunning > 0 && e.Fleet.Current > 0
-	a.Activation = s.activation.wake(config, e, e.Queue.Moved() || mayHaveStarted)
+	a.Activation = s.activation.wake(config, e, e.Queue.Moved() || s.handOver.mayBeRunning > 0)
+	if !s.activation.awake && e.Fleet.Current == 0 {
+		// With no replica, what leaves the queue was removed from it.
+		s.handOver = handOver{}
+	}
 	s.remember(in)
 	s.applyHolds(in, &a)
+	s.activation.sleepIfDrained(e, &a)
 	s.answer = a.Replicas
-
-	isDrained := e.Queue.State != signal.Unknown && e.Queue.Demand() == 0
-	if s.activation.awake && a.Replicas == 0 && isDrained {
-		s.activation = activation{}
-		a.Activation = noWork
-	}
 	a.Active = s.activation.awake
 	a.Fault = fault(in, a.Active)
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/signal"
 )
 
 // takeover keeps a fleet that was found running until there is evidence of what it does.
@@ -21,15 +22,20 @@ func (t *takeover) begin(e *estimate.Estimate) {
 	t.replicas = min(t.replicas, e.Fleet.Current)
 }
 
+// end also leaves time for work that had just left the queue to show as running.
+func (t *takeover) end(in input) time.Duration {
+	return t.at + max(in.plan.SettleTime, in.Queue.RunningLag)
+}
+
 func (t *takeover) expire(in input) {
-	if in.Clock.Evidence-t.at >= in.plan.SettleTime {
+	if in.Queue.State != signal.Unknown && in.Clock.Evidence >= t.end(in) {
 		*t = takeover{}
 	}
 }
 
 func (t *takeover) hold(in input) Hold {
 	const reason = "replicas were running when this trigger was first seen"
-	return Hold{Takeover, t.replicas, reason, in.Clock.WhenEvidence(t.at + in.plan.SettleTime)}
+	return Hold{Takeover, t.replicas, reason, in.Clock.WhenEvidence(t.end(in))}
 }
 
 // leastLossHold applies where the cooldown is shorter. It gives workers time to reconnect and report.
