@@ -123,6 +123,13 @@ func TestAnUnknownQueueHoldsAndStopsTheCooldown(t *testing.T) {
 	w.queue(0, 0).stays(5*time.Minute-tick, 8).faults(false).sample().wants(0, false)
 }
 
+func TestAnOverdueReadingIsAnsweredAndShrinksNothing(t *testing.T) {
+	w := newWorld(t, 8).queue(0, 8).run(10*time.Minute).queue(0, 0).stays(5*time.Minute-tick, 8)
+	w.Queue.Overdue = true
+	w.stays(time.Minute, 8).faults(false).says("overdue")
+	w.queue(0, 0).sample().wants(0, false)
+}
+
 func TestAPartialQueueMayOnlyGrow(t *testing.T) {
 	w := newWorld(t, 4).queue(0, 4).run(10*time.Minute).queue(0, 2)
 	w.Queue.Status = signal.Incomplete("2 of 4 pods are silent")

@@ -48,7 +48,7 @@ func (q Queue) Meaningful() Queue {
 }
 
 func joinStatus(a, b Status) Status {
-	joined := Status{State: Empty, Age: max(a.Age, b.Age)}
+	joined := Status{State: Empty, Age: max(a.Age, b.Age), Overdue: a.Overdue || b.Overdue}
 	switch {
 	case a.State == Unknown || b.State == Unknown:
 		joined.State, joined.Partial = Unknown, a.HasValue() || b.HasValue()

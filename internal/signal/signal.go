@@ -41,6 +41,9 @@ type Status struct {
 	Cause string
 	// Age is how old the data was when it was read, for sources that cache.
 	Age time.Duration
+	// Overdue marks a reading that stands in for one that is unusually late. It is answered, but nothing
+	// shrinks on it.
+	Overdue bool
 }
 
 // OK is the status of a complete reading.

@@ -14,8 +14,6 @@ import (
 
 const (
 	defaultPort = 9400
-	// fetchTimeout outlasts a read, so that a slow exporter's page still lands in a later one.
-	fetchTimeout = 5 * time.Second
 	// searchInterval is for the exporters that hold none of a trigger's pods, usually nearly all.
 	searchInterval = 5 * time.Second
 
@@ -32,7 +30,8 @@ type provider struct {
 // New returns the provider of the dcgm source.
 func New(env source.Env) source.Provider {
 	return newProvider(env, poll.Options{
-		Source: name, Timeout: fetchTimeout, AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
+		Source: name, Timeout: connect.DefaultTimeout,
+		AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,
 	})
 }
 
@@ -44,7 +43,7 @@ func newProvider(env source.Env, options poll.Options) *provider {
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	settings := settingsOf(config)
-	connector := connect.NewConnector(p.env.Network, keyNames(), connect.Access{TLS: settings.TLS})
+	connector := connect.NewConnector(p.env.Network, keyNames(), settings.Access)
 	return &reader{
 		namespace:    namespace,
 		podPrefix:    settings.PodPrefix,
@@ -97,7 +96,7 @@ func (r *reader) survey(ctx context.Context, ours podSelection, now time.Time) *
 	for _, exporter := range exporters {
 		result := exporter.Wait(ctx)
 		if result.Err == nil {
-			s.addAnswer(result.Value, result.Age(now))
+			s.addAnswer(result, now)
 		} else {
 			s.addSilent(exporter.ID, result)
 		}

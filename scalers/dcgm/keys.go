@@ -31,7 +31,7 @@ func placeholders(map[string]string) map[string]string {
 type settings struct {
 	Addresses []trigger.Address
 	PodPrefix string
-	TLS       connect.TLS
+	Access    connect.Access
 }
 
 func settingsOf(config *trigger.Config) *settings { return trigger.SettingsOf[*settings](config) }
@@ -54,15 +54,16 @@ func (s *settings) Keys() []trigger.Key {
 			Set:  trigger.Into(&s.PodPrefix, parsePodPrefix),
 			Doc:  "Without Kubernetes access: the start of the workload's pod names, in the trigger's namespace.",
 		},
-		s.TLS.SwitchKey(keyNames()),
+		s.Access.TimeoutKey(keyNames()),
+		s.Access.TLS.SwitchKey(keyNames()),
 	}
-	return append(keys, s.TLS.Keys(keyNames())...)
+	return append(keys, s.Access.TLS.Keys(keyNames())...)
 }
 
 func (s *settings) Validate(p *trigger.Parser) {
 	p.Require("dcgmAddresses",
 		"set it to a headless Service of the exporters, such as dcgm-exporter.gpu-operator.svc:9400")
-	s.TLS.Validate(p, keyNames())
+	s.Access.TLS.Validate(p, keyNames())
 }
 
 func (s *settings) Traits() trigger.Traits { return trigger.Traits{} }

@@ -42,20 +42,23 @@ type survey struct {
 	// hasPodLabels means that some device names a pod, and hasUnlabelled that one in use names none.
 	hasPodLabels, hasUnlabelled bool
 	age                         time.Duration
+	overdue                     bool
 }
 
 func newSurvey(ours podSelection, exporters *source.RollCall[poll.ID]) *survey {
 	return &survey{ours: ours, exporters: exporters, found: make(map[string]usage), lost: make(map[string]bool)}
 }
 
-func (s *survey) addAnswer(n node, age time.Duration) {
+func (s *survey) addAnswer(result poll.Result[node], now time.Time) {
+	n := result.Value
 	s.exporters.Present()
 	s.hasPodLabels = s.hasPodLabels || len(n.pods) > 0
 	s.hasUnlabelled = s.hasUnlabelled || n.hasUnlabelled
 	for pod, use := range n.pods[s.ours.namespace] {
 		if s.ours.includes(pod) {
 			s.found[pod] = s.found[pod].plus(use)
-			s.age = max(s.age, age)
+			s.age = max(s.age, result.Age(now))
+			s.overdue = s.overdue || result.Overdue
 		}
 	}
 }
@@ -144,7 +147,7 @@ func (s *survey) sample(c coverage) source.Sample {
 	if memory.HasValue() {
 		// A pod behind a silent exporter counts as zero, so that a fault cannot raise the mean.
 		memory.Used = c.usedSum / float64(c.pods.Present+c.unreachable+c.unseenNodes)
-		memory.Age = s.age
+		memory.Age, memory.Overdue = s.age, s.overdue
 	}
 	sample := source.Sample{Memory: memory}
 	if s.hasUnlabelled && (s.ours.byPrefix() || c.pods.Awaited+c.pods.LeftOut > 0) {

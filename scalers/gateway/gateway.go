@@ -153,7 +153,7 @@ func (r *reader[T]) count(
 	replica.State.isRepeat = result.At.Equal(replica.State.repliedAt)
 	replica.State.repliedAt = result.At
 	count := r.interpreter.count(result.Value, &replica.State, request.Fleet)
-	count.Age = result.Age(request.Now)
+	count.Age, count.Overdue = result.Age(request.Now), result.Overdue
 	return count
 }
 
@@ -184,6 +184,7 @@ func (s *sum) add(count replicaCount) {
 	queue.SeesCompleted = count.SeesCompleted && (queue.SeesCompleted || s.counted == 0)
 	queue.Progressed = queue.Progressed || count.Progressed
 	queue.Age = max(queue.Age, count.Age)
+	queue.Overdue = queue.Overdue || count.Overdue
 	s.counted++
 }
 

@@ -255,7 +255,12 @@ func TestSlowPageIsNoFault(t *testing.T) {
 				}
 				wantQueue(t, w.next(), "known", waiting, 0)
 			}
+			r.serve(1, vllm{}.page())
+			w.after(2 * delay)
 			r.serve(1, hang)
+			if q := w.after(3 * time.Second).Queue; q.State != signal.Known || !q.Overdue {
+				t.Errorf("as it begins to hang: %+v", q)
+			}
 			wantStatus(t, w.after(time.Minute).Queue.Status, "unknown", "raise podTimeout")
 		})
 	}

@@ -22,8 +22,9 @@ type pod struct {
 	history *history
 
 	// The fields below describe the present read.
-	latest observation
-	age    time.Duration
+	latest  observation
+	age     time.Duration
+	overdue bool
 	// expected means that the pod's silence is a fault.
 	expected bool
 }
@@ -90,7 +91,7 @@ func (r *reader) collect(members []*member, now time.Time) []*pod {
 	for i, member := range members {
 		pod, result := &member.State, member.Latest()
 		pod.latest = r.observe(pod, result)
-		pod.age = result.Age(now)
+		pod.age, pod.overdue = result.Age(now), result.Overdue
 		failedWhileStarting := pod.latest.faults.Queue != nil && result.At.Before(pod.startedAt)
 		warmingUp := failedWhileStarting && r.justStarted(pod, now)
 		pod.expected = mustAnswer(pod.phase) && !warmingUp

@@ -2,6 +2,7 @@ package pods
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -84,6 +85,7 @@ func (r *reader) callRoll(kind signalKind, listed roster, pods []*pod, now time.
 	}
 	t.status.Partial = t.status.State == signal.Unknown && len(t.counted) > 0
 	t.status.Age = oldest
+	t.status.Overdue = slices.ContainsFunc(t.counted, func(p *pod) bool { return p.overdue && p.expected })
 	return t
 }
 

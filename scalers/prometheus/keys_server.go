@@ -65,6 +65,7 @@ func (s *settings) serverKeys() []trigger.Key {
 			Doc: "The header that carries the tenant, such as `THANOS-TENANT`.",
 		},
 	}
+	keys = append(keys, access.TimeoutKey(keyNames()))
 	return append(keys, access.TLS.Keys(keyNames())...)
 }
 

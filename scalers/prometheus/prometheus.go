@@ -8,14 +8,14 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
-	// queryTimeout outlasts a read, so that a slow query still lands in a later one.
-	queryTimeout = 10 * time.Second
 
 	// usualScrapeInterval paces the queries of a server that does not show its configuration.
 	usualScrapeInterval = 15 * time.Second
@@ -40,7 +40,8 @@ func New(env source.Env) source.Provider { return newProvider(env, pollOptions()
 
 func pollOptions() poll.Options {
 	return poll.Options{
-		Source: name, Timeout: queryTimeout, AtOnce: maxQueries, AtOncePerNamespace: maxQueriesPerNamespace,
+		Source: name, Timeout: connect.DefaultTimeout,
+		AtOnce: maxQueries, AtOncePerNamespace: maxQueriesPerNamespace,
 	}
 }
 
@@ -113,15 +114,15 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 	if r.waiting != nil {
 		sample.Queue, sample.Warnings = r.readQueue(request)
 		sample.Queue.RunningLag = r.runningLag(scrapes)
-		sample.Queue.Age = oldestAge(request.Now, r.waiting, r.running, r.completed)
+		noteAge(&sample.Queue.Status, request.Now, r.waiting, r.running, r.completed)
 	}
 	if r.latency != nil {
 		sample.Latency = readLatency(r.latency, request.Fleet)
-		sample.Latency.Age = oldestAge(request.Now, r.latency)
+		noteAge(&sample.Latency.Status, request.Now, r.latency)
 	}
 	if r.memory != nil {
 		sample.Memory = readMemory(r.memory, request.Fleet)
-		sample.Memory.Age = oldestAge(request.Now, r.memory)
+		noteAge(&sample.Memory.Status, request.Now, r.memory)
 	}
 	return sample
 }
@@ -150,13 +151,13 @@ func (r *reader) runningLag(scrapes scrapeIntervals) time.Duration {
 	return scrape + r.queryInterval(scrapes)
 }
 
-func oldestAge(now time.Time, queries ...*query) (oldest time.Duration) {
+func noteAge(status *signal.Status, now time.Time, queries ...*query) {
 	for _, q := range queries {
 		if q != nil && q.result.Err == nil {
-			oldest = max(oldest, q.result.Age(now))
+			status.Age = max(status.Age, q.result.Age(now))
+			status.Overdue = status.Overdue || q.result.Overdue
 		}
 	}
-	return oldest
 }
 
 func (r *reader) Close() {

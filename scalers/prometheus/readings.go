@@ -36,7 +36,8 @@ func (q *query) series(limit float64, want string) (map[model.Fingerprint]float6
 	answer, err := q.result.Value, q.result.Err
 	switch {
 	case errors.Is(err, connect.ErrTimeout):
-		return nil, fmt.Errorf("%w; if the query is slow, make it cheaper with a recording rule", err)
+		return nil, fmt.Errorf("%w; if the query is slow, make it cheaper with a recording rule, "+
+			"or raise prometheusTimeout", err)
 	case err != nil:
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package prometheus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -34,6 +35,8 @@ type serverKey struct {
 type server struct {
 	base   *url.URL
 	client connect.Client
+	// timeout is zero for the default.
+	timeout time.Duration
 	// queries is by PromQL text.
 	queries        *poll.Pool[string, answer]
 	scrapeInterval *poll.Pool[struct{}, scrapeIntervals]
@@ -42,6 +45,7 @@ type server struct {
 func newServer(key serverKey, network *netguard.Guard, poller *poll.Poller) *server {
 	base, _ := url.Parse(string(key.url)) // It has been validated.
 	return &server{
+		timeout:        key.access.Timeout,
 		base:           base,
 		client:         connect.NewConnector(network, keyNames(), key.access).ToHost(base.Host),
 		queries:        poll.NewPool[string, answer](poller),
@@ -97,7 +101,7 @@ func (s *server) openQuery(namespace, text string) *poll.Poll[answer] {
 	run := func(ctx context.Context, memory *fair.Account) (answer, error) {
 		client := s.newAPIClient(memory)
 		// The zero time leaves "now" to the server, whose clock stamped the samples.
-		value, warnings, err := v1.NewAPI(client).Query(ctx, text, time.Time{}, v1.WithTimeout(queryTimeout))
+		value, warnings, err := v1.NewAPI(client).Query(ctx, text, time.Time{}, v1.WithTimeout(cmp.Or(s.timeout, connect.DefaultTimeout)))
 		if err != nil {
 			return answer{}, explain(err)
 		}
@@ -105,7 +109,9 @@ func (s *server) openQuery(namespace, text string) *poll.Poll[answer] {
 		result.partial = client.wasPartial() || slices.ContainsFunc(warnings, warnsOfMissingData)
 		return result, err
 	}
-	return s.queries.Open(namespace, text, func() poll.Fetcher[answer] { return poll.Fetcher[answer]{Fetch: run} })
+	return s.queries.Open(namespace, text, func() poll.Fetcher[answer] {
+		return poll.Fetcher[answer]{Fetch: run, Timeout: s.timeout}
+	})
 }
 
 // warnsOfMissingData is true of a warning from a store that failed, and false of a remark on the query.

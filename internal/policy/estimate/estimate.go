@@ -58,7 +58,7 @@ func (s *State) Update(config Config, observation *signal.Observation, now time.
 	o := *observation
 	sanitize(&o)
 	isFirst := s.clock.Now.IsZero()
-	s.clock.advance(now, config.Interval, o.Queue.State != signal.Unknown)
+	s.clock.advance(now, config.Interval, o.Queue.State != signal.Unknown && !o.Queue.Overdue)
 	s.latencyOutage.follow(o.Latency.Status, s.clock)
 	s.memoryOutage.follow(o.Memory.Status, s.clock)
 

@@ -59,6 +59,7 @@ func (s *State) applyHolds(in input, a *Answer) {
 	apply(s.firstPodHold(in))
 	apply(s.unknownHold(in, "the queue", in.Queue.Status))
 	apply(s.unknownHold(in, "the fleet", in.Fleet.Status))
+	apply(overdueHold(in))
 	apply(s.outageHold(in, latencyOf(in)))
 	apply(s.outageHold(in, memoryOf(in)))
 }
@@ -127,6 +128,14 @@ func (s *State) unknownHold(in input, what string, status signal.Status) Hold {
 		kept = max(kept, s.answer)
 	}
 	return Hold{Kind: UnknownSignal, Replicas: kept, Reason: what + " is unknown: " + status.Cause}
+}
+
+// overdueHold lasts at most until the late fetch times out, which makes its signal Unknown.
+func overdueHold(in input) Hold {
+	if !in.Queue.Overdue && !in.Latency.Overdue && !in.Memory.Overdue {
+		return Hold{}
+	}
+	return Hold{Kind: UnknownSignal, Replicas: in.Fleet.Current, Reason: "the next reading is overdue"}
 }
 
 // optionalSignal is latency or memory. The fleet can do without one, so its outage holds for unknownHold only.

@@ -35,8 +35,8 @@ type job[T any] struct {
 	latest Result[T]
 	// pending is the fetch that is waiting for a turn or running, if any.
 	pending *attempt
-	// slow means that the last fetch took longer than MaxWait, so readers do not wait for the next.
-	slow bool
+	// took is how long the last fetch did. If that is over MaxWait, readers do not wait for the next.
+	took time.Duration
 	// timeouts counts those in a row.
 	timeouts int
 	closed   bool
@@ -149,7 +149,7 @@ func (j *job[T]) run(fetch *attempt, namespace string) {
 	} else {
 		j.timeouts = 0
 	}
-	j.slow = time.Since(fetch.asked) >= j.poller.options.MaxWait
+	j.took = time.Since(fetch.asked)
 	j.pending = nil
 	close(fetch.done)
 }
@@ -176,7 +176,7 @@ func (j *job[T]) fetch(ctx context.Context, namespace string) (value T, err erro
 
 func (j *job[T]) wait(ctx context.Context) {
 	j.mu.Lock()
-	fetch, slow := j.pending, j.slow
+	fetch, slow := j.pending, j.took >= j.poller.options.MaxWait
 	j.mu.Unlock()
 	if fetch == nil || slow {
 		return
@@ -198,12 +198,18 @@ func (j *job[T]) result(namespace string) Result[T] {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	result, fetch := j.latest, j.pending
+	if fetch == nil {
+		return result
+	}
+	waited := time.Since(fetch.asked)
+	// A server that is always slow is not overdue, or its fleet could never shrink.
+	result.Overdue = waited >= max(j.poller.options.MaxWait, 2*j.took)
 	allowed := j.fetcher.Timeout
 	if result.Err != nil {
 		// There is no value to keep, and a limit that holds the fetch back is the better cause.
 		allowed = j.poller.options.MaxWait
 	}
-	if fetch == nil || time.Since(fetch.asked) < allowed {
+	if waited < allowed {
 		return result
 	}
 	if fetch.cancel == nil {

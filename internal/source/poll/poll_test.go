@@ -294,3 +294,23 @@ func TestPanicIsLoggedAndRetriedSoon(t *testing.T) {
 		}
 	})
 }
+
+func TestStallIsOverdueButSteadySlownessIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s server
+		poll := s.open(t, newPool(), "a", "key")
+		read(poll, time.Second)
+		s.takes(4 * time.Second)
+		time.Sleep(time.Second)
+		if got := read(poll, time.Second); got.Err != nil || !got.Overdue {
+			t.Fatalf("during the stall: %+v", got)
+		}
+		time.Sleep(4 * time.Second)
+		for range 20 {
+			if got := read(poll, time.Second); got.Err != nil || got.Overdue {
+				t.Fatalf("from a slow server: %+v", got)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}

@@ -115,6 +115,8 @@ type Result[T any] struct {
 	Value    T
 	Answered bool
 	Err      error
+	// Overdue means that the next value is taking unusually long, so this one may be out of date.
+	Overdue bool
 	// At is when the latest fetch that has ended was asked for, on the reader's clock.
 	At time.Time
 }
