@@ -51,6 +51,8 @@ type celeryBroker struct {
 	// dueTags is from the last flush.
 	dueTags []string
 	losses  int
+	// queuesHeld is how many queues had tasks in the hash at the last read.
+	queuesHeld int
 }
 
 type knownTask struct {
@@ -122,7 +124,7 @@ func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*un
 	}
 
 	unacked := &unackedTasks{
-		byQueue: make(map[string][]heldTask), due: total, losses: b.losses,
+		byQueue: make(map[string][]heldTask, b.queuesHeld), due: total, losses: b.losses,
 		complete: readAll && len(unknown) <= maxNewTasks && total <= maxUnacked,
 	}
 	for tag, task := range b.tasks {
@@ -137,6 +139,7 @@ func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*un
 			unacked.byQueue[queue] = append(unacked.byQueue[queue], held)
 		}
 	}
+	b.queuesHeld = len(unacked.byQueue)
 	return unacked, nil
 }
 

@@ -75,14 +75,19 @@ func (s Subscription) isYoungerThan(age time.Duration, now time.Time) bool {
 	return s.isLost() || now.Sub(s.Since) < age
 }
 
-// Roster holds the workers of one broker. It keeps them sorted, so that a trigger finds its own
+// Roster holds the workers of one broker. It indexes them, so that a trigger finds its own
 // without looking at the others'. The zero value is ready to use.
 type Roster struct {
 	// mu guards the fields below, and the workers.
-	mu             sync.RWMutex
+	mu sync.RWMutex
+	// byName and byHost are sorted, for searches by prefix.
 	byName, byHost []*Worker
-	state          rosterState
-	lastSweep      time.Time
+	// named and byLabel serve the searches of every heartbeat and every sample. The key of byLabel is the
+	// host up to its first dot.
+	named     map[string]*Worker
+	byLabel   map[string][]*Worker
+	state     rosterState
+	lastSweep time.Time
 
 	everyone sharedTally
 }
@@ -126,8 +131,8 @@ func (r *Roster) SetSubscription(subscription Subscription) {
 func (r *Roster) Record(beat Beat, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := firstFrom(r.byName, nameOf, beat.Name); i < len(r.byName) && r.byName[i].Name == beat.Name {
-		r.byName[i].update(beat, now)
+	if known := r.named[beat.Name]; known != nil {
+		known.update(beat, now)
 		return
 	}
 	// Only a newcomer needs room, and pods' names are rarely used twice.
@@ -138,13 +143,28 @@ func (r *Roster) Record(beat Beat, now time.Time) {
 	newcomer.update(beat, now)
 	switch {
 	case len(r.byName) < MaxWorkers:
-		r.byName = slices.Insert(r.byName, firstFrom(r.byName, nameOf, beat.Name), newcomer)
-		r.byHost = slices.Insert(r.byHost, firstFrom(r.byHost, hostOf, newcomer.Host), newcomer)
+		r.add(newcomer)
 		r.state.lastNewcomer = now
 	case beat.Active > 0:
 		r.state.overflowsUntil = latest(r.state.overflowsUntil, now.Add(newcomer.silentAfter()))
 	}
 	r.state.workers = len(r.byName)
+}
+
+func (r *Roster) add(w *Worker) {
+	if r.named == nil {
+		r.named, r.byLabel = make(map[string]*Worker), make(map[string][]*Worker)
+	}
+	r.byName = slices.Insert(r.byName, firstFrom(r.byName, nameOf, w.Name), w)
+	r.byHost = slices.Insert(r.byHost, firstFrom(r.byHost, hostOf, w.Host), w)
+	r.named[w.Name] = w
+	label := firstLabel(w.Host)
+	r.byLabel[label] = append(r.byLabel[label], w)
+}
+
+func firstLabel(host string) string {
+	label, _, _ := strings.Cut(host, ".")
+	return label
 }
 
 // sweep forgets workers that have gone. A full roster does not wait hours for those that said no goodbye.
@@ -154,6 +174,17 @@ func (r *Roster) sweep(now time.Time) {
 		silence := now.Sub(w.heard)
 		hasFinished := w.IsOffline() && w.Active == 0
 		return silence > workerMemory || silence > lastWordLifetime && w.IsSilent(now) && (full || hasFinished)
+	}
+	for _, w := range r.byName {
+		if !gone(w) {
+			continue
+		}
+		delete(r.named, w.Name)
+		label := firstLabel(w.Host)
+		r.byLabel[label] = slices.DeleteFunc(r.byLabel[label], gone)
+		if len(r.byLabel[label]) == 0 {
+			delete(r.byLabel, label)
+		}
 	}
 	r.byName = slices.DeleteFunc(r.byName, gone)
 	r.byHost = slices.DeleteFunc(r.byHost, gone)
@@ -172,18 +203,13 @@ func (r *Roster) on(pods []signal.Pod) []Worker {
 	defer r.mu.RUnlock()
 	found := make([]Worker, 0, len(pods))
 	for i := range pods {
-		pod, first := &pods[i], len(found)
-		for _, w := range r.byHost[firstFrom(r.byHost, hostOf, pod.Name):] {
-			if w.Host != pod.Name {
-				break
+		pod := &pods[i]
+		for _, w := range r.byLabel[firstLabel(pod.Name)] {
+			domain, isPod := strings.CutPrefix(w.Host, pod.Name)
+			if isPod && (domain == "" || domain[0] == '.') {
+				found = append(found, *w)
+				found[len(found)-1].Pod = pod
 			}
-			found = append(found, *w)
-		}
-		for _, w := range startingWith(r.byHost, hostOf, pod.Name+".") {
-			found = append(found, *w)
-		}
-		for j := first; j < len(found); j++ {
-			found[j].Pod = pod
 		}
 	}
 	return found
