@@ -76,6 +76,7 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 
 func (l *celery) forget() {
 	l.progress, l.standstill = progress{}, standstill{}
+	l.losses.hashVanished = false
 	l.workers.NoteDataLoss()
 	for i := range l.lists {
 		l.lists[i].reset()
@@ -106,10 +107,15 @@ func (l *celery) read(ctx context.Context, request source.Request, out *reading)
 	if r.err != nil {
 		return r.err
 	}
+	for i, binding := range bindings {
+		if binding != nil && r.count(binding) > 0 {
+			l.losses.declared[i] = true
+		}
+	}
 
 	horizon := request.Now.Add(request.StartupTime)
 	ours := unacked.of(l.names, request.Now, horizon)
-	if err := l.watchForLoss(ctx, unacked, listed, ours.all, out); err != nil {
+	if err := l.addFootprint(ctx, lengths, ours.all, unacked, out); err != nil {
 		return err
 	}
 	ended := l.progress.advance(ours.tags(), listed+ours.all)
@@ -134,9 +140,6 @@ func (l *celery) read(ctx context.Context, request source.Request, out *reading)
 	}
 	out.OldestAge = l.standstill.age(request.Now, waiting, ended > 0 || work.Finished > 0)
 	for i, name := range l.names {
-		if bindings[i] != nil && r.count(bindings[i]) > 0 {
-			l.losses.declared[i] = true
-		}
 		exists := listed+ours.all > 0 || l.losses.declared[i]
 		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, l.broker.bindings))
 	}

@@ -30,17 +30,21 @@ type abandonment struct {
 // update takes the trigger's due tasks. runElsewhere says how many of them the workers of other workloads
 // may be running. It is costly, so it is asked only before more tasks are given up.
 func (a *abandonment) update(tasks []heldTask, work *heartbeat.Work, now time.Time, runElsewhere func() int) {
-	if work.Provisional {
-		a.emptyAt, a.sure = time.Time{}, 0
+	emptyAt := a.emptyAt
+	if work.EmptyAt.After(emptyAt) {
+		emptyAt = work.EmptyAt
 	}
-	if work.EmptyAt.After(a.emptyAt) {
-		a.emptyAt = work.EmptyAt
+	if work.Provisional {
+		// A worker may yet be heard, so nothing that is concluded now is kept.
+		a.sure = 0
+	} else {
+		a.emptyAt = emptyAt
 	}
 	if work.Interrupted > 0 {
 		a.interrupted, a.diedAt = a.interrupted+work.Interrupted, now
 	}
 	a.interrupted = min(a.interrupted, heldBefore(tasks, a.diedAt))
-	unstarted := heldBefore(tasks, a.emptyAt.Add(-startAllowance))
+	unstarted := heldBefore(tasks, emptyAt.Add(-startAllowance))
 	a.suspects = max(unstarted, a.interrupted)
 
 	proven := min(unstarted, heldBefore(tasks, now.Add(-abandonedAfter)))
@@ -83,22 +87,8 @@ func (a *abandonment) warning(tasks []heldTask, now time.Time) string {
 	for _, task := range tasks {
 		oldest = min(oldest, task.sinceMillis)
 	}
-	return fmt.Sprintf("Celery tasks were abandoned by a worker that died (%d, the oldest delivered %s ago), and a "+
-		"live worker runs them again only after visibility_timeout (1h by default): lower it to just above the "+
-		"longest task, and let workers finish within terminationGracePeriodSeconds",
-		a.sure, taskAge(now.Sub(time.UnixMilli(oldest))))
-}
-
-// taskAge is coarse, since a warning is logged each time its text changes.
-func taskAge(age time.Duration) string {
-	const step, day = 10 * time.Minute, 24 * time.Hour
-	switch {
-	case age < step:
-		return "under 10m"
-	case age < time.Hour:
-		return fmt.Sprintf("over %.0fm", age.Truncate(step).Minutes())
-	case age < 2*day:
-		return fmt.Sprintf("over %dh", age/time.Hour)
-	}
-	return fmt.Sprintf("over %d days", age/day)
+	return fmt.Sprintf("a Celery worker that died has left %s abandoned, the oldest %s old, which a live worker "+
+		"restores only after visibility_timeout (1h by default): lower it to just above the longest task, and "+
+		"let workers finish within terminationGracePeriodSeconds",
+		coarseCount(a.sure), coarseAge(now.Sub(time.UnixMilli(oldest))))
 }

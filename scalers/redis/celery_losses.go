@@ -12,31 +12,40 @@ type celeryLosses struct {
 	declared []bool
 	// listed, held and ofHash are from the previous read. ofHash is the broker's count of losses.
 	listed, held, ofHash int
+	// hashVanished is set until the loss has been taken note of.
+	hashVanished bool
 }
 
-// watchForLoss looks for a cause whenever the trigger's lists, or its part of the hash, become empty.
-func (l *celery) watchForLoss(ctx context.Context, unacked *unackedTasks, listed, held int, out *reading) error {
-	before := l.losses
-	if before.held > 0 && unacked.losses != before.ofHash {
-		out.DataLoss = "Celery's unacked hash was evicted or deleted"
+// addFootprint describes the trigger's keys. Bindings are read again only when its lists, or its part of
+// the hash, have become empty.
+func (l *celery) addFootprint(
+	ctx context.Context, lengths []*goredis.IntCmd, held int, unacked *unackedTasks, out *reading,
+) error {
+	listed := 0
+	for _, length := range lengths {
+		listed += int(length.Val())
+		out.footprint.add(holdsWaiting, length.Val())
 	}
-	if before.listed > 0 && listed == 0 || before.held > 0 && held == 0 {
-		vanished, err := l.bindingVanished(ctx)
-		if err != nil {
+	out.footprint.add(holdsRunning, int64(held))
+
+	losses := &l.losses
+	if losses.listed > 0 && listed == 0 || losses.held > 0 && held == 0 {
+		if err := l.recheckBindings(ctx); err != nil {
 			return err
 		}
-		if vanished {
-			out.DataLoss = "Celery's keys were flushed, evicted or deleted"
-		}
 	}
-	if out.DataLoss != "" {
-		l.workers.NoteDataLoss()
+	for _, declared := range losses.declared {
+		out.footprint.addLasting(declared)
 	}
-	l.losses.listed, l.losses.held, l.losses.ofHash = listed, held, unacked.losses
+	if losses.held > 0 && unacked.losses != losses.ofHash {
+		losses.hashVanished = true
+	}
+	out.footprint.addLasting(!losses.hashVanished)
+	losses.listed, losses.held, losses.ofHash = listed, held, unacked.losses
 	return nil
 }
 
-func (l *celery) bindingVanished(ctx context.Context) (vanished bool, err error) {
+func (l *celery) recheckBindings(ctx context.Context) error {
 	r := l.client.newRound()
 	bindings := make([]*goredis.IntCmd, len(l.names))
 	for i, name := range l.names {
@@ -45,12 +54,12 @@ func (l *celery) bindingVanished(ctx context.Context) (vanished bool, err error)
 		}
 	}
 	if err := l.client.run(ctx, r); err != nil {
-		return false, err
+		return err
 	}
 	for i, binding := range bindings {
 		if binding != nil && r.count(binding) == 0 && r.err == nil {
-			l.losses.declared[i], vanished = false, true
+			l.losses.declared[i] = false
 		}
 	}
-	return vanished, r.err
+	return r.err
 }

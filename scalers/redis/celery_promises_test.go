@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const seedsEach = 6
+const seedsEach = 8
 
 func forSeeds(t *testing.T, habits workerHabits, keys metadata, test func(w *celeryWorld)) {
 	t.Helper()
@@ -122,7 +122,7 @@ func (w *celeryWorld) wantAllAbandonedTasksStranded() {
 		w.t.Fatalf("%d tasks are abandoned, but got %d replicas for %+v", count, len(w.workers), w.sample)
 	}
 	if count > 0 {
-		wantWarning(w.t, w.sample, fmt.Sprintf("abandoned by a worker that died (%d, the oldest", count))
+		wantWarning(w.t, w.sample, "has left "+coarseCount(count)+" abandoned")
 		wantWarning(w.t, w.sample, "visibility_timeout")
 	}
 }
@@ -170,7 +170,7 @@ func TestCeleryTasksAbandonedLongAgoBuyOneReplica(t *testing.T) {
 			w.check = w.wantAtMostOneReplica
 			w.run(30 * time.Second)
 			w.wantAllAbandonedTasksStranded()
-			wantWarning(w.t, w.sample, "over 7 days ago")
+			wantWarning(w.t, w.sample, "over 7 days old")
 		})
 	}
 }

@@ -290,7 +290,7 @@ func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
 		t.Errorf("just after the kill, got %+v", queue)
 	}
 	sample = p.await(3, 0)
-	wantWarning(t, sample, "abandoned by a worker that died (2, the oldest delivered under 10m ago)")
+	wantWarning(t, sample, "has left 2 jobs abandoned, the oldest under 10 minutes old")
 	if sample.Queue.Stranded != 2 {
 		t.Errorf("got %+v", sample.Queue)
 	}

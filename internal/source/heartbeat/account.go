@@ -17,6 +17,8 @@ const (
 	// leastBlindHold is how long a task that an unheard worker may have taken is assumed to run, unless
 	// serviceTime is longer.
 	leastBlindHold = time.Minute
+	// longestUnheardTask is Celery's default visibility_timeout, after which it too gives a task up.
+	longestUnheardTask = time.Hour
 	// ClockSkew is how far the clocks of other machines may be from ours.
 	ClockSkew = time.Minute
 )
@@ -91,7 +93,7 @@ func (a *Account) Read(request source.Request, broker Broker) Work {
 		Lag: a.lag(live, unheard, at.now), Provisional: at.subscription.isYoungerThan(grace, at.now),
 	}
 	if request.Fleet.State != signal.Unknown {
-		work.EmptyAt = a.emptyAt(live, unheard, at.now)
+		work.EmptyAt = a.emptyAt(live, unheard, at)
 	}
 	if !found {
 		work.Strangers = a.roster.Everyone(broker.Unacked)
@@ -196,11 +198,16 @@ func (a *Account) lag(live []*Worker, unheard []*signal.Pod, now time.Time) time
 	return lag + transit
 }
 
-func (a *Account) emptyAt(live []*Worker, unheard []*signal.Pod, now time.Time) time.Time {
-	if len(live) == 0 && !a.knowsPods {
+func (a *Account) emptyAt(live []*Worker, unheard []*signal.Pod, at moment) time.Time {
+	mayMissWorkers := len(live) == 0 || at.subscription.isYoungerThan(grace, at.now)
+	if mayMissWorkers && !a.knowsPods {
 		return time.Time{}
 	}
-	emptyAt := now
+	emptyAt := at.now
+	if !a.knowsPods && !a.tally.someReportTasks {
+		// A solo worker that started while we were not listening shows nowhere until its task ends.
+		emptyAt = at.now.Add(-longestUnheardTask)
+	}
 	for _, w := range live {
 		emptyAt = earliest(emptyAt, latest(w.emptyAt, notYetCreated(w.Pod)))
 	}
@@ -223,8 +230,7 @@ func notYetCreated(pod *signal.Pod) time.Time {
 func wereMissed(workers []Worker, at moment) bool {
 	for i := range workers {
 		w := &workers[i]
-		heardSince := !at.subscription.isLost() && !w.heard.Before(at.subscription.Since)
-		if !w.IsOffline() && !heardSince && at.subscription.isYoungerThan(w.silentAfter(), at.now) {
+		if !w.IsOffline() && at.subscription.brokeAfter(w.heard) && at.subscription.isYoungerThan(w.silentAfter(), at.now) {
 			return true
 		}
 	}

@@ -70,6 +70,8 @@ type Subscription struct {
 
 func (s Subscription) isLost() bool { return s.Since.IsZero() && !s.Denied }
 
+func (s Subscription) brokeAfter(moment time.Time) bool { return s.isLost() || moment.Before(s.Since) }
+
 // isYoungerThan also holds for a lost subscription, which has heard even less.
 func (s Subscription) isYoungerThan(age time.Duration, now time.Time) bool {
 	return s.isLost() || now.Sub(s.Since) < age

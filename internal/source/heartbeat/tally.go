@@ -42,14 +42,14 @@ type moment struct {
 type tally struct {
 	// past is by worker name.
 	past map[string]*workerPast
-	// someAckEarly is set for good once a worker has been seen to acknowledge early.
-	someAckEarly bool
+	// A workload's workers share their settings, so what one has shown is taken to hold for the others.
+	someAckEarly, someReportTasks bool
 }
 
 type workerPast struct {
-	counted    time.Time
-	registered time.Time
-	ended      source.Counter
+	counted, heard time.Time
+	registered     time.Time
+	ended          source.Counter
 	// inPodAt is when its host was last among the workload's pods.
 	inPodAt time.Time
 	// active is zero if the worker was no longer taken to be alive.
@@ -82,9 +82,10 @@ func (t *tally) count(workers []Worker, at moment) (count Count, live []*Worker)
 		past.watchAcknowledgements(w, isLive && uncovered, at.now)
 		past.remember(w, isLive, at)
 		t.someAckEarly = t.someAckEarly || past.acksEarly
+		t.someReportTasks = t.someReportTasks || w.reportsTasks
 
 		isSilent := !w.IsOffline() && w.IsSilent(at.now)
-		if isSilent && !w.reportsTasks {
+		if isSilent && !w.reportsTasks && (w.Pod != nil || !t.someReportTasks) {
 			count.MaybeSolo++
 		}
 		if isLive {
@@ -165,9 +166,10 @@ func (p *workerPast) isLive(w *Worker, at moment) bool {
 }
 
 // interrupted returns the tasks that a worker which is gone has surely left unacknowledged. It may have
-// finished them after a goodbye, and any task that left the broker after its last heartbeat may be its own.
+// finished them after a goodbye, heard or not, and any task that left the broker after its last heartbeat
+// may be its own.
 func (t *tally) interrupted(past *workerPast, saidGoodbye bool, at moment) int {
-	if saidGoodbye || t.someAckEarly {
+	if saidGoodbye || t.someAckEarly || at.subscription.brokeAfter(past.heard) {
 		return 0
 	}
 	return max(int(past.active)-past.leftSinceHeard-at.left, 0)
@@ -199,11 +201,12 @@ func (p *workerPast) watchAcknowledgements(w *Worker, uncovered bool, now time.T
 }
 
 func (p *workerPast) remember(w *Worker, isLive bool, at moment) {
-	if w.heard.After(p.counted) {
+	if w.heard.After(p.heard) {
 		p.leftSinceHeard = 0
 	}
 	p.leftSinceHeard += at.left
-	p.counted, p.accepted, p.offline = at.now, w.Accepted, w.IsOffline()
+	p.counted, p.heard = at.now, w.heard
+	p.accepted, p.offline = w.Accepted, w.IsOffline()
 	if w.Pod != nil {
 		p.inPodAt = at.now
 	}
