@@ -127,12 +127,7 @@ func (r *reader) readLayout(ctx context.Context, request source.Request) (*readi
 		load:      podLoad{fleet: request.Fleet},
 		footprint: make(footprint, 0, len(r.losses.footprint)),
 	}
-	err := r.layout.read(ctx, request, out)
-	if len(out.footprint) == 0 {
-		// The layout does not tell its keys apart.
-		out.footprint.add(holdsWaiting, int64(out.Waiting))
-	}
-	return out, err
+	return out, r.layout.read(ctx, request, out)
 }
 
 func (r *reader) Close() {
