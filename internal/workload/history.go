@@ -3,8 +3,8 @@ package workload
 import (
 	"math"
 	"slices"
-	"strings"
 	"time"
+	"unique"
 
 	"github.com/x448/float16"
 
@@ -51,14 +51,28 @@ type Change struct {
 	Replicas int
 	Active   bool
 	Fault    string
-	// reasons is one string, since each string of a slice costs a header and its own allocation.
-	reasons string
+	// reasons are interned, since most lines recur from change to change and from trigger to trigger.
+	reasons []unique.Handle[string]
 }
 
-const reasonSeparator = "\x00"
+func changeOf(s *Snapshot) Change {
+	d, lines := &s.Decision, s.Decision.Reasons()
+	change := Change{At: s.At, Replicas: d.Replicas, Active: d.Active, Fault: d.Fault}
+	change.reasons = make([]unique.Handle[string], len(lines))
+	for i, line := range lines {
+		change.reasons[i] = unique.Make(line)
+	}
+	return change
+}
 
 // Reasons are those of the decision.
-func (c Change) Reasons() []string { return strings.Split(c.reasons, reasonSeparator) }
+func (c Change) Reasons() []string {
+	lines := make([]string, len(c.reasons))
+	for i, line := range c.reasons {
+		lines[i] = line.Value()
+	}
+	return lines
+}
 
 type history struct {
 	points  []storedPoint
@@ -84,9 +98,8 @@ func (t *Trigger) Changes() []Change {
 }
 
 func (h *history) add(previous, s *Snapshot) {
-	if d := &s.Decision; answerChanged(previous, s) {
-		change := Change{s.At, d.Replicas, d.Active, d.Fault, strings.Join(d.Reasons(), reasonSeparator)}
-		h.changes = appendBounded(h.changes, change, maxChanges)
+	if answerChanged(previous, s) {
+		h.changes = appendBounded(h.changes, changeOf(s), maxChanges)
 	}
 	point, last := pointOf(s), len(h.points)-1
 	if last >= 0 && h.points[last].unix == point.Unix {

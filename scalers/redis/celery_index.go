@@ -12,7 +12,8 @@ import (
 
 // findDue sets dueTags.
 func (b *celeryBroker) findDue(tags []string, now time.Time) {
-	b.dueTags = nil
+	clear(b.dueTags)
+	b.dueTags = b.dueTags[:0]
 	for _, tag := range tags {
 		task := b.tasks[fingerprint(tag)]
 		if task != nil && task.dueMillis <= now.UnixMilli() && len(b.dueTags) < maxEntries {
