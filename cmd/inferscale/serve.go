@@ -104,8 +104,8 @@ func limitMemory(logger *zap.Logger, containerLimit memlimit.Provider) {
 }
 
 // gcPercent is lower than Go's 100, because most of the heap lives as long as its trigger. At 5,000 workloads
-// it trades a twentieth of a core for a fifth of the memory.
-const gcPercent = 60
+// it trades about a tenth of a core for a fifth of the memory.
+const gcPercent = 50
 
 func collectSooner() {
 	if os.Getenv("GOGC") == "" {

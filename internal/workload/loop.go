@@ -64,7 +64,7 @@ func startLoop(t *Trigger, phase int) *loop {
 		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
 	}
 	for _, name := range t.Config.Sources() {
-		l.readers = append(l.readers, namedReader{name: name})
+		l.readers = append(l.readers, newNamedReader(name))
 	}
 	r.loops.Add(1)
 	l.timerMu.Lock()
@@ -163,7 +163,7 @@ func (l *loop) closeReaders() {
 // observe fills in the snapshot's time and observation, and returns the sources' warnings.
 func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []string) {
 	config, fleet := l.trigger.Config, l.readFleet(ctx)
-	found := l.readSources(ctx, source.Request{Now: time.Now(), Fleet: fleet, StartupTime: l.startupTime})
+	found := l.readSources(ctx, &source.Request{Now: time.Now(), Fleet: fleet, StartupTime: l.startupTime})
 	snapshot.At = time.Now()
 	found.combine(config, fleet, &snapshot.Observation)
 	l.estimator.Complete(snapshot.At, &snapshot.Observation)

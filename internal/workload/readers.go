@@ -14,26 +14,31 @@ const cpuShortage = 500 * time.Millisecond
 
 type namedReader struct {
 	name trigger.Source
+	// where names the source in the report of a panic.
+	where string
 	// reader is nil until it is first needed, and again after a panic.
 	reader source.Reader
 }
 
-func (n *namedReader) where() string { return "the " + string(n.name) + " source" }
+func newNamedReader(name trigger.Source) namedReader {
+	return namedReader{name: name, where: "the " + string(name) + " source"}
+}
 
 func (n *namedReader) close(journal *journal) {
 	if n.reader != nil {
-		_ = journal.contain(n.where(), n.reader.Close) // It has been logged.
+		_ = journal.contain(n.where, n.reader.Close) // It has been logged.
 		n.reader = nil
 	}
 }
 
 // readSources reads side by side, so that a slow source uses up only its own time.
-func (l *loop) readSources(ctx context.Context, request source.Request) samples {
+func (l *loop) readSources(ctx context.Context, request *source.Request) samples {
 	found := make(samples, len(l.readers))
 	// There can be no answer yet. After a restart, thousands of such reads would only delay the fleets.
 	if request.Fleet.Pending && l.readers[0].reader == nil {
 		for i, from := range l.readers {
-			found[i].name, found[i].Sample = from.name, source.Failure("it is read once Kubernetes has answered")
+			found[i].name = from.name
+			found[i].fail("it is read once Kubernetes has answered")
 		}
 		return found
 	}
@@ -48,20 +53,20 @@ func (l *loop) readSources(ctx context.Context, request source.Request) samples 
 	return found
 }
 
-func (l *loop) read(ctx context.Context, from *namedReader, request source.Request, into *namedSample) {
+func (l *loop) read(ctx context.Context, from *namedReader, request *source.Request, into *namedSample) {
 	options, t := &l.registry.options, l.trigger
 	started := time.Now()
 	into.name = from.name
-	bug := l.journal.contain(from.where(), func() {
+	bug := l.journal.contain(from.where, func() {
 		if from.reader == nil {
 			from.reader = options.Providers[from.name].Open(t.Namespace, t.Config)
 		}
-		into.Sample = from.reader.Read(ctx, request)
+		into.Sample = from.reader.Read(ctx, *request)
 	})
 	if bug != nil {
 		// The panic may have left the reader's state half changed.
 		from.close(&l.journal)
-		into.Sample = source.Failure("%v", bug)
+		into.fail(bug.Error())
 	}
 	if into.failed(t.Config) && l.isShortOfCPU(ctx) {
 		into.blameOurselves()

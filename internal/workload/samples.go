@@ -18,6 +18,13 @@ func (s *namedSample) failed(config *trigger.Config) bool {
 		config.MemorySource == s.name && s.Memory.State == signal.Unknown
 }
 
+// fail makes every signal Unknown.
+func (s *namedSample) fail(cause string) {
+	status := signal.Status{Cause: cause}
+	s.Sample = source.Sample{}
+	s.Queue.Status, s.Latency.Status, s.Memory.Status, s.Load.Status = status, status, status, status
+}
+
 // blameOurselves puts the likelier cause of a failure first.
 func (s *namedSample) blameOurselves() {
 	for _, status := range []*signal.Status{&s.Queue.Status, &s.Latency.Status, &s.Memory.Status} {

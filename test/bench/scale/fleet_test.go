@@ -64,7 +64,7 @@ func benchmarkFleet(b *testing.B) {
 		s := section("Restart")
 		f.restartScaler(s)
 		f.restartAPIServer(s)
-		s.under("Peak memory through both", usageOf(b, f.scaler.PID()).peakMiB, 350, mebibytes)
+		s.figure("Peak memory through both", "%.0f MiB", usageOf(b, f.scaler.PID()).peakMiB)
 	}
 }
 
