@@ -50,6 +50,7 @@ func (s samples) combine(config *trigger.Config, fleet signal.Fleet, o *signal.O
 			upstream = sample.Queue
 		case config.PodQueue:
 			pods = sample.Queue
+		default:
 		}
 		if sample.name == config.LatencySource {
 			o.Latency = sample.Latency

@@ -87,7 +87,7 @@ func (l *bullMQ) forget() {
 	}
 }
 
-func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading) error {
+func (l *bullMQ) read(ctx context.Context, request *source.Request, out *reading) error {
 	r := l.client.newRound()
 	asked := make([]bullCommands, len(l.queues))
 	for i := range l.queues {
@@ -116,7 +116,7 @@ func (l *bullMQ) read(ctx context.Context, request source.Request, out *reading)
 	return nil
 }
 
-func (q *bullQueue) ask(ctx context.Context, r *round, request source.Request) bullCommands {
+func (q *bullQueue) ask(ctx context.Context, r *round, request *source.Request) bullCommands {
 	horizon := (request.Now.Add(request.StartupTime).UnixMilli()+1)*bullScoreScale - 1
 	return bullCommands{
 		lastID:           r.Get(ctx, q.prefix+"id"),
@@ -175,7 +175,7 @@ func (c *bullCommands) addTo(f *footprint, counts bullCounts) {
 
 // readJobs adds one queue to the reading, and returns the jobs that have vanished from it.
 func (l *bullMQ) readJobs(
-	ctx context.Context, request source.Request, q *bullQueue, counts bullCounts, limit *runningLimit, out *reading,
+	ctx context.Context, request *source.Request, q *bullQueue, counts bullCounts, limit *runningLimit, out *reading,
 ) (ended int, err error) {
 	r := l.client.newRound()
 	var active *goredis.StringSliceCmd

@@ -22,7 +22,7 @@ type bullLimits struct {
 func (b bullLimits) hasRate() bool { return b.starts > 0 && b.window > 0 }
 
 // maxRunning returns the most jobs that one queue lets run, or infinity. started is the limiter's count.
-func (q *bullQueue) maxRunning(request source.Request, counts bullCounts, started int64) float64 {
+func (q *bullQueue) maxRunning(request *source.Request, counts bullCounts, started int64) float64 {
 	limits, most := counts.limits, math.Inf(1)
 	if limits.concurrency > 0 {
 		most = float64(limits.concurrency)

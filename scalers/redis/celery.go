@@ -83,7 +83,7 @@ func (l *celery) forget() {
 	}
 }
 
-func (l *celery) read(ctx context.Context, request source.Request, out *reading) error {
+func (l *celery) read(ctx context.Context, request *source.Request, out *reading) error {
 	l.broker.heartbeats.listen()
 	r := l.client.newRound()
 	lengths := make([]*goredis.IntCmd, len(l.lists))

@@ -29,7 +29,7 @@ const (
 
 // readWorkers adds to the reading what heartbeats say, apart from the counts.
 func (l *celery) readWorkers(
-	ctx context.Context, request source.Request, unacked *unackedTasks, ended int, out *reading,
+	ctx context.Context, request *source.Request, unacked *unackedTasks, ended int, out *reading,
 ) heartbeat.Work {
 	work := l.workers.Read(request, heartbeat.Broker{
 		Unacked: unacked.due, Left: ended,

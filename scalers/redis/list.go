@@ -62,7 +62,7 @@ func (l *lists) forget() {
 	l.progress, l.standstill = progress{}, standstill{}
 }
 
-func (l *lists) read(ctx context.Context, request source.Request, out *reading) error {
+func (l *lists) read(ctx context.Context, request *source.Request, out *reading) error {
 	r := l.client.newRound()
 	lengths := make([]*goredis.IntCmd, len(l.names))
 	for i, name := range l.names {
@@ -108,7 +108,7 @@ func (l *lists) read(ctx context.Context, request source.Request, out *reading) 
 
 // readRunning adds the processing list to the reading, and returns the items that have ended.
 func (l *lists) readRunning(
-	ctx context.Context, request source.Request, waiting, running int, size *goredis.IntCmd, out *reading,
+	ctx context.Context, request *source.Request, waiting, running int, size *goredis.IntCmd, out *reading,
 ) (completed int) {
 	l.pods.update(request.Fleet, request.Now)
 	items, ok := l.identify(ctx, running, size, out)

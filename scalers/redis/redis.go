@@ -63,7 +63,7 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 // layout reads one trigger's keys. Work moves between keys while they are read, so a layout reads
 // them in the order that work moves: an item may then count twice, but is never missed.
 type layout interface {
-	read(ctx context.Context, request source.Request, out *reading) error
+	read(ctx context.Context, request *source.Request, out *reading) error
 	// forget drops what earlier reads remembered, once Redis may have lost its data.
 	forget()
 }
@@ -92,7 +92,7 @@ type reader struct {
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
-	out, err := r.readPastLoss(ctx, request)
+	out, err := r.readPastLoss(ctx, &request)
 	if err != nil {
 		return source.Failure("%s", r.server.endpoint.explain(err))
 	}
@@ -102,7 +102,7 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 }
 
 // readPastLoss starts afresh after a loss, so that lost work does not count as completed.
-func (r *reader) readPastLoss(ctx context.Context, request source.Request) (*reading, error) {
+func (r *reader) readPastLoss(ctx context.Context, request *source.Request) (*reading, error) {
 	out, err := r.readLayout(ctx, request)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (r *reader) readPastLoss(ctx context.Context, request source.Request) (*rea
 	return out, nil
 }
 
-func (r *reader) readLayout(ctx context.Context, request source.Request) (*reading, error) {
+func (r *reader) readLayout(ctx context.Context, request *source.Request) (*reading, error) {
 	out := &reading{
 		Queue:     signal.Queue{Status: signal.OK(), SeesRunning: true, SeesCompleted: true},
 		load:      podLoad{fleet: request.Fleet},

@@ -78,7 +78,7 @@ func (l *rq) forget() {
 	l.audit, l.silent = audit{}, suspects{}
 }
 
-func (l *rq) read(ctx context.Context, request source.Request, out *reading) error {
+func (l *rq) read(ctx context.Context, request *source.Request, out *reading) error {
 	l.pods.update(request.Fleet, request.Now)
 	counts, details := l.client.newRound(), l.client.newRound()
 	asked := make([]rqCommands, len(l.names))
@@ -143,7 +143,7 @@ func (l *rq) read(ctx context.Context, request source.Request, out *reading) err
 	return nil
 }
 
-func (l *rq) askCounts(ctx context.Context, r *round, name string, request source.Request) rqCommands {
+func (l *rq) askCounts(ctx context.Context, r *round, name string, request *source.Request) rqCommands {
 	queue, scheduled := l.prefix+"queue:"+name, l.prefix+"scheduled:"+name
 	horizon := strconv.FormatInt(request.Now.Add(request.StartupTime).Unix(), 10)
 	return rqCommands{

@@ -56,7 +56,7 @@ func (l *streams) forget() {
 	}
 }
 
-func (l *streams) read(ctx context.Context, request source.Request, out *reading) error {
+func (l *streams) read(ctx context.Context, request *source.Request, out *reading) error {
 	began := time.Now()
 	l.pods.update(request.Fleet, request.Now)
 	groups, err := l.readGroups(ctx)

@@ -28,7 +28,7 @@ type pendingAudit struct {
 
 // readPending audits and traces the pending entries. It returns their fingerprints if completions must be derived.
 func (l *streams) readPending(
-	ctx context.Context, request source.Request, began time.Time, s *stream, group groupInfo, load *podLoad,
+	ctx context.Context, request *source.Request, began time.Time, s *stream, group groupInfo, load *podLoad,
 ) (pending []uint64, err error) {
 	if group.pending == 0 {
 		s.audit = pendingAudit{}

@@ -78,7 +78,7 @@ type Work struct {
 }
 
 // Read must follow the source's read of the broker, so that a task which has left it is not missed.
-func (a *Account) Read(request source.Request, broker Broker) Work {
+func (a *Account) Read(request *source.Request, broker Broker) Work {
 	a.notePods(request.Fleet)
 	state := a.roster.currentState()
 	workers, found := a.findOurs(state, broker)
@@ -230,7 +230,8 @@ func notYetCreated(pod *signal.Pod) time.Time {
 func wereMissed(workers []Worker, at moment) bool {
 	for i := range workers {
 		w := &workers[i]
-		if !w.IsOffline() && at.subscription.brokeAfter(w.heard) && at.subscription.isYoungerThan(w.silentAfter(), at.now) {
+		if !w.IsOffline() && at.subscription.brokeAfter(w.heard) && at.subscription.isYoungerThan(w.silentAfter(),
+			at.now) {
 			return true
 		}
 	}
@@ -238,7 +239,7 @@ func wereMissed(workers []Worker, at moment) bool {
 }
 
 // timeUnheard returns how long workers have been known to exist without a heartbeat.
-func (a *Account) timeUnheard(request source.Request, heard, tasksEnded bool) time.Duration {
+func (a *Account) timeUnheard(request *source.Request, heard, tasksEnded bool) time.Duration {
 	presumed := request.Fleet.State != signal.Known && !a.unheardSince.IsZero()
 	exist := request.Fleet.Ready > 0 || tasksEnded || presumed
 	if heard || !exist {

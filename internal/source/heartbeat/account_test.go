@@ -34,7 +34,7 @@ func (s *scene) hear(beat Beat) { s.roster.Record(beat, time.Now()) }
 
 func (s *scene) after(pause time.Duration) Work {
 	time.Sleep(pause)
-	return s.Read(source.Request{Now: time.Now(), Fleet: s.fleet}, Broker{})
+	return s.Read(&source.Request{Now: time.Now(), Fleet: s.fleet}, Broker{})
 }
 
 func want[T comparable](t *testing.T, what string, got, wanted T) {
