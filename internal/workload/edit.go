@@ -24,7 +24,7 @@ func (r *Registry) supersede(t *Trigger) bool {
 	if t.IsSuperseded() {
 		return true
 	}
-	if !t.hasHadSibling.Load() || t.Pinned() {
+	if !t.hasHadSibling.Load() {
 		return false
 	}
 	r.mu.RLock()
@@ -43,7 +43,7 @@ func (r *Registry) supersede(t *Trigger) bool {
 // isDropped needs the registry's lock.
 func (r *Registry) isDropped(t *Trigger) bool {
 	hasStream, hadStream := t.streamHistory()
-	if hasStream {
+	if hasStream || t.Pinned() {
 		return false
 	}
 	first, end := r.span(t.Namespace, t.Name)

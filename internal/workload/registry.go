@@ -150,13 +150,17 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 	}
 	first, end := r.span(t.Namespace, t.Name)
 	t.inheritFrom(r.sorted[first:end])
-	for _, sibling := range r.sorted[first:end] {
-		sibling.hasHadSibling.Store(true)
-		t.hasHadSibling.Store(true)
-	}
 	t.touch()
 	r.triggers[t.identity] = t
 	r.sorted = slices.Insert(r.sorted, first, t)
+	for _, sibling := range r.sorted[first+1 : end+1] {
+		t.hasHadSibling.Store(true)
+		sibling.hasHadSibling.Store(true)
+		// The views need not wait for the sibling's next tick.
+		if r.isDropped(sibling) {
+			sibling.superseded.Store(true)
+		}
+	}
 	t.loop = startLoop(t, r.nextPhase)
 	r.nextPhase = (r.nextPhase + 1) % phases
 	return t, nil
