@@ -230,8 +230,8 @@ func notYetCreated(pod *signal.Pod) time.Time {
 func wereMissed(workers []Worker, at moment) bool {
 	for i := range workers {
 		w := &workers[i]
-		if !w.IsOffline() && at.subscription.brokeAfter(w.heard) && at.subscription.isYoungerThan(w.silentAfter(),
-			at.now) {
+		isUnheard := !w.IsOffline() && at.subscription.brokeAfter(w.heard)
+		if isUnheard && at.subscription.isYoungerThan(w.silentAfter(), at.now) {
 			return true
 		}
 	}
