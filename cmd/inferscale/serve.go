@@ -6,7 +6,6 @@ import (
 	"log"
 	"math"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -83,7 +82,6 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 	// net/http's client writes surplus reply bytes to the standard log, and no reply's text may be logged.
 	log.SetOutput(io.Discard)
 	limitMemory(logger, memlimit.FromCgroup)
-	collectSooner()
 
 	scaler, err := server.New(o.Options)
 	if err != nil {
@@ -100,16 +98,6 @@ func limitMemory(logger *zap.Logger, containerLimit memlimit.Provider) {
 		logger.Info("found no memory limit: set GOMEMLIMIT to give one", zap.Error(err))
 	case limit < math.MaxInt64:
 		logger.Info("limiting Go's memory", zap.Int64("MiB", limit>>20))
-	}
-}
-
-// gcPercent is lower than Go's 100, because most of the heap lives as long as its trigger. At 5,000 workloads
-// it trades about a tenth of a core for a fifth of the memory.
-const gcPercent = 50
-
-func collectSooner() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
 	}
 }
 
