@@ -5,7 +5,6 @@ package pods
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -50,18 +49,7 @@ func startLlama(t *testing.T, flags ...string) llama {
 }
 
 func (l llama) call(ctx context.Context, method, path, body string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+l.address+path, strings.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	return string(text), err
+	return llamatest.Call(ctx, method, "http://"+l.address+path, body)
 }
 
 func (l llama) shows(path, mark string) error {

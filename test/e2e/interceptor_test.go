@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -15,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -72,31 +70,16 @@ func TestInterceptorWakesLlamaAndEveryRequestIsServed(t *testing.T) {
 func complete(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 	defer cancel()
-	body := strings.NewReader(`{"prompt":"a","n_predict":1000,"ignore_eos":true}`)
-	text, err := ask(ctx, http.MethodPost, "http://"+address+"/completion", body)
+	body := `{"prompt":"a","n_predict":1000,"ignore_eos":true}`
+	text, err := llamatest.Call(ctx, http.MethodPost, "http://"+address+"/completion", body)
 	if err != nil {
 		return err
 	}
 	return contains(text, `"tokens_predicted":1000`)
 }
 
-func ask(ctx context.Context, method, url string, body io.Reader) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, body)
-	if err != nil {
-		return "", err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	return string(text), err
-}
-
 func answers(ctx context.Context, url, part string) error {
-	text, err := ask(ctx, http.MethodGet, url, nil)
+	text, err := llamatest.Call(ctx, http.MethodGet, url, "")
 	if err != nil {
 		return err
 	}
