@@ -63,7 +63,7 @@ func (c *checker) checkProtection(s *scaler) {
 			"and inferscale keeps every pod while one holds a broker's job."
 	}
 	for _, t := range s.triggers {
-		if t.config != nil && t.config.ProtectBusyPods {
+		if t.config != nil && t.config.ProtectBusyPods == trigger.ProtectAlways {
 			c.add(Warning, t.key("protectBusyPods"), advice{
 				rule:        "unprotected-pods",
 				problem:     fmt.Sprintf("protectBusyPods is set for a %.63s", s.target.kind),

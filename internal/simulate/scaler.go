@@ -29,7 +29,7 @@ type scaler struct {
 
 func newScaler(c *cluster) *scaler {
 	config := c.settings.Trigger
-	c.spareBusy = config.ProtectBusyPods
+	c.spareBusy = config.ProtectBusyPods == trigger.ProtectAlways
 	if config.Latency.On && config.Traits.Latency != trigger.LatencyEstimated {
 		c.unreported = []float64{}
 	}
@@ -87,7 +87,7 @@ func (s *scaler) observe() signal.Observation {
 	if s.config.Memory.On {
 		o.Memory = s.readMemory()
 	}
-	if s.config.ProtectBusyPods && s.config.Traits.PodsHoldJobs {
+	if s.config.ProtectBusyPods == trigger.ProtectAlways && s.config.Traits.PodsHoldJobs {
 		o.Busy = s.readBusyPods()
 	}
 	return o

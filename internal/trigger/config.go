@@ -61,7 +61,7 @@ type Scaling struct {
 	// ServiceTime and LongestJob are zero when not given.
 	ServiceTime     time.Duration
 	LongestJob      time.Duration
-	ProtectBusyPods bool
+	ProtectBusyPods Protection
 
 	// Traits are those of the trigger's sources together.
 	Traits Traits

@@ -50,7 +50,8 @@ func (p *Parser) queueKeys() []Key {
 		},
 		{
 			Name: "longestJob", Set: Into(&c.LongestJob, ParsePositiveDuration),
-			Doc: "How long the longest jobs run. Learned sizing leaves them that much of `latencyTarget` " +
+			Doc: "How long the longest jobs run, for `protectBusyPods` to compare with the grace period. " +
+				"Learned sizing leaves them that much of `latencyTarget` " +
 				"where the source cannot time each job, and elsewhere until it has timed enough.",
 		},
 	}
@@ -137,8 +138,9 @@ func (p *Parser) holdKeys() []Key {
 				"Up to this much of a pod's wait for a node or a quota counts as start-up time.",
 		},
 		{
-			Name: "protectBusyPods", Default: "false", Set: Into(&c.ProtectBusyPods, ParseBool),
-			Doc: "Set `pod-deletion-cost` so that scale-in takes idle pods first. Needs the right to patch pods.",
+			Name: "protectBusyPods", Default: "auto", Set: Into(&c.ProtectBusyPods, parseProtection),
+			Doc: "`auto` has scale-in take idle pods first, and stop no job that could outlast the grace period. " +
+				"`true` keeps every pod that holds a job, and needs the right to patch pods. `false` does neither.",
 		},
 	}
 }

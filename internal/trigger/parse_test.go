@@ -52,7 +52,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"latencyKind=FIRSTTOKEN", "latencyMinSamples=10.0", "gpuMemorySource=Pods", "gpuMemoryHigh=90 %", "gpuMemoryLow=.5",
 		"scaleDownCooldown=0", "protectBusyPods=True", "scaleUpRatio=150%")
 	c.Latency.Origin, c.Memory.Origin = 0, 0
-	got := fmt.Sprintln(c.Upstream, c.PodQueue, c.QueueTarget, c.LatencySource, c.Latency, c.MemorySource, c.Memory, c.Cooldown, c.ProtectBusyPods)
+	got := fmt.Sprintln(c.Upstream, c.PodQueue, c.QueueTarget, c.LatencySource, c.Latency, c.MemorySource, c.Memory, c.Cooldown, c.ProtectBusyPods == trigger.ProtectAlways)
 	if want := "redis pods 5 pods {true 1m30s 99 firstToken 1m0s 10 1.5 0.6 0} pods {true 0.9 0.5 0} 0s true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

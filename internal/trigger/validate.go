@@ -119,7 +119,7 @@ func (p *Parser) validateSizing() {
 	}
 
 	p.validateLongestJob()
-	if c.ProtectBusyPods && traitsAreSure && !c.Traits.SeesPods {
+	if c.ProtectBusyPods == ProtectAlways && traitsAreSure && !c.Traits.SeesPods {
 		p.Fail("protectBusyPods",
 			"this source cannot tell which pod holds a job: add %s to queueSource, or remove this key",
 			p.schema.podSource())
@@ -130,8 +130,8 @@ func (p *Parser) validateLongestJob() {
 	c := p.Config
 	switch {
 	case !p.Given("longestJob"):
-	case p.Given("queueTarget") || p.hasTokenTargets() || c.Latency.Kind == LatencyFirstToken:
-		p.Fail("longestJob", "only learned sizing with a latencyTarget for whole requests uses it: remove this key")
+	case p.hasTokenTargets() || c.Latency.Kind == LatencyFirstToken:
+		p.Fail("longestJob", "it is for whole jobs, and this trigger's target is for tokens: remove this key")
 	case c.LongestJob < c.ServiceTime:
 		p.Fail("longestJob", "%s is below serviceTime (%s), which is the mean job: raise it",
 			c.LongestJob, c.ServiceTime)

@@ -184,7 +184,7 @@ func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []stri
 	snapshot.At, snapshot.Invalid = time.Now(), invalid
 	found.combine(config, fleet, &snapshot.Observation)
 	l.estimator.Complete(snapshot.At, &snapshot.Observation)
-	if config.ProtectBusyPods && fleet.State == signal.Known && fleet.Job == nil {
+	if config.ProtectBusyPods == trigger.ProtectAlways && fleet.State == signal.Known && fleet.Job == nil {
 		// Pods are marked before a lower count can be published.
 		snapshot.Observation.Busy = l.markBusyPods(ctx, found, fleet)
 	}

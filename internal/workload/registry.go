@@ -113,7 +113,7 @@ func (r *Registry) get(ref Ref, mayAuthenticate bool) (*Trigger, error) {
 	if config == nil {
 		return nil, err
 	}
-	if config.ProtectBusyPods && r.options.Follow == nil {
+	if config.ProtectBusyPods == trigger.ProtectAlways && r.options.Follow == nil {
 		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
 			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
 	}

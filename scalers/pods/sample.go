@@ -30,7 +30,7 @@ func (r *reader) sample(listed roster, pods []*pod, request source.Request) sour
 		t := r.callRoll(queueSignal, listed, pods, now)
 		warn(t.warning)
 		sample.Queue = r.takeQueue(t)
-		if r.config.ProtectBusyPods {
+		if r.config.SparesBusyPods() {
 			sample.Load = loadOf(t)
 		}
 		if sample.Load.State == signal.Empty {

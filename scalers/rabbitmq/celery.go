@@ -76,7 +76,7 @@ func (l *celery) complete(ctx context.Context, request *source.Request, b *backl
 	case work.Strangers.Online && b.consumers > 0:
 		sample.Warnings = append(sample.Warnings, strangerWarning)
 	}
-	if l.reader.config.ProtectBusyPods {
+	if l.reader.config.SparesBusyPods() {
 		sample.Load = work.Load(request.Fleet)
 	}
 }

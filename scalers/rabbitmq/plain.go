@@ -33,7 +33,7 @@ type plain struct {
 
 func newPlain(r *reader, namespace string) *plain {
 	l := &plain{reader: r}
-	if r.config.ProtectBusyPods && r.management != nil {
+	if r.config.SparesBusyPods() && r.management != nil {
 		l.channels = r.management.openChannels(namespace)
 	}
 	return l

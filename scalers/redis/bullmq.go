@@ -81,7 +81,7 @@ type bullCounts struct {
 func newBullMQ(client tenant, config *trigger.Config) *bullMQ {
 	settings := settingsOf(config)
 	prefix := settings.prefix()
-	l := &bullMQ{client: client, prefix: prefix, wantsLoad: config.ProtectBusyPods}
+	l := &bullMQ{client: client, prefix: prefix, wantsLoad: config.SparesBusyPods()}
 	for _, name := range settings.Queues {
 		l.queues = append(l.queues, bullQueue{name: name, prefix: prefix + name + ":", follower: newFollower(config)})
 	}

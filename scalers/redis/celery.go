@@ -58,7 +58,7 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 	naming := celeryNaming{prefix: settings.KeyPrefix, separator: settings.PrioritySeparator}
 	l := &celery{
 		client: client, names: settings.Queues, concurrency: config.Concurrency,
-		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),
+		wantsLoad: config.SparesBusyPods(), sightings: make([]sighting, len(settings.Queues)),
 		losses: celeryLosses{declared: make([]bool, len(settings.Queues))},
 	}
 	l.broker, l.releaseBroker = client.brokers.Acquire(naming, func() *celeryBroker {

@@ -74,7 +74,7 @@ func newRQ(client tenant, config *trigger.Config) *rq {
 	settings := settingsOf(config)
 	return &rq{
 		client: client, prefix: settings.prefix(), names: settings.Queues,
-		wantsLoad: config.ProtectBusyPods, sightings: make([]sighting, len(settings.Queues)),
+		wantsLoad: config.SparesBusyPods(), sightings: make([]sighting, len(settings.Queues)),
 		follower: newFollower(config),
 	}
 }

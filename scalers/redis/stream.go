@@ -47,7 +47,7 @@ func newStreams(client tenant, config *trigger.Config) *streams {
 	settings := settingsOf(config)
 	l := &streams{
 		client: client, prefix: settings.KeyPrefix, group: settings.Group,
-		wantsLoad: config.ProtectBusyPods, concurrency: config.Concurrency,
+		wantsLoad: config.SparesBusyPods(), concurrency: config.Concurrency,
 		knowsConcurrency: config.ConcurrencyIsGiven || config.Learned(),
 	}
 	for _, name := range settings.Queues {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
@@ -50,7 +51,7 @@ func fleetWarnings(config Config, now time.Time, reading signal.Fleet) (warnings
 		warnings = append(warnings, describeBlocked(reading.Pods[first]))
 	}
 	switch {
-	case !config.ProtectBusyPods, reading.Job != nil:
+	case config.ProtectBusyPods != trigger.ProtectAlways, reading.Job != nil:
 	case reading.Removal == signal.RemovesHighest:
 		warnings = append(warnings, warnRemovesHighest)
 	case reading.Removal == signal.RemovesAny:

@@ -79,7 +79,7 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 	a.Active = s.activation.awake
 	a.Fault = fault(in, a.Active)
 
-	if config.ProtectBusyPods && e.Fleet.State == signal.Known {
+	if config.ProtectBusyPods == trigger.ProtectAlways && e.Fleet.State == signal.Known {
 		a.spareBusyPods(e)
 	}
 	return a

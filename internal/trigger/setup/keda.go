@@ -1,5 +1,16 @@
 package setup
 
+import "time"
+
+// The times that a ScaledObject which reaches zero should have. The examples, check, simulate and the tests
+// all use them.
+const (
+	// PollingInterval is short because KEDA goes to zero only on a poll.
+	PollingInterval = 5 * time.Second
+	// CooldownPeriod covers the poll that follows an edit, in which KEDA can find a busy object inactive.
+	CooldownPeriod = 30 * time.Second
+)
+
 // KEDATriggers names those of KEDA's own triggers that a source reads.
 type KEDATriggers struct {
 	// Object is the ScaledObject that holds them, or "" for the trigger's own. ObjectKey is the key that names it.
