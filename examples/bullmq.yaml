@@ -12,6 +12,7 @@ spec:
       labels: {app: bullmq-worker}
     spec:
       terminationGracePeriodSeconds: 300
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/bullmq-worker:1.0
@@ -34,8 +35,8 @@ spec:
     name: bullmq-worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -15,6 +15,7 @@ spec:
       labels: {app: celery-worker}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true # As PID 1, a worker that is still starting would ignore SIGTERM.
       containers:
         - name: worker
           image: example.com/celery-worker:1.0
@@ -37,8 +38,8 @@ spec:
     name: celery-worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -15,6 +15,7 @@ spec:
       labels: {app: diffusion}
     spec:
       terminationGracePeriodSeconds: 300
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/diffusion:1.0
@@ -33,8 +34,8 @@ spec:
     name: diffusion
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -38,7 +38,6 @@ spec:
     name: jetstream
   minReplicaCount: 1
   maxReplicaCount: 8
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -13,6 +13,7 @@ spec:
       labels: {app: kafka-worker}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/kafka-worker:1.0
@@ -21,41 +22,6 @@ spec:
             periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
----
-# A ScaledObject needs a target, so the one below has this spare, which never runs.
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: kafka-queue
-spec:
-  replicas: 0
-  selector:
-    matchLabels: {app: kafka-queue}
-  template:
-    metadata:
-      labels: {app: kafka-queue}
-    spec:
-      containers: [{name: spare, image: never-pulled, imagePullPolicy: Never}]
----
-# This one only holds what inferscale reads. Give it no fallback and no scalingModifiers.
-apiVersion: keda.sh/v1alpha1
-kind: ScaledObject
-metadata:
-  name: kafka-queue
-spec:
-  scaleTargetRef:
-    name: kafka-queue
-  triggers:
-    - name: lag
-      type: kafka
-      metadata:
-        bootstrapServers: kafka.default.svc:9092
-        topic: jobs
-        consumerGroup: workers
-        offsetResetPolicy: earliest
-        # These two keep KEDA from starting the spare.
-        lagThreshold: "1000000000"
-        activationLagThreshold: "1000000000"
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -66,18 +32,28 @@ spec:
     name: kafka-worker
   minReplicaCount: 0
   maxReplicaCount: 12 # The topic's partitions. A pod beyond them would get no work.
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
         scaleDown: {stabilizationWindowSeconds: 0}
+  # Add no fallback and no scalingModifiers: either would change what inferscale reads.
   triggers:
     - type: external-push
       metadata:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: keda
-        kedaScaledObject: kafka-queue
         kedaTotal: lag
         queueTarget: "2"
         concurrency: "1"
+    - name: lag
+      type: kafka
+      metadata:
+        bootstrapServers: kafka.default.svc:9092
+        topic: jobs
+        consumerGroup: workers
+        offsetResetPolicy: earliest
+        # These two keep KEDA from scaling on this trigger itself.
+        lagThreshold: "1000000000"
+        activationLagThreshold: "1000000000"

@@ -57,8 +57,8 @@ spec:
     name: chat
   minReplicaCount: 0
   maxReplicaCount: 8
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -24,7 +24,6 @@ spec:
     minReplicas: 1
     maxReplicas: 8
     keda:
-      fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
       advanced:
         horizontalPodAutoscalerConfig:
           behavior:

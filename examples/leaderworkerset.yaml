@@ -74,7 +74,6 @@ spec:
     name: large
   minReplicaCount: 1
   maxReplicaCount: 4 # Groups, of 16 GPUs each.
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -2,7 +2,8 @@
 # cold starts take, and works out the replicas and how long to keep them. A start ends when the pod
 # turns ready, so the readiness probe matters. celery.yaml has the settings for the app.
 #
-# It may stop a busy pod and count on it to drain, so the grace period covers the target.
+# Scale-in takes idle pods first, and keeps a busy one whose job could outlast the grace period. Any other
+# may be stopped and left to finish its job, so the grace period covers the target.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,6 +16,7 @@ spec:
       labels: {app: render}
     spec:
       terminationGracePeriodSeconds: 210
+      shareProcessNamespace: true # As PID 1, a worker that is still starting would ignore SIGTERM.
       containers:
         - name: worker
           image: example.com/render:1.0
@@ -37,9 +39,8 @@ spec:
     name: render
   minReplicaCount: 0
   maxReplicaCount: 20
-  cooldownPeriod: 0
-  pollingInterval: 5 # KEDA goes to zero only on a poll.
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -50,7 +50,6 @@ spec:
     name: llamacpp
   minReplicaCount: 1
   maxReplicaCount: 8
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

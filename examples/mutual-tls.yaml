@@ -22,6 +22,7 @@ spec:
       labels: {app: tls-worker}
     spec:
       terminationGracePeriodSeconds: 600
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/worker:1.0
@@ -40,8 +41,8 @@ spec:
     name: tls-worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -13,6 +13,7 @@ spec:
       labels: {app: nats-worker}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/nats-worker:1.0
@@ -21,41 +22,6 @@ spec:
             periodSeconds: 2
           resources:
             limits: {nvidia.com/gpu: 1}
----
-# A ScaledObject needs a target, so the one below has this spare, which never runs.
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: nats-queue
-spec:
-  replicas: 0
-  selector:
-    matchLabels: {app: nats-queue}
-  template:
-    metadata:
-      labels: {app: nats-queue}
-    spec:
-      containers: [{name: spare, image: never-pulled, imagePullPolicy: Never}]
----
-# This one only holds what inferscale reads. Give it no fallback and no scalingModifiers.
-apiVersion: keda.sh/v1alpha1
-kind: ScaledObject
-metadata:
-  name: nats-queue
-spec:
-  scaleTargetRef:
-    name: nats-queue
-  triggers:
-    - name: lag
-      type: nats-jetstream
-      metadata:
-        natsServerMonitoringEndpoint: nats.default.svc:8222
-        account: $G
-        stream: jobs
-        consumer: workers
-        # These two keep KEDA from starting the spare.
-        lagThreshold: "1000000000"
-        activationLagThreshold: "1000000000"
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -66,18 +32,28 @@ spec:
     name: nats-worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
         scaleDown: {stabilizationWindowSeconds: 0}
+  # Add no fallback and no scalingModifiers: either would change what inferscale reads.
   triggers:
     - type: external-push
       metadata:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: keda
-        kedaScaledObject: nats-queue
         kedaTotal: lag
         latencyTarget: 3m
         serviceTime: 30s # KEDA does not count finished jobs, so their length cannot be learned.
+    - name: lag
+      type: nats-jetstream
+      metadata:
+        natsServerMonitoringEndpoint: nats.default.svc:8222
+        account: $G
+        stream: jobs
+        consumer: workers
+        # These two keep KEDA from scaling on this trigger itself.
+        lagThreshold: "1000000000"
+        activationLagThreshold: "1000000000"

@@ -44,7 +44,6 @@ spec:
     name: llama
   minReplicaCount: 1
   maxReplicaCount: 8
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

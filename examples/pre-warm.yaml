@@ -13,6 +13,7 @@ spec:
       labels: {app: caption}
     spec:
       terminationGracePeriodSeconds: 210
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/caption:1.0
@@ -35,9 +36,8 @@ spec:
     name: caption
   minReplicaCount: 0
   maxReplicaCount: 20
-  cooldownPeriod: 0
-  pollingInterval: 5 # KEDA goes to zero only on a poll.
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

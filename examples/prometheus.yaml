@@ -13,6 +13,7 @@ spec:
       labels: {app: embedder}
     spec:
       terminationGracePeriodSeconds: 300
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/embedder:1.0
@@ -31,8 +32,8 @@ spec:
     name: embedder
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -28,6 +28,7 @@ spec:
       labels: {app: upscaler}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/upscaler:1.0
@@ -46,8 +47,8 @@ spec:
     name: upscaler
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

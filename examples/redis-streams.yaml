@@ -1,5 +1,5 @@
-# A consumer group on a Redis stream. Each consumer is named after its pod, so scale-in can take
-# idle pods first. protectBusyPods needs the chart's rbac.patchPods=true.
+# A consumer group on a Redis stream. Each consumer is named after its pod, so scale-in takes
+# idle pods first.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,6 +12,7 @@ spec:
       labels: {app: transcriber}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/transcriber:1.0
@@ -34,8 +35,8 @@ spec:
     name: transcriber
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
@@ -50,4 +51,3 @@ spec:
         redisQueue: recordings
         redisGroup: transcribers
         queueTarget: "1"
-        protectBusyPods: "true"

@@ -22,6 +22,7 @@ spec:
       labels: {app: worker}
     spec:
       terminationGracePeriodSeconds: 630 # Longer than the longest job.
+      shareProcessNamespace: true # As PID 1, a worker that is still starting would ignore SIGTERM.
       containers:
         - name: worker
           image: example.com/worker:1.0
@@ -44,9 +45,9 @@ spec:
     name: worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0 # inferscale has already waited for scaleDownCooldown.
-  # While Redis cannot be read, keep the replicas that there are, and at least one.
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5 # KEDA goes to zero only on a poll.
+  cooldownPeriod: 30 # Above the poll, so that an edit cannot zero a busy fleet. It adds to scaleDownCooldown.
+  # There is no fallback. While Redis cannot be read, the replicas stay as they are.
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -11,6 +11,7 @@ spec:
       labels: {app: rq-worker}
     spec:
       terminationGracePeriodSeconds: 600
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/rq-worker:1.0
@@ -30,8 +31,8 @@ spec:
     name: rq-worker
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

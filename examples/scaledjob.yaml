@@ -15,6 +15,7 @@ spec:
       spec:
         restartPolicy: Never
         terminationGracePeriodSeconds: 120 # Time to save a checkpoint when the node is drained.
+        shareProcessNamespace: true
         containers:
           - name: job
             image: example.com/fine-tune:1.0

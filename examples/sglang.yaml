@@ -41,7 +41,6 @@ spec:
     name: sglang
   minReplicaCount: 1
   maxReplicaCount: 8
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -39,7 +39,6 @@ spec:
     name: tgi
   minReplicaCount: 1
   maxReplicaCount: 8
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -28,6 +28,7 @@ spec:
       labels: {app: transcriber}
     spec:
       terminationGracePeriodSeconds: 900
+      shareProcessNamespace: true
       containers:
         - name: worker
           image: example.com/transcriber:1.0
@@ -51,8 +52,8 @@ spec:
     name: transcriber
   minReplicaCount: 0
   maxReplicaCount: 10
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:

@@ -15,6 +15,7 @@ spec:
       labels: {app: captioner}
     spec:
       terminationGracePeriodSeconds: 630 # Longer than the longest job.
+      shareProcessNamespace: true
       containers:
         - name: captioner
           image: example.com/captioner:1.0

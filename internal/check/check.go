@@ -153,7 +153,6 @@ func (c *checker) checkScaler(s *scaler) {
 		c.report.Triggers++
 		c.checkTrigger(s, t, target)
 		s.otherWakers -= c.checkKEDATriggers(s.object, s.holder, t)
-		c.checkOutage(s, t)
 	}
 	c.checkBounds(s)
 	c.checkWaking(s)
@@ -163,6 +162,7 @@ func (c *checker) checkScaler(s *scaler) {
 		return
 	}
 	c.checkModifiers(s)
+	c.checkCooldown(s)
 	c.checkWindows(s)
 	c.checkFallback(s)
 	c.checkTarget(s, target)

@@ -35,7 +35,7 @@ func (c *checker) readTriggerHolder(o object, m *manifest, spec *scalerSpec) *tr
 	if spec.Fallback.Present() {
 		holder.fallbackLine = spec.Fallback.KeyLine()
 	}
-	if pause, found := FindPause(texts(m.Metadata.Annotations)); found && pause.stopsKEDA() {
+	if pause, found := FindPause(texts(m.Metadata.Annotations)); found && pause.StopsKEDA() {
 		holder.pauseLine = m.Metadata.Annotations.Fields()[pause.Annotation].Line()
 	}
 	for _, item := range spec.Triggers.Items() {
@@ -64,22 +64,6 @@ func (t *scalerTrigger) kedaTriggers() *setup.KEDATriggers {
 // isRead reports whether the triggers are this object's. It is false of nil.
 func (h *triggerHolder) isRead(read *setup.KEDATriggers) bool {
 	return h != nil && (read.Object == "" || read.Object == h.name)
-}
-
-// checkOutage is about a race in KEDA. A failed read closes all of an object's clients, and a poll that meets
-// closed clients finds the object inactive, with no error. Only a fallback ends the failed reads.
-func (c *checker) checkOutage(s *scaler, t *scalerTrigger) {
-	read := t.kedaTriggers()
-	if read == nil || !s.holder.isRead(read) || !s.reachesZero() || s.holder.fallbackLine > 0 {
-		return
-	}
-	c.add(Note, t.key("queueSource"), advice{
-		rule:        "unsafe-fallback",
-		problem:     "the triggers that are read are in this object, which therefore can have no fallback",
-		consequence: "While the broker cannot be read, KEDA may take a busy fleet to zero.",
-		fix: "Move them to a ScaledObject of their own, name it in " + read.ObjectKey +
-			", and give this one a fallback.",
-	})
 }
 
 // checkKEDATriggers follows a trigger to those of KEDA's that it reads. own is nil unless the trigger is in a
@@ -195,7 +179,7 @@ func (c *checker) checkHeldTrigger(held *heldTrigger, isOwn bool, read *setup.KE
 	case trap.Key != "":
 		// Another object may well be meant to scale a workload of its own.
 		c.add(Note, held.key(trap.Key), advice{
-			rule: trap.Rule, problem: trap.Problem, fix: "If that target is a spare: " + trap.Fix,
+			rule: trap.Rule, problem: trap.Problem, fix: "If it should not: " + trap.Fix,
 			consequence: "KEDA scales this object's own target on it.",
 		})
 	}

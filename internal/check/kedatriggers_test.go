@@ -18,12 +18,11 @@ const (
 
 // readsSibling is a sound set-up whose trigger reads one beside it.
 func readsSibling() string {
-	return edit(sound, redisKeys, kedaKeys, fallbackLine, "", "minReplicaCount: 0", "minReplicaCount: 1") + kafkaLag
+	return edit(sound, redisKeys, kedaKeys) + kafkaLag
 }
 
 func TestTriggersThatAreReadMustBeInert(t *testing.T) {
 	own := readsSibling()
-	sleeping := edit(own, "minReplicaCount: 1", "minReplicaCount: 0")
 	as := func(kind, keys string) string {
 		return edit(own, "type: kafka", "type: "+kind, inertLag, "        "+keys+"\n")
 	}
@@ -36,8 +35,7 @@ func TestTriggersThatAreReadMustBeInert(t *testing.T) {
 		{"Service Bus", as("azure-servicebus", ""), "warning keda-not-inert", `messageCount: "1000000000" and activationMessageCount:`},
 		{"RabbitMQ's old key", as("rabbitmq", `queueLength: "5"`), "warning keda-not-inert", "Replace queueLength"},
 		{"no threshold", as("github-runner", ""), "warning keda-not-inert", "a ScaledObject of their own"},
-		{"an inert trigger wakes nothing", edit(sleeping, kedaKeys, kedaKeys+"        activationQueueDepth: \"3\"\n"), "note unsafe-fallback, warning stranded-jobs", ""},
-		{"zero without a fallback", sleeping, "note unsafe-fallback", "name it in kedaScaledObject"},
+		{"an inert trigger wakes nothing", edit(own, kedaKeys, kedaKeys+"        activationQueueDepth: \"3\"\n"), "warning stranded-jobs", ""},
 	})
 }
 
@@ -66,13 +64,14 @@ func TestTriggersThatAreReadMustBeReadable(t *testing.T) {
 	own := readsSibling()
 	reader := edit(sound, redisKeys, kedaKeys+"        kedaScaledObject: queues\n")
 	runCases(t, []ruleCase{
-		{"fallback", edit(own, "  advanced:\n", fallbackLine+"  advanced:\n"), unreadable, "name it in kedaScaledObject"},
+		{"fallback", edit(own, "  advanced:\n", fallbackLine+"  advanced:\n"), unreadable + ", note waking-fallback", "name it in kedaScaledObject"},
 		{"no such name", edit(own, "name: lag", "name: lags"), unreadable, "does not have"},
 		{"itself", edit(own, "name: lag", "name: other", "- type: external-push", "- name: lag\n      type: external-push"), unreadable, "an inferscale trigger"},
 		{"CPU", edit(own, "type: kafka", "type: cpu"), unreadable, "measures pods"},
 		{"a ScaledJob's own", edit(scaledJob, redisKeys, kedaKeys) + kafkaLag, unreadable, "only the triggers of a ScaledObject"},
 
-		{"another object, and a fallback here", reader + holder, "", ""},
+		{"another object", reader + holder, "", ""},
+		{"another object, and a fallback here", edit(reader, "  advanced:\n", fallbackLine+"  advanced:\n") + holder, "note waking-fallback", ""},
 		{"another object, unseen", reader, "note target-unseen", "kedaScaledObject"},
 		{"another object's formula", reader + holder + "  advanced: {scalingModifiers: {formula: lag, target: '1'}}\n", unreadable, "scalingModifiers"},
 		{"another object, paused", reader + edit(holder, "{name: queues}", "{name: queues, annotations: {autoscaling.keda.sh/paused: 'true'}}"), "warning paused", ""},

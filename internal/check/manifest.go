@@ -51,6 +51,7 @@ type scalerSpec struct {
 
 	// Of a ScaledObject only.
 	Idle     value `yaml:"idleReplicaCount"`
+	Polling  value `yaml:"pollingInterval"`
 	Cooldown value `yaml:"cooldownPeriod"`
 	Fallback struct {
 		yamldoc.Value

@@ -56,12 +56,13 @@ type scaler struct {
 	// modifiers is nil without a formula.
 	modifiers *modifiers
 
-	minimum, maximum, idle         setting
-	cooldown, downWindow, upWindow setting
-	fallbackReplicas               setting
-	fallbackBehavior               string
-	hpaName                        string
-	adoptsHPA                      bool
+	minimum, maximum, idle setting
+	polling, cooldown      setting
+	downWindow, upWindow   setting
+	fallbackReplicas       setting
+	fallbackBehavior       string
+	hpaName                string
+	adoptsHPA              bool
 }
 
 // reachesZero reports whether KEDA may remove the last pod.

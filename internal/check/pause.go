@@ -3,17 +3,19 @@ package check
 import (
 	"strconv"
 	"strings"
+
+	"github.com/inferscale/inferscale/internal/kube"
 )
 
 // Pause is an annotation that overrides a ScaledObject's or ScaledJob's triggers.
 type Pause struct{ Annotation, Effect string }
 
-// stopsKEDA tells the pauses under which KEDA no longer takes up edits of the object.
-func (p Pause) stopsKEDA() bool {
+// StopsKEDA tells the pauses under which KEDA no longer polls the object, or takes up its edits.
+func (p Pause) StopsKEDA() bool {
 	return strings.HasSuffix(p.Annotation, "/paused") || strings.HasSuffix(p.Annotation, "/paused-replicas")
 }
 
-// FindPause returns the first such annotation that is in force.
+// FindPause returns the first such annotation that is in force. The one that inferscale sets overrides nothing.
 func FindPause(annotations map[string]string) (pause Pause, found bool) {
 	const prefix, fixedCount = "autoscaling.keda.sh/", "autoscaling.keda.sh/paused-replicas"
 	for _, pause := range []Pause{
@@ -21,8 +23,11 @@ func FindPause(annotations map[string]string) (pause Pause, found bool) {
 		{prefix + "paused", "stops all scaling"},
 		{prefix + "paused-scale-out", "stops it from growing"},
 		{prefix + "paused-scale-in", "stops it from shrinking"},
-		{prefix + "force-activation", "keeps it awake"},
+		{kube.ForceActivation, "keeps it awake"},
 	} {
+		if pause.Annotation == kube.ForceActivation && kube.IsKeptAwake(annotations) {
+			continue
+		}
 		text, written := annotations[pause.Annotation]
 		// KEDA takes any value but a readable false as true.
 		on, err := strconv.ParseBool(text)

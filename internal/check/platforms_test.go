@@ -21,7 +21,7 @@ func TestLLMInferenceService(t *testing.T) {
 		{"without scaling", "kind: LLMInferenceService\nmetadata: {name: chat}\nspec: {replicas: 2}\n", "", "Checked 0"},
 		{"a bad key", edit(llmService, "firstTokenTarget: 2s", "firstTokenTarget: soon"), "error bad-key", "LLMInferenceService chat"},
 		{"in its prefill part", edit(llmService, "spec:\n", "spec:\n prefill:\n", "2s", "soon"), "error bad-key", "firstTokenTarget"},
-		{"idle at zero", edit(llmService, "keda:\n", "keda:\n      idleReplicaCount: 0\n      cooldownPeriod: 0\n"), "error cannot-wake", ""},
+		{"idle at zero", edit(llmService, "keda:\n", "keda:\n      idleReplicaCount: 0\n      cooldownPeriod: 60\n"), "error cannot-wake", ""},
 		{"a second autoscaler", llmService + edit(hpa("name: cpu"), "name: worker", "name: chat-kserve"), "error second-hpa", ""},
 		{"busy pods", protected, "", ""},
 		{"busy groups", edit(protected, "spec:\n", "spec:\n  worker: {containers: []}\n"), "warning unprotected-pods", "LeaderWorkerSet"},

@@ -13,6 +13,7 @@ import (
 // The defaults of KEDA, the HPA and Kubernetes. The settings that are not here default to zero.
 const (
 	defaultMaxReplicas       = 100
+	defaultPollingSeconds    = 30
 	defaultCooldownSeconds   = 300
 	defaultDownWindowSeconds = 300
 	defaultGraceSeconds      = 30
@@ -144,6 +145,7 @@ func readScaledJob(s *scaler, spec *scalerSpec) {
 func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
 	s.envContainer = spec.Target.EnvContainer.Text()
 	s.idle = c.readSetting(s.object, spec.Idle, 0)
+	s.polling = c.readSetting(s.object, spec.Polling, defaultPollingSeconds)
 	s.cooldown = c.readSetting(s.object, spec.Cooldown, defaultCooldownSeconds)
 
 	s.modifiers = readModifiers(s.object, spec.Advanced.Modifiers)
@@ -162,7 +164,7 @@ func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
 			rule:        "bad-field",
 			problem:     "fallback lacks replicas or failureThreshold",
 			consequence: refusedByAPI,
-			fix:         safeFallback,
+			fix:         removeFallback,
 		})
 	}
 }

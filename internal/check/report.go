@@ -15,7 +15,7 @@ const (
 	Error Severity = "error"
 	// Warning means that it works, but wastes GPUs or risks jobs.
 	Warning Severity = "warning"
-	// Note names something that could not be checked. It never fails.
+	// Note names something that could not be checked, or that is right only in some clusters. It never fails.
 	Note Severity = "note"
 )
 

@@ -44,8 +44,8 @@ spec:
   scaleTargetRef: {name: worker}
   minReplicaCount: 0
   maxReplicaCount: 20
-  cooldownPeriod: 0
-  fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}
+  pollingInterval: 5
+  cooldownPeriod: 30
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
@@ -183,20 +183,34 @@ func TestWakingRules(t *testing.T) {
 
 func TestScalingRules(t *testing.T) {
 	const safe = "replicas: 1, behavior: currentReplicasIfHigher"
-	defaults := []string{"cooldownPeriod: 0", "", "stabilizationWindowSeconds: 0", ""}
+	const awake = "minReplicaCount: 1"
+	defaults := []string{"cooldownPeriod: 30", "", "stabilizationWindowSeconds: 0", ""}
+	times := func(lines string) string { return edit(sound, "pollingInterval: 5\n  cooldownPeriod: 30", lines) }
+	fallback := edit(sound, "  advanced:\n", fallbackLine+"  advanced:\n")
 	runCases(t, []ruleCase{
 		{"default windows", edit(sound, defaults...), "warning stacked-window, warning stacked-window", "300 s by default"},
 		{"long HPA window", edit(sound, "WindowSeconds: 0", "WindowSeconds: 120"), "warning stacked-window", "120 s"},
 		{"short HPA window", edit(sound, "WindowSeconds: 0", "WindowSeconds: 30"), "", ""},
 		{"scale-up window", edit(sound, "scaleDown:", "scaleUp: {stabilizationWindowSeconds: 60}\n        scaleDown:"), "warning stacked-window", "scale-up"},
-		{"cooldownPeriod unused", edit(sound, "cooldownPeriod: 0", "", "minReplicaCount: 0", "minReplicaCount: 1"), "", ""},
+		{"cooldownPeriod unused", edit(times(""), "minReplicaCount: 0", awake), "", ""},
+		{"a minute's cooldownPeriod", times("cooldownPeriod: 60"), "", ""},
+		{"a longer one", times("cooldownPeriod: 61"), "warning stacked-window", "Set pollingInterval: 5 and cooldownPeriod: 30."},
+		{"no cooldownPeriod", times("pollingInterval: 5\n  cooldownPeriod: 0"), "warning short-cooldown", "Set pollingInterval: 5 and cooldownPeriod: 30."},
+		{"one as long as the default poll", times("cooldownPeriod: 30"), "warning short-cooldown", "pollingInterval (30 s by default)"},
+		{"a poll as long as the default", edit(withKeys("scaleDownCooldown: 0s"), "cooldownPeriod: 30", "", "Interval: 5", "Interval: 300"),
+			"warning short-cooldown", "cooldownPeriod (300 s by default)"},
+		{"no cooldownPeriod, never asleep", edit(times("cooldownPeriod: 0"), "minReplicaCount: 0", awake), "", ""},
+		{"no cooldownPeriod, idle at zero", edit(times("cooldownPeriod: 0\n  idleReplicaCount: 0"), "minReplicaCount: 0", awake), "warning short-cooldown", ""},
 		{"no cooldown to stack on", edit(withKeys("scaleDownCooldown: 0s"), defaults...), "", ""},
-		{"static fallback", edit(sound, safe, "replicas: 2"), "warning unsafe-fallback", "lower the count to 2"},
-		{"static fallback at the maximum", edit(sound, safe, "replicas: 20"), "", ""},
-		{"fallback if lower", edit(sound, "IfHigher", "IfLower"), "warning unsafe-fallback", ""},
-		{"fallback to zero", edit(sound, "replicas: 1", "replicas: 0"), "warning unsafe-fallback", "Whatever the behavior"},
-		{"unknown fallback", edit(sound, "IfHigher", "Maybe"), "error bad-field", ""},
-		{"incomplete fallback", edit(sound, "failureThreshold: 3, ", ""), "error bad-field", ""},
+		{"safe fallback", fallback, "note waking-fallback", "force-activation"},
+		{"safe fallback, never asleep", edit(fallback, "minReplicaCount: 0", awake), "", ""},
+		{"static fallback", edit(fallback, safe, "replicas: 2"), "warning unsafe-fallback", "lower the count to 2"},
+		{"static fallback, never asleep", edit(fallback, safe, "replicas: 2", "minReplicaCount: 0", awake), "warning unsafe-fallback", "Remove fallback."},
+		{"static fallback at the maximum", edit(fallback, safe, "replicas: 20"), "note waking-fallback", ""},
+		{"fallback if lower", edit(fallback, "IfHigher", "IfLower"), "warning unsafe-fallback", ""},
+		{"fallback to zero", edit(fallback, "replicas: 1", "replicas: 0"), "warning unsafe-fallback", "Whatever the behavior"},
+		{"unknown fallback", edit(fallback, "IfHigher", "Maybe"), "error bad-field", ""},
+		{"incomplete fallback", edit(fallback, "failureThreshold: 3, ", "", "minReplicaCount: 0", awake), "error bad-field", ""},
 		{"quoted count", edit(sound, "maxReplicaCount: 20", `maxReplicaCount: "20"`), "error bad-field", "maxReplicaCount"},
 		{"minimum above maximum", edit(sound, "minReplicaCount: 0", "minReplicaCount: 21"), "error bad-field", ""},
 		{"triggers without a dash", edit(sound, "- type", "  type"), "error bad-field", "not a list"},
@@ -208,6 +222,20 @@ func TestScalingRules(t *testing.T) {
 		{"ScaledJob with a metricType", scaledJob + "      metricType: AverageValue\n", "error metric-type", ""},
 		{"eager ScaledJob", scaledJob + "  scalingStrategy: {strategy: eager}\n", "warning job-strategy", ""},
 		{"ScaledJob on its own pods", edit(scaledJob, redisKeys, podKeys), "error cannot-wake", ""},
+	})
+}
+
+func TestOnlyAUsersAnnotationIsAPause(t *testing.T) {
+	const ours = `autoscaling.keda.sh/force-activation: "True", inferscale/kept-awake-by: "scaler.tools:6000"`
+	annotated := func(annotations string) string {
+		return edit(sound, "ScaledObject\nmetadata:", "ScaledObject\nmetadata:\n  annotations: {"+annotations+"}")
+	}
+	runCases(t, []ruleCase{
+		{"paused", annotated(`autoscaling.keda.sh/paused: "true"`), "warning paused", "stops all scaling"},
+		{"forced", annotated(`autoscaling.keda.sh/force-activation: "True"`), "warning paused", "keeps it awake"},
+		{"kept awake by inferscale", annotated(ours), "", ""},
+		{"written over", annotated(edit(ours, "True", "true")), "warning paused", "keeps it awake"},
+		{"kept awake, and paused", annotated(ours + `, autoscaling.keda.sh/paused-scale-in: "true"`), "warning paused", "shrinking"},
 	})
 }
 

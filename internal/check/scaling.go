@@ -3,12 +3,22 @@ package check
 import (
 	"fmt"
 	"slices"
+
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-// harmlessWindow is the longest window, in seconds, that is not worth a warning: two HPA syncs.
-const harmlessWindow = 30
+// These are the longest waits, in seconds, that are not worth a warning.
+const (
+	// harmlessWindow is two HPA syncs.
+	harmlessWindow = 30
+	// harmlessCooldown leaves room above KEDA's default pollingInterval.
+	harmlessCooldown = 60
+)
 
-const safeFallback = "Use fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}."
+const removeFallback = "Remove fallback. Without one, the replicas stay as they are while the queue cannot be read."
+
+var setKEDATimes = fmt.Sprintf("Set pollingInterval: %.0f and cooldownPeriod: %.0f.",
+	setup.PollingInterval.Seconds(), setup.CooldownPeriod.Seconds())
 
 func (c *checker) checkBounds(s *scaler) {
 	if s.minimum.value > s.maximum.value && !s.job {
@@ -106,6 +116,21 @@ func (c *checker) checkStrategy(s *scaler) {
 	}
 }
 
+// checkCooldown is about the edit that introduces inferscale, which KEDA may take up before inferscale has
+// set force-activation, and about every edit where it may not set that.
+func (c *checker) checkCooldown(s *scaler) {
+	if !s.reachesZero() || s.cooldown.value > s.polling.value {
+		return
+	}
+	c.add(Warning, s.at(s.polling.line).at(s.cooldown.line), advice{
+		rule: "short-cooldown",
+		problem: fmt.Sprintf("cooldownPeriod (%s) is not above pollingInterval (%s)",
+			seconds(s.cooldown), seconds(s.polling)),
+		consequence: "After an edit, KEDA can find a busy object inactive for one poll, and take it to zero.",
+		fix:         setKEDATimes,
+	})
+}
+
 func (c *checker) checkWindows(s *scaler) {
 	const behavior = "advanced.horizontalPodAutoscalerConfig.behavior"
 	if s.upWindow.value > harmlessWindow {
@@ -128,12 +153,12 @@ func (c *checker) checkWindows(s *scaler) {
 			fix:         "Set " + behavior + ".scaleDown.stabilizationWindowSeconds: 0.",
 		})
 	}
-	if s.reachesZero() && s.cooldown.value > harmlessWindow {
+	if s.reachesZero() && s.cooldown.value > harmlessCooldown {
 		c.add(Warning, s.at(s.cooldown.line), advice{
 			rule:        "stacked-window",
 			problem:     "KEDA's cooldownPeriod is " + seconds(s.cooldown),
 			consequence: "It starts after inferscale's scaleDownCooldown, so the last idle GPU stays that much longer.",
-			fix:         "Set cooldownPeriod: 0.",
+			fix:         setKEDATimes,
 		})
 	}
 }
@@ -150,31 +175,40 @@ func (c *checker) checkFallback(s *scaler) {
 	if !replicas.given() {
 		return
 	}
-	switch s.fallbackBehavior {
-	case "", "static", "currentReplicasIfLower":
-		if replicas.value < s.maximum.value {
-			c.add(Warning, s.at(replicas.line), advice{
-				rule:        "unsafe-fallback",
-				problem:     fmt.Sprintf("fallback can lower the count to %d", replicas.value),
-				consequence: "When the queue cannot be read, KEDA shrinks a busy fleet.",
-				fix:         safeFallback,
-			})
-		}
-	case "currentReplicas", "currentReplicasIfHigher", "scalingModifiers":
-		if replicas.value == 0 && s.reachesZero() {
-			c.add(Warning, s.at(replicas.line), advice{
-				rule:        "unsafe-fallback",
-				problem:     "fallback.replicas is 0",
-				consequence: "Whatever the behavior, KEDA takes a busy fleet to zero when the queue cannot be read.",
-				fix:         safeFallback,
-			})
-		}
-	default:
-		c.add(Error, s.at(replicas.line), advice{
+	at := s.at(replicas.line)
+	mayLower := slices.Contains([]string{"", "static", "currentReplicasIfLower"}, s.fallbackBehavior)
+	keeps := slices.Contains([]string{"currentReplicas", "currentReplicasIfHigher", "scalingModifiers"},
+		s.fallbackBehavior)
+	switch {
+	case !mayLower && !keeps:
+		c.add(Error, at, advice{
 			rule:        "bad-field",
 			problem:     "fallback.behavior is not one that KEDA knows",
 			consequence: refusedByAPI,
-			fix:         safeFallback,
+			fix:         removeFallback,
+		})
+	case mayLower && replicas.value < s.maximum.value:
+		c.add(Warning, at, advice{
+			rule:        "unsafe-fallback",
+			problem:     fmt.Sprintf("fallback can lower the count to %d", replicas.value),
+			consequence: "When the queue cannot be read, KEDA shrinks a busy fleet.",
+			fix:         removeFallback,
+		})
+	case !s.reachesZero():
+	case replicas.value == 0:
+		c.add(Warning, at, advice{
+			rule:        "unsafe-fallback",
+			problem:     "fallback.replicas is 0",
+			consequence: "Whatever the behavior, KEDA can take a busy fleet to zero when the queue cannot be read.",
+			fix:         removeFallback,
+		})
+	default:
+		c.add(Note, at, advice{
+			rule:        "waking-fallback",
+			problem:     "the workload can sleep, and has a fallback",
+			consequence: "While the broker cannot be read, KEDA wakes every sleeping workload that has one.",
+			fix: "Remove fallback, unless inferscale may not set KEDA's force-activation here: " +
+				"it lacks the right to patch this object, or the object has scalingModifiers.",
 		})
 	}
 }

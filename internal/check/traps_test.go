@@ -281,7 +281,6 @@ func TestWhatKEDAPassesOn(t *testing.T) {
 		{"a Secret elsewhere", fromSecret, "note secret-unseen", "Secret redis"},
 		{"a Secret without the key", fromSecret + edit(secret, "password", "pass"), "warning unset-variable", "secretKeyRef"},
 		{"enableTLS left behind", edit(withKeys(`enableTLS: "true"`), "scaler.tools", "scaler.tools.svc"), "warning keda-setting", ""},
-		{"paused", edit(sound, "ScaledObject\nmetadata:", "ScaledObject\nmetadata:\n  annotations: {autoscaling.keda.sh/paused: 'true'}"), "warning paused", ""},
 		{"the HTTP add-on's own ScaledObject", sound + route, "error second-hpa", "skip-scaledobject-creation"},
 		{"the add-on told to make none", sound + edit(route, "name: a", "name: a, annotations: {httpscaledobject.keda.sh/skip-scaledobject-creation: 'true'}"), "", ""},
 	})
