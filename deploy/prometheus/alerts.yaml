@@ -5,6 +5,36 @@
 groups:
   - name: inferscale
     rules:
+      # How many workloads KEDA should be calling about: those that it just has, and those whose ScaledObject or
+      # ScaledJob inferscale still sees. It is absent, and not 0, while no replica reports any workload.
+      - record: inferscale:workloads_expecting_calls:count
+        expr: |
+          count by (job, service) (
+            (
+              inferscale_last_call_age_seconds <= 30
+              or inferscale_last_call_age_seconds
+                and on (namespace, name) inferscale_max_replicas
+                and on (namespace, name) inferscale_signal_state{signal="fleet", state="known"}
+            )
+            unless on (namespace, name) inferscale_paused
+          )
+          or 0 * count by (job, service) (inferscale_last_call_age_seconds)
+
+      # A silent replica's series vanish and the standby has none, so this goes by the last count that was seen.
+      - alert: InferscaleNotCalled
+        expr: |
+          last_over_time(inferscale:workloads_expecting_calls:count[30m]) > 0
+          unless on (job, service) inferscale_last_call_age_seconds <= 30
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: KEDA has stopped calling inferscale, so nothing scales
+          description: >-
+            KEDA may be stalled on its connection to a pod that hangs, or whose node is lost.
+            Delete the silent inferscale pod if it is still there, and run:
+            kubectl -n keda rollout restart deployment/keda-operator
+
       # Not limited to workloads that KEDA asks about: a KEDA that stopped asking is one of the causes.
       - alert: InferscaleWorkCannotWake
         expr: |

@@ -1,5 +1,6 @@
 # Run with: promtool test rules alerts_test.yaml. The series are synthetic, one sample a minute.
 rule_files: [alerts.yaml]
+evaluation_interval: 15s
 tests:
   - name: work that waits at zero replicas
     interval: 1m
@@ -144,3 +145,70 @@ tests:
       - {alertname: InferscaleStuckAtMaximum, eval_time: 18m}
       - {alertname: InferscaleReplicasUnplaced, eval_time: 18m}
       - {alertname: InferscaleTargetUnreachable, eval_time: 18m}
+
+  # From here on there is a sample every 15 s. KEDA's last call comes just before the sample at 5m.
+  - name: the serving replica goes silent
+    interval: 15s
+    input_series:
+      - {series: 'inferscale_last_call_age_seconds{job="inferscale",service="ours",namespace="ml",name="asleep"}', values: 0x20 stale}
+      # Another installation is still called.
+      - {series: 'inferscale_last_call_age_seconds{job="inferscale",service="other",namespace="web",name="chat"}', values: 3x200}
+    alert_rule_test:
+      - {alertname: InferscaleNotCalled, eval_time: 6m}
+      - alertname: InferscaleNotCalled
+        eval_time: 6m30s
+        exp_alerts: &stalled
+          - exp_labels: {job: inferscale, service: ours, severity: critical}
+            exp_annotations:
+              summary: KEDA has stopped calling inferscale, so nothing scales
+              description: >-
+                KEDA may be stalled on its connection to a pod that hangs, or whose node is lost.
+                Delete the silent inferscale pod if it is still there, and run:
+                kubectl -n keda rollout restart deployment/keda-operator
+      - {alertname: InferscaleNotCalled, eval_time: 22m, exp_alerts: *stalled}
+      - {alertname: InferscaleNotCalled, eval_time: 36m}
+
+  - name: only KEDA's packets are lost, the trigger expires, and KEDA reconnects after 17 minutes
+    interval: 15s
+    input_series:
+      - {series: 'inferscale_last_call_age_seconds{job="inferscale",service="ours",namespace="ml",name="a"}', values: 0x19 0+15x40 stale _x26 3x20}
+      - {series: 'inferscale_max_replicas{namespace="ml",name="a"}', values: 8x60 stale}
+      - {series: 'inferscale_signal_state{namespace="ml",name="a",signal="fleet",state="known"}', values: 1x60 stale}
+    alert_rule_test:
+      - {alertname: InferscaleNotCalled, eval_time: 6m}
+      - {alertname: InferscaleNotCalled, eval_time: 6m45s, exp_alerts: *stalled}
+      - {alertname: InferscaleNotCalled, eval_time: 21m45s, exp_alerts: *stalled}
+      - {alertname: InferscaleNotCalled, eval_time: 22m}
+
+  # Each service is an installation of its own.
+  - name: no calls, and no stall
+    interval: 15s
+    input_series:
+      - {series: 'inferscale_triggers{service="fresh"}', values: 0x200}
+      - {series: 'inferscale_max_replicas{service="from-file",namespace="ml",name="from-file"}', values: 8x200}
+      - {series: 'inferscale_signal_state{service="from-file",namespace="ml",name="from-file",signal="fleet",state="known"}', values: 1x200}
+
+      - {series: 'inferscale_last_call_age_seconds{service="failover",pod="a",namespace="ml",name="moved"}', values: 0x20 stale}
+      - {series: 'inferscale_last_call_age_seconds{service="failover",pod="b",namespace="ml",name="moved"}', values: _x25 3x175}
+
+      - {series: 'inferscale_last_call_age_seconds{service="left",pod="a",namespace="ml",name="left"}', values: 0x19 0+15x40 stale}
+      - {series: 'inferscale_last_call_age_seconds{service="left",pod="b",namespace="ml",name="left"}', values: _x21 3x179}
+      - {series: 'inferscale_max_replicas{namespace="ml",name="left"}', values: 8x200}
+      - {series: 'inferscale_signal_state{namespace="ml",name="left",signal="fleet",state="known"}', values: 1x200}
+
+      - {series: 'inferscale_last_call_age_seconds{service="paused",namespace="ml",name="paused"}', values: 0x19 0+15x40 stale}
+      - {series: 'inferscale_paused{namespace="ml",name="paused"}', values: _x21 1x39 stale}
+      - {series: 'inferscale_max_replicas{namespace="ml",name="paused"}', values: 8x60 stale}
+      - {series: 'inferscale_signal_state{namespace="ml",name="paused",signal="fleet",state="known"}', values: 1x60 stale}
+
+      - {series: 'inferscale_last_call_age_seconds{service="deleted",namespace="ml",name="deleted"}', values: 0x19 0+15x40 stale}
+      - {series: 'inferscale_max_replicas{namespace="ml",name="deleted"}', values: 8x60 stale}
+      - {series: 'inferscale_signal_state{namespace="ml",name="deleted",signal="fleet",state="known"}', values: 1x20 stale}
+      - {series: 'inferscale_signal_state{namespace="ml",name="deleted",signal="fleet",state="unknown"}', values: _x21 1x39 stale}
+
+      # Deleted too. Without Kubernetes access, a fleet is known from its pods' addresses, and has no maximum.
+      - {series: 'inferscale_last_call_age_seconds{service="no-access",namespace="ml",name="unseen"}', values: 0x19 0+15x40 stale}
+      - {series: 'inferscale_signal_state{namespace="ml",name="unseen",signal="fleet",state="known"}', values: 1x60 stale}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="InferscaleNotCalled", alertstate="firing"}[1h])
+        eval_time: 50m

@@ -51,7 +51,7 @@ func TestCheckLiveNamesTheBrokenLink(t *testing.T) {
 	}{
 		"paused": {"scaledobject", "autoscaling.keda.sh/paused", patchOwner(`metadata: {annotations: {autoscaling.keda.sh/paused: "true"}}`)},
 		// The ScaledObject stays Ready unless KEDA happens to reconcile it.
-		"no scaler": {"scaledobject|hpa", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
+		"no scaler": {"scaledobject|hpa|keda-calls", "See that inferscale runs", func(s *scene, _ *queue) { s.scaler.Kill() }},
 		"capped":    {"hpa", "capped at its maximum of 2", patchOwner("spec: {maxReplicaCount: 2}")},
 		"no Redis":  {"signals", "affected", func(_ *scene, q *queue) { q.server.Stop() }},
 		"no GPU": {"pods", "Pending for want of a GPU", func(s *scene, _ *queue) {

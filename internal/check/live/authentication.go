@@ -12,12 +12,6 @@ import (
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
-// ownerTrigger is the part of a trigger that leads to other objects.
-type ownerTrigger struct {
-	Type              string
-	AuthenticationRef struct{ Name, Kind string }
-}
-
 // findAuthentications returns the TriggerAuthentications of the external triggers, as far as the user may read
 // them, and a warning for each that does not exist. It reads no Secret: inferscale reports on those itself.
 func (c *cluster) findAuthentications(ctx context.Context, o *owner) (manifests []json.RawMessage, warnings []string) {

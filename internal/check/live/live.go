@@ -32,7 +32,7 @@ const (
 
 // Link is one part of the chain.
 type Link struct {
-	// Name is metrics-api, scaledobject, scaledjob, hpa, signals or pods.
+	// Name is metrics-api, scaledobject, scaledjob, hpa, keda-calls, signals or pods.
 	Name   string   `json:"name"`
 	State  State    `json:"state"`
 	Detail string   `json:"detail"`
@@ -83,8 +83,10 @@ func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace
 		return nil, err
 	}
 	report := new(Report)
+	var apiLink Link
 	if owner == nil || !owner.isJob() {
-		report.add("metrics-api", c.checkMetricsAPI(ctx))
+		apiLink = c.checkMetricsAPI(ctx)
+		report.add("metrics-api", apiLink)
 	}
 	if owner == nil {
 		report.add("scaledobject", broken(
@@ -98,17 +100,21 @@ func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace
 	workload, inspectErr := inspect(ctx, namespace, name)
 	ownerLink := c.checkOwner(ctx, owner)
 	report.add(strings.ToLower(owner.Kind), ownerLink)
+	stalled := false
 	if !owner.isJob() {
 		report.add("hpa", c.checkHPA(ctx, owner, ownerLink.State == Broken, workload))
+		var calls Link
+		calls, stalled = c.checkCalls(ctx, owner, apiLink, ownerLink)
+		report.add("keda-calls", calls)
 	}
 	signals, faulty := checkSignals(workload, inspectErr)
 	report.add("signals", signals)
 	report.add("pods", c.checkPods(ctx, owner))
-	report.nameFirstBroken(faulty)
+	report.nameFirstBroken(faulty || stalled)
 	return report, nil
 }
 
-// nameFirstBroken passes over KEDA and the HPA when inferscale fails. They report its errors as failures of
+// nameFirstBroken passes over KEDA and the HPA when inferscale fails or is silent. They report that as failures of
 // their own, and naming them would send people to the wrong place.
 func (r *Report) nameFirstBroken(scalerFails bool) {
 	for i := range r.Links {

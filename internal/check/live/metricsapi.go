@@ -19,7 +19,7 @@ const (
 	metricsAPIService = metricsVersion + "." + metricsGroup
 )
 
-// oldestKEDA is the first whose fallback can keep a fleet of any kind. docs/start/install.md states it.
+// oldestKEDA is the first with the force-activation annotation. docs/start/install.md states it.
 var oldestKEDA = version.MustParseGeneric("2.18")
 
 type apiService struct {
@@ -43,7 +43,7 @@ func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
 
 	if installed := kedaVersion(service.Metadata); installed != nil && installed.LessThan(oldestKEDA) {
 		return broken(fmt.Sprintf("KEDA is %s, and inferscale needs %s or later", installed, oldestKEDA),
-			"Upgrade KEDA. An older one refuses a safe fallback, drops it or crashes on it.")
+			"Upgrade KEDA. An older one ignores force-activation, and so can take a busy fleet to zero.")
 	}
 
 	metrics := c.api.Group(schema.GroupVersion{Group: metricsGroup, Version: metricsVersion})

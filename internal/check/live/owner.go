@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +43,16 @@ type owner struct {
 		HPAName         string
 		ScaleTargetGVKR struct{ Group, Version, Kind, Resource string }
 	}
+}
+
+type ownerTrigger struct {
+	Type              string
+	Metadata          struct{ QueueSource string }
+	AuthenticationRef struct{ Name, Kind string }
+}
+
+func (t ownerTrigger) isOurs() bool {
+	return strings.HasPrefix(t.Type, "external") && t.Metadata.QueueSource != ""
 }
 
 func (o *owner) isJob() bool { return o.Kind == "ScaledJob" }
