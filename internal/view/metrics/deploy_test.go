@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -44,17 +45,22 @@ func promtool(t *testing.T, args ...string) {
 }
 
 // fullScrape has every series that inferscale can serve.
-func fullScrape(t *testing.T) string {
+func fullScrape(t *testing.T) (served string) {
 	t.Helper()
-	r, m := workloadtest.New(t, time.Minute), metrics.New()
-	addFullWorkload(r)
-	addTimedWorkload(r)
-	m.ObserveRead("redis", time.Millisecond, false)
-	handle := func(context.Context, any) (any, error) { return struct{}{}, nil }
-	if _, err := m.GRPC.UnaryServerInterceptor()(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/a/b"}, handle); err != nil {
-		t.Fatal(err)
-	}
-	return scrape(t, m.Handler(r))
+	synctest.Test(t, func(t *testing.T) {
+		r, m := workloadtest.New(t, time.Minute), metrics.New()
+		addFullWorkload(r)
+		addTimedWorkload(r)
+		m.ObserveRead("redis", time.Millisecond, false)
+		handle := func(context.Context, any) (any, error) { return struct{}{}, nil }
+		if _, err := m.GRPC.UnaryServerInterceptor()(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/a/b"}, handle); err != nil {
+			t.Fatal(err)
+		}
+		// A sample answers calls before it reaches the history, which the scorecard's counters come from.
+		synctest.Wait()
+		served = scrape(t, m.Handler(r))
+	})
+	return served
 }
 
 func dashboardQueries(t *testing.T) (queries []string) {
