@@ -42,7 +42,9 @@ func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 		grpc.ChainStreamInterceptor(
 			s.metrics.GRPC.StreamServerInterceptor(), recovery.StreamServerInterceptor(onPanic)),
 	)
-	externalscaler.RegisterExternalScalerServer(server, &scaler{registry: s.registry, stopping: s.stopping, log: s.log})
+	externalscaler.RegisterExternalScalerServer(server, &scaler{
+		registry: s.registry, keepsAwake: options.Kubernetes, stopping: s.stopping, log: s.log,
+	})
 	inferscalev1.RegisterInspectServer(server, inspect.NewService(s.registry))
 	for service := range server.GetServiceInfo() {
 		s.health.SetServingStatus(service, grpc_health_v1.HealthCheckResponse_SERVING)

@@ -16,23 +16,28 @@ import (
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
-// metricName is the one metric: the replicas wanted, against a target of 1.
-const metricName = "replicas"
-
 // scaler answers KEDA from snapshots. Its calls are repeated and concurrent, so none advances state.
 type scaler struct {
 	externalscaler.UnimplementedExternalScalerServer
 	registry *workload.Registry
-	stopping <-chan struct{}
-	log      *zap.Logger
+	// keepsAwake is false without Kubernetes access.
+	keepsAwake bool
+	stopping   <-chan struct{}
+	log        *zap.Logger
 }
 
 // GetMetricSpec never fails: KEDA's fallback does not count its errors, so they would freeze the fleet.
-func (*scaler) GetMetricSpec(
-	context.Context, *externalscaler.ScaledObjectRef,
+//
+// KEDA calls it before it restarts an edited object's polling, whose first poll may find the object inactive.
+// So it waits for a new trigger's first sample, by the end of which a busy object is held awake.
+func (s *scaler) GetMetricSpec(
+	ctx context.Context, ref *externalscaler.ScaledObjectRef,
 ) (*externalscaler.GetMetricSpecResponse, error) {
+	if s.keepsAwake {
+		_, _ = s.decision(ctx, ref) // The calls that follow report any error.
+	}
 	return &externalscaler.GetMetricSpecResponse{
-		MetricSpecs: []*externalscaler.MetricSpec{{MetricName: metricName, TargetSize: 1, TargetSizeFloat: 1}},
+		MetricSpecs: []*externalscaler.MetricSpec{{MetricName: trigger.MetricName, TargetSize: 1, TargetSizeFloat: 1}},
 	}, nil
 }
 
@@ -45,7 +50,10 @@ func (s *scaler) GetMetrics(
 		return nil, err
 	}
 	return &externalscaler.GetMetricsResponse{MetricValues: []*externalscaler.MetricValue{
-		{MetricName: metricName, MetricValue: int64(decision.Replicas), MetricValueFloat: float64(decision.Replicas)},
+		{
+			MetricName:  trigger.MetricName,
+			MetricValue: int64(decision.Replicas), MetricValueFloat: float64(decision.Replicas),
+		},
 	}}, nil
 }
 

@@ -29,9 +29,13 @@ const drainTimeout = 3 * time.Second
 type Options struct {
 	GRPCAddress, HTTPAddress string
 	SampleInterval           time.Duration
+	// ShutdownDelay is how long it goes on answering after it has been told to stop.
+	ShutdownDelay time.Duration
 	// Kubernetes turns on access to the cluster: through Kubeconfig if set, else as a pod.
 	Kubernetes bool
 	Kubeconfig string
+	// Namespaces names those that inferscale has Roles in. Empty means that its rights cover the cluster.
+	Namespaces []string
 	// ReadSecrets lets triggers take values from the Secrets that their authenticationRef leads to.
 	ReadSecrets bool
 	// TLSCert and TLSKey are files. TLSClientCA also requires a certificate of every client.
@@ -66,6 +70,8 @@ func (o Options) complete() (Options, error) {
 		return o, errors.New("--sample-interval must be between 10ms and 5m")
 	case o.MaxTriggers < 0 || o.MaxTriggersPerNamespace < 0:
 		return o, errors.New("--max-triggers and --max-triggers-per-namespace must be above zero")
+	case o.ShutdownDelay < 0:
+		return o, errors.New("--shutdown-delay must not be negative")
 	case o.ReadSecrets && !o.Kubernetes:
 		return o, errors.New("--read-secrets needs Kubernetes access: run in a pod, or pass --kubeconfig")
 	}
@@ -81,7 +87,8 @@ type Server struct {
 	health                     *health.Server
 	registry                   *workload.Registry
 	metrics                    *metrics.Metrics
-	// stopping is closed when shutdown begins.
+	shutdownDelay              time.Duration
+	// stopping is closed when the shutdown delay is over.
 	stopping chan struct{}
 	// cleanups run in reverse order.
 	cleanups []func()
@@ -93,7 +100,10 @@ func New(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{log: options.Log, health: health.NewServer(), metrics: metrics.New(), stopping: make(chan struct{})}
+	s := &Server{
+		log: options.Log, health: health.NewServer(), metrics: metrics.New(),
+		shutdownDelay: options.ShutdownDelay, stopping: make(chan struct{}),
+	}
 	if err := s.open(options); err != nil {
 		s.release()
 		return nil, err
@@ -148,6 +158,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	<-ctx.Done()
 
 	s.log.Info("shutting down")
+	// A Service takes a moment to drop a pod. KEDA reconnects as soon as the port closes, and until that moment
+	// it would be sent back here and refused.
+	time.Sleep(s.shutdownDelay)
 	s.health.Shutdown()
 	close(s.stopping)
 	force := time.AfterFunc(drainTimeout, s.grpc.Stop)

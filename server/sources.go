@@ -28,6 +28,7 @@ func (s *Server) openRegistry(options Options) error {
 		if err != nil {
 			return err
 		}
+		cluster.Sweep(options.Namespaces)
 		env.KEDA, settings.Follow = cluster, followIn(cluster)
 		settings.Authenticate = authenticateIn(cluster, options.ReadSecrets)
 	}
@@ -54,6 +55,7 @@ func followIn(client *kube.Client) func(workload.Ref) workload.Target {
 	return func(ref workload.Ref) workload.Target {
 		return client.Follow(kube.Ref{
 			Namespace: ref.Namespace, Name: ref.Name, Metadata: ref.Metadata, Target: (*kube.ScaleTarget)(ref.Target),
+			IsFromFile: ref.IsFromFile,
 		})
 	}
 }

@@ -53,6 +53,10 @@ func (o *serveOptions) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Kubernetes, "kubernetes", false,
 		"read replicas and pods from Kubernetes (default: on in a pod or with --kubeconfig)")
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, for running outside the cluster")
+	flags.StringSliceVar(&o.Namespaces, "namespaces", nil,
+		"the namespaces that inferscale has Roles in, where it clears its old annotations (default: the whole cluster)")
+	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0,
+		"how long to go on answering after SIGTERM, while a Service drops the pod")
 	flags.BoolVar(&o.ReadSecrets, "read-secrets", false,
 		"take a trigger's credentials from the TriggerAuthentication that its authenticationRef names")
 	flags.StringVar(&o.TLSCert, "tls-cert", "", "PEM certificate file for gRPC; reloaded when it changes")

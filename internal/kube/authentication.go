@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -20,7 +19,7 @@ type Authentication struct {
 	ref         Ref
 	readSecrets bool
 	fingerprint fingerprint
-	literals    [sha256.Size]byte
+	literals    literals
 	// hasVariables means that the call has FromEnv keys, whose values no object shows.
 	hasVariables bool
 	// owners is nil if the Ref is not valid.
@@ -43,8 +42,7 @@ func (c *Client) Authenticate(ref Ref, readSecrets bool) *Authentication {
 	a := &Authentication{
 		client: c, ref: ref, readSecrets: readSecrets, fingerprint: c.publicKeys.fingerprint(ref.Metadata),
 	}
-	literals, variables := digestLiterals(ref.Metadata)
-	a.literals, a.hasVariables = literals, len(variables) > 0
+	a.literals, a.hasVariables = digestLiterals(ref.Metadata)
 	if ref.validate() != nil {
 		return a
 	}
@@ -129,31 +127,31 @@ func (a *Authentication) choose(found *owner) (key secretsKey, problem string) {
 	switch {
 	case chosen == nil:
 		return key, ""
-	case chosen.ref.Kind == "ClusterTriggerAuthentication":
+	case chosen.authentication.Kind == "ClusterTriggerAuthentication":
 		return key, "inferscale reads no ClusterTriggerAuthentication: if the trigger's credentials are in one, " +
 			"move them to a TriggerAuthentication and a Secret in the workload's namespace"
-	case !isName(chosen.ref.Name):
+	case !isName(chosen.authentication.Name):
 		return key, "authenticationRef has no valid name: use lowercase letters, digits, '-' and '.'"
 	case !a.readSecrets:
 		return key, fmt.Sprintf("TriggerAuthentication %s is not read: if it holds the trigger's credentials, "+
-			"install the chart with rbac.readSecrets=true", chosen.ref.Name)
+			"install the chart with rbac.readSecrets=true", chosen.authentication.Name)
 	case exact == nil:
 		return key, fmt.Sprintf("TriggerAuthentication %s is not read, since the keys of this call "+
-			"differ from the trigger's in the object", chosen.ref.Name)
+			"differ from the trigger's in the object", chosen.authentication.Name)
 	case isAmbiguous:
 		return key, "two triggers have the same keys and different authenticationRefs: remove one of them"
 	}
 	if a.vacancies == nil {
 		a.vacancies = new(a.client.schema.Vacancies(a.ref.Metadata))
 	}
-	key = secretsKey{namespace: a.ref.Namespace, name: exact.ref.Name, vacancies: *a.vacancies}
-	key.verified = !a.hasVariables && len(exact.variables) == 0
+	key = secretsKey{namespace: a.ref.Namespace, name: exact.authentication.Name, vacancies: *a.vacancies}
+	key.verified = !a.hasVariables && !exact.hasVariables
 	return key, ""
 }
 
 // match looks among the triggers that have an authenticationRef. The exact one has the call's keys, FromEnv
 // keys aside. The similar one has its public keys, which is good enough only to word an error.
-func (a *Authentication) match(found *owner) (exact, similar *triggerAuthentication, isAmbiguous bool) {
+func (a *Authentication) match(found *owner) (exact, similar *ownerTrigger, isAmbiguous bool) {
 	if found == nil {
 		return nil, nil, false
 	}
@@ -162,9 +160,9 @@ func (a *Authentication) match(found *owner) (exact, similar *triggerAuthenticat
 		if t.authentication == nil || t.fingerprint != a.fingerprint {
 			continue
 		}
-		similar = t.authentication
+		similar = t
 		if similar.literals == a.literals {
-			isAmbiguous = isAmbiguous || exact != nil && exact.ref != similar.ref
+			isAmbiguous = isAmbiguous || exact != nil && *exact.authentication != *similar.authentication
 			exact = similar
 		}
 	}

@@ -31,7 +31,7 @@ func (w *Workload) Announce(isWarning bool, reason, message string) {
 	w.mu.Lock()
 	found := w.owner
 	w.mu.Unlock()
-	if !found.hasTrigger(w.trigger) {
+	if found.triggerWith(w.literals) == nil {
 		return
 	}
 	object := &corev1.ObjectReference{

@@ -24,15 +24,19 @@ func unreachable(problem string) error {
 		"check the control plane and the network path to it", problem)
 }
 
+// notSent is why a request was held back. It is already worded for users.
+type notSent struct{ error }
+
 // explain rewords an error of client-go, which may quote a reply or hold a port number that changes each
 // time. action completes "inferscale may not ...".
 func explain(action string, err error) error {
 	network, isNetwork := errors.AsType[net.Error](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, inTransport := errors.AsType[*url.Error](err)
+	_, wasNotSent := errors.AsType[notSent](err)
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, wasNotSent:
+		return err
 	case statusCode(err) != 0:
 		return explainStatus(action, statusCode(err))
 	case isNetwork && network.Timeout(), errors.Is(err, context.Canceled):

@@ -62,6 +62,7 @@ func (g *group) replica() signal.Pod {
 	leader := g.leader.Pod
 	replica := signal.Pod{
 		Name: g.name, IP: leader.IP, Phase: leader.Phase, GPUs: leader.GPUs, Created: leader.Created, Workers: g.workers,
+		Grace: leader.Grace, GraceEnds: leader.GraceEnds,
 	}
 	if leader.Phase == signal.PodTerminating {
 		return replica

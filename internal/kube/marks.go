@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -71,9 +70,12 @@ func newMarks() *marks {
 // Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. It returns nil
 // only when the marks are in place.
 func (w *Workload) Mark(ctx context.Context, load map[string]float64) error {
-	target, _, err := w.resolve()
+	target, owner, err := w.resolve()
 	if err != nil {
 		return err
+	}
+	if !w.isFromFile && owner.triggerWith(w.literals) == nil {
+		return errors.New("pods are marked only for a trigger that their ScaledObject has, with the same keys")
 	}
 	if target.key.jobs {
 		return nil // Nothing scales Jobs in.
@@ -162,18 +164,9 @@ func (m *marks) forget(reporter *Workload) {
 }
 
 func (w *Workload) patch(ctx context.Context, marks *marks, c change) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	release, err := w.client.awaitTurn(ctx, w.namespace)
-	if err != nil {
-		return err
-	}
-	defer release()
-
 	var patched corev1.Pod
-	err = w.client.api.pods(http.MethodPatch, w.namespace).Name(c.pod).
-		SetHeader("Content-Type", string(types.MergePatchType)).Body(costPatch(c.cost)).
-		Do(ctx).Into(&patched)
+	request := w.client.api.pods(http.MethodPatch, w.namespace).Name(c.pod)
+	err := w.client.mergePatch(ctx, w.namespace, request, costPatch(c.cost), &patched)
 	switch {
 	case err == nil:
 		marks.record(c, patched.ResourceVersion, time.Now())

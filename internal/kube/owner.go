@@ -30,7 +30,8 @@ const (
 
 // owner is what is kept of a ScaledObject or ScaledJob.
 type owner struct {
-	uid types.UID
+	uid     types.UID
+	version string
 	// target holds only the name for a ScaledJob.
 	target      ScaleTarget
 	maxReplicas int
@@ -41,6 +42,13 @@ type owner struct {
 
 	pollingInterval                   time.Duration
 	hasFallback, hasModifiers, paused bool
+
+	// sleepsOnTriggers means a ScaledObject that KEDA takes to zero when its triggers are inactive.
+	sleepsOnTriggers bool
+	forcing          forcing
+	// isDeactivated is KEDA's word that it has done so, and deactivatedAt is when that word was last seen to come.
+	isDeactivated bool
+	deactivatedAt time.Time
 }
 
 // activity changes when KEDA is likely to have set the target's replicas.
@@ -56,13 +64,15 @@ type ownerManifest struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
-		ScaleTargetRef  *ScaleTarget      `json:"scaleTargetRef"`
-		MaxReplicaCount *int              `json:"maxReplicaCount"`
-		ScalingStrategy strategy          `json:"scalingStrategy"`
-		PollingInterval *int              `json:"pollingInterval"`
-		Triggers        []triggerManifest `json:"triggers"`
-		Fallback        *struct{}         `json:"fallback"`
-		Advanced        struct {
+		ScaleTargetRef   *ScaleTarget      `json:"scaleTargetRef"`
+		MaxReplicaCount  *int              `json:"maxReplicaCount"`
+		MinReplicaCount  int               `json:"minReplicaCount"`
+		IdleReplicaCount *int              `json:"idleReplicaCount"`
+		ScalingStrategy  strategy          `json:"scalingStrategy"`
+		PollingInterval  *int              `json:"pollingInterval"`
+		Triggers         []triggerManifest `json:"triggers"`
+		Fallback         *struct{}         `json:"fallback"`
+		Advanced         struct {
 			ScalingModifiers struct {
 				Formula string `json:"formula"`
 				Target  string `json:"target"`
@@ -71,7 +81,10 @@ type ownerManifest struct {
 	} `json:"spec"`
 	Status struct {
 		ExternalMetricNames []string `json:"externalMetricNames"`
-		Conditions          []struct {
+		TriggersActivity    map[string]struct {
+			IsActive bool `json:"isActive"`
+		} `json:"triggersActivity"`
+		Conditions []struct {
 			Reason string `json:"reason"`
 		} `json:"conditions"`
 	} `json:"status"`
@@ -89,14 +102,19 @@ func (m *ownerManifest) DeepCopyObject() runtime.Object { return new(*m) }
 
 func (l *ownerManifestList) DeepCopyObject() runtime.Object { return new(*l) }
 
-func trimOwner(manifest *ownerManifest, public publicKeys) *owner {
+// trimOwner takes what was kept of the previous version, or nil.
+func trimOwner(manifest *ownerManifest, previous *owner, public publicKeys) *owner {
 	spec := manifest.Spec
 	modifiers := spec.Advanced.ScalingModifiers
 	kept := &owner{
 		uid: manifest.UID, maxReplicas: defaultMaxReplicas, pollingInterval: defaultPollingInterval,
 		triggers: trimTriggers(manifest, public), paused: isPaused(manifest.Annotations),
 		hasFallback: spec.Fallback != nil, hasModifiers: modifiers.Formula != "" || modifiers.Target != "",
+		version: manifest.ResourceVersion, forcing: forcingOf(manifest.Annotations),
 	}
+	// With scalingModifiers, a formula says whether the object is active.
+	reachesZero := spec.MinReplicaCount == 0 || spec.IdleReplicaCount != nil
+	kept.sleepsOnTriggers = spec.ScaleTargetRef != nil && reachesZero && !kept.paused && !kept.hasModifiers
 	if spec.PollingInterval != nil {
 		kept.pollingInterval = time.Duration(*spec.PollingInterval) * time.Second
 	}
@@ -112,6 +130,15 @@ func trimOwner(manifest *ownerManifest, public publicKeys) *owner {
 	kept.activity.generation = manifest.Generation
 	for _, condition := range manifest.Status.Conditions {
 		kept.activity.reasons += condition.Reason
+	}
+	// KEDA also calls an object not active when a trigger fails, and then leaves its replicas alone.
+	reasons := kept.activity.reasons
+	kept.isDeactivated = strings.Contains(reasons, "ScalerNotActive") && !strings.Contains(reasons, "TriggerError")
+	if previous != nil {
+		kept.deactivatedAt = previous.deactivatedAt
+		if kept.isDeactivated && !previous.isDeactivated {
+			kept.deactivatedAt = time.Now()
+		}
 	}
 	return kept
 }

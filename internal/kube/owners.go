@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
 	"k8s.io/client-go/rest"
 )
@@ -12,6 +14,10 @@ import (
 type owners struct {
 	namespace     string
 	objects, jobs *mirror[*ownerManifest, owner]
+
+	// mu guards callers, which holds the open workloads by name.
+	mu      sync.Mutex
+	callers map[string][]*Workload
 }
 
 func (c *Client) watchOwners(namespace string) *owners {
@@ -20,12 +26,35 @@ func (c *Client) watchOwners(namespace string) *owners {
 			namespace: namespace,
 			resource:  resource + "." + KEDA.Group,
 			request:   func() *rest.Request { return c.api.Get(KEDA.WithResource(resource), namespace) },
-			trim:      func(manifest *ownerManifest, _ *owner) *owner { return trimOwner(manifest, c.publicKeys) },
+			trim: func(manifest *ownerManifest, previous *owner) *owner {
+				return trimOwner(manifest, previous, c.publicKeys)
+			},
 		})
 		m.start()
 		return m
 	}
-	return &owners{namespace: namespace, objects: start("scaledobjects"), jobs: start("scaledjobs")}
+	return &owners{
+		namespace: namespace, objects: start("scaledobjects"), jobs: start("scaledjobs"),
+		callers: map[string][]*Workload{},
+	}
+}
+
+// addCaller lets the other triggers of an object see this one's wish.
+func (o *owners) addCaller(w *Workload) (remove func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.callers[w.name] = append(o.callers[w.name], w)
+	return sync.OnceFunc(func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		removeFrom(o.callers, w.name, w)
+	})
+}
+
+func (o *owners) callersOf(name string) []*Workload {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.callers[name])
 }
 
 func (o *owners) Close() {

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -21,6 +24,9 @@ const (
 	// plausibleStartup bounds a start-up that was not seen to happen. The Ready condition keeps only
 	// its latest change, so a longer one is more likely a recovery.
 	plausibleStartup = 15 * time.Minute
+	// A container is in a crash loop after this many restarts, until it has run for as long as the kubelet
+	// takes to forget them.
+	crashesInALoop, crashMemory = 2, 10 * time.Minute
 )
 
 // pod is what is kept of a pod. It is never changed once made.
@@ -30,7 +36,9 @@ type pod struct {
 	version  string
 	labels   podLabels
 	wasReady bool
-	removal  signal.Removal
+	// wasHeldUp means that a container could not start at some time, which is no part of a usual start.
+	wasHeldUp bool
+	removal   signal.Removal
 	// groupSize is set in a LeaderWorkerSet.
 	groupSize    int
 	deletionCost int
@@ -44,6 +52,7 @@ func trimPod(manifest *corev1.Pod, previous *pod) *pod {
 	kept.deletionCost, _ = strconv.Atoi(manifest.Annotations[corev1.PodDeletionCost])
 	kept.groupSize, _ = strconv.Atoi(manifest.Annotations[groupSizeAnnotation])
 	kept.GPUs = countGPUs(manifest)
+	kept.Grace = gracePeriod(manifest)
 	kept.removal = signal.RemovesAny
 	if controller := metav1.GetControllerOfNoCopy(manifest); controller != nil {
 		kept.removal = RemovalOf(controller.Kind)
@@ -59,11 +68,12 @@ func trimPod(manifest *corev1.Pod, previous *pod) *pod {
 		// A pod begins as not ready, so a later change to that state shows that it was ready in between.
 		kept.wasReady = changed.Sub(started.Time) > statusLag
 	}
-	if ready && !kept.wasReady && !changed.IsZero() {
+	kept.wasHeldUp = seenBefore && previous.wasHeldUp || ContainerProblem(manifest) != "" || restarted(manifest)
+	if ready && !kept.wasReady && !kept.wasHeldUp && !changed.IsZero() {
 		waited := placementWait(manifest)
 		// Timestamps are whole seconds, and zero would mean "not known".
 		took := max(changed.Sub(kept.Created)-waited, time.Second)
-		if seenBefore || took <= plausibleStartup && !restarted(manifest) {
+		if seenBefore || took <= plausibleStartup {
 			kept.PlacementWait, kept.Startup = waited, took
 		}
 	}
@@ -71,16 +81,22 @@ func trimPod(manifest *corev1.Pod, previous *pod) *pod {
 
 	switch {
 	case manifest.DeletionTimestamp != nil:
-		kept.Phase = signal.PodTerminating
+		kept.Phase, kept.GraceEnds = signal.PodTerminating, manifest.DeletionTimestamp.UTC()
 	case ready:
 		kept.Phase = signal.PodReady
 	case kept.wasReady:
-		kept.Phase = signal.PodUnready
+		kept.Phase, kept.Stuck = signal.PodUnready, ContainerProblem(manifest)
 	default:
 		kept.Phase, kept.Stuck = signal.PodStarting, stuckReason(manifest)
 		kept.Unplaced = PodCondition(manifest, corev1.PodScheduled).Status == corev1.ConditionFalse
 	}
 	return kept
+}
+
+// gracePeriod is at least a second, since zero would mean "not known".
+func gracePeriod(pod *corev1.Pod) time.Duration {
+	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	return time.Duration(min(max(seconds, 1), math.MaxInt32)) * time.Second
 }
 
 // placementWait is the time from a pod's creation to its being given a node.
@@ -105,12 +121,30 @@ func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 // ContainerProblem returns why a container cannot start, such as ImagePullBackOff, or "".
 func ContainerProblem(pod *corev1.Pod) string {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if problem := crashLoop(container); problem != "" {
+			return problem
+		}
 		waiting := container.State.Waiting
 		if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
 			return waiting.Reason
 		}
 	}
 	return ""
+}
+
+// crashLoop describes a container that keeps ending. The kubelet says CrashLoopBackOff only while it waits
+// to start one again, and not while the container runs towards its next crash.
+func crashLoop(container corev1.ContainerStatus) string {
+	last := container.LastTerminationState.Terminated
+	if last == nil || container.RestartCount < crashesInALoop {
+		return ""
+	}
+	hasCompleted := container.Ready && container.State.Terminated != nil
+	if hasCompleted || time.Since(last.FinishedAt.Time) > crashMemory {
+		return ""
+	}
+	return fmt.Sprintf("CrashLoopBackOff: container %s keeps ending with code %d (%s)",
+		container.Name, last.ExitCode, last.Reason)
 }
 
 // JobPods selects the pods of a ScaledJob.

@@ -84,5 +84,5 @@ func (r *patchRight) review(ctx context.Context) (allowed bool, err error) {
 
 func (r *patchRight) denial() error {
 	return fmt.Errorf("protectBusyPods needs the right to patch pods in namespace %s: "+
-		"install the chart with rbac.patchPods=true, or remove the key", r.namespace)
+		`install the chart with rbac.patchPods=true, or set the key to "false"`, r.namespace)
 }

@@ -30,23 +30,26 @@ type ownerTrigger struct {
 	name, kind string
 	// metric is the trigger's name in the external metrics API. It is kept only if the trigger has a name.
 	metric string
-	// fingerprint is zero unless the trigger is external.
+
+	// The fields below, but for cached, are zero unless the trigger is external.
+
 	fingerprint fingerprint
-	// authentication is nil unless the trigger is external and has an authenticationRef.
-	authentication *triggerAuthentication
-	cached         bool
+	literals    literals
+	// hasVariables means that it has FromEnv keys. KEDA replaces their values, or leaves them out.
+	hasVariables bool
+	// authentication is nil without an authenticationRef.
+	authentication *authenticationRef
+	scalerAddress  string
+	// foundInactive is KEDA's record of its last poll, which it keeps from 2.19 on.
+	foundInactive bool
+	cached        bool
 	// ours means an external trigger with the one key that inferscale always requires.
 	ours bool
 }
 
-// triggerAuthentication is a trigger's authenticationRef, with what tells whether a call is that trigger's.
-type triggerAuthentication struct {
-	ref authenticationRef
-	// literals covers the keys that KEDA sends as they are written.
-	literals [sha256.Size]byte
-	// variables names the FromEnv keys, in order. KEDA replaces their values, or leaves them out.
-	variables []string
-}
+// literals is a digest of the keys that KEDA sends as they are written, and so is the same for a trigger in a
+// manifest and in a call. Unlike a fingerprint, it covers secret keys and cannot be forged.
+type literals [sha256.Size]byte
 
 func trimTriggers(manifest *ownerManifest, public publicKeys) []ownerTrigger {
 	kept := make([]ownerTrigger, len(manifest.Spec.Triggers))
@@ -61,10 +64,10 @@ func trimTriggers(manifest *ownerManifest, public publicKeys) []ownerTrigger {
 		}
 		t.fingerprint = public.fingerprint(given.Metadata)
 		_, t.ours = given.Metadata["queueSource"]
-		if given.AuthenticationRef != nil {
-			t.authentication = &triggerAuthentication{ref: *given.AuthenticationRef}
-			t.authentication.literals, t.authentication.variables = digestLiterals(given.Metadata)
-		}
+		t.literals, t.hasVariables = digestLiterals(given.Metadata)
+		t.authentication, t.scalerAddress = given.AuthenticationRef, given.Metadata["scalerAddress"]
+		record, hasRecord := manifest.Status.TriggersActivity[fmt.Sprintf("s%d-%s", i, trigger.MetricName)]
+		t.foundInactive = hasRecord && !record.IsActive
 	}
 	return kept
 }
@@ -80,21 +83,31 @@ func metricAt(index int, names []string) string {
 	return ""
 }
 
-// digestLiterals is the same for a trigger in a manifest and as KEDA sends it. Unlike a fingerprint, it covers
-// secret keys and cannot be forged.
-func digestLiterals(metadata map[string]string) (digest [sha256.Size]byte, variables []string) {
+func digestLiterals(metadata map[string]string) (digest literals, hasVariables bool) {
 	hash := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {
 		if strings.HasSuffix(name, trigger.FromEnv) {
-			variables = append(variables, name)
+			hasVariables = true
 		} else {
 			fmt.Fprintf(hash, "%q=%q", name, metadata[name])
 		}
 	}
-	return [sha256.Size]byte(hash.Sum(nil)), variables
+	return literals(hash.Sum(nil)), hasVariables
 }
 
 // hasTrigger is false for a nil owner.
 func (o *owner) hasTrigger(wanted fingerprint) bool {
 	return o != nil && slices.ContainsFunc(o.triggers, func(t ownerTrigger) bool { return t.fingerprint == wanted })
+}
+
+// triggerWith returns the trigger that a call is for, or nil if the caller has made its keys up or the owner is nil.
+func (o *owner) triggerWith(called literals) *ownerTrigger {
+	if o == nil {
+		return nil
+	}
+	at := slices.IndexFunc(o.triggers, func(t ownerTrigger) bool { return t.literals == called })
+	if at < 0 {
+		return nil
+	}
+	return &o.triggers[at]
 }

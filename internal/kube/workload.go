@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -14,9 +16,10 @@ import (
 // Ref names a workload.
 type Ref struct {
 	Namespace, Name string
-	// Metadata holds the trigger's keys that are not secret. They tell a ScaledObject from a
-	// ScaledJob of the same name.
+	// Metadata is the call's. It tells which of an object's triggers is calling, if any. Only its hashes are kept.
 	Metadata map[string]string
+	// IsFromFile means that inferscale's own workloads file has the trigger, so that no KEDA object needs to.
+	IsFromFile bool
 	// Target is set for a workload that has no KEDA object.
 	Target *ScaleTarget
 }
@@ -38,11 +41,18 @@ type Workload struct {
 	client          *Client
 	namespace, name string
 	trigger         fingerprint
+	literals        literals
+	isFromFile      bool
 	// owners is nil when the Ref names the target, and fixedOwner then stands for a KEDA object.
 	owners     *owners
 	fixedOwner *owner
 	right      *patchRight
 	releases   []func()
+
+	// wish is a signal.Wish. After a write of annotations has failed, writeFailure stands until nextWrite.
+	wish         atomic.Uint32
+	writeFailure error
+	nextWrite    time.Time
 
 	// mu guards the fields below.
 	mu sync.Mutex
@@ -61,7 +71,9 @@ func (c *Client) Follow(ref Ref) *Workload {
 	w := &Workload{
 		client: c, namespace: ref.Namespace, name: ref.Name,
 		trigger: c.publicKeys.fingerprint(ref.Metadata), refused: ref.validate(),
+		isFromFile: ref.IsFromFile || ref.Target != nil,
 	}
+	w.literals, _ = digestLiterals(ref.Metadata)
 	if w.refused != nil {
 		return w
 	}
@@ -73,7 +85,7 @@ func (c *Client) Follow(ref Ref) *Workload {
 		return w
 	}
 	owners, releaseOwners := c.owners.Acquire(w.namespace, func() *owners { return c.watchOwners(w.namespace) })
-	w.owners, w.releases = owners, append(w.releases, releaseOwners)
+	w.owners, w.releases = owners, append(w.releases, owners.addCaller(w), releaseOwners)
 	return w
 }
 
@@ -105,6 +117,8 @@ func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 		var stale error
 		fleet, _, stale = target.current()
 		fleet.Max, fleet.Job, fleet.Paused = owner.maxReplicas, owner.job, owner.paused
+		fleet.SleepsOnOurWord = owner.sleepsOnTriggers && owner.triggerWith(w.literals) != nil
+		fleet.DeactivatedAt = owner.deactivatedAt
 		err = cmp.Or(err, stale)
 	}
 	fleet.Status = signal.OK()

@@ -15,6 +15,10 @@ type Fleet struct {
 	Pending bool
 	// Paused means that KEDA has been told not to scale the workload.
 	Paused bool
+	// SleepsOnOurWord means that the trigger is one of a ScaledObject which KEDA takes to zero when its triggers
+	// are inactive. DeactivatedAt is when KEDA last said that it had.
+	SleepsOnOurWord bool
+	DeactivatedAt   time.Time
 	// Wanted is the scale target's spec.replicas.
 	Wanted int
 	// Addresses means that Wanted counts a list of addresses, not all of which need be pods.
@@ -43,6 +47,18 @@ func (f Fleet) NoneServing() bool {
 	hasStarted := func(pod Pod) bool { return pod.Phase != PodStarting }
 	return f.State == Known && f.Ready+f.Terminating == 0 && !slices.ContainsFunc(f.Pods, hasStarted)
 }
+
+// Wish is a trigger's word on whether its workload may go to zero. Of two wishes, the higher wins.
+type Wish uint8
+
+const (
+	// NoWish is that of a trigger which cannot tell, or which KEDA no longer asks.
+	NoWish Wish = iota
+	// Sleep allows zero.
+	Sleep
+	// StayAwake forbids it.
+	StayAwake
+)
 
 // Removal is the order in which a controller removes replicas.
 type Removal uint8
@@ -93,10 +109,19 @@ type Pod struct {
 	// PlacementWait is how long it waited for a node or a quota, and Startup how long it then took to be
 	// ready. Both are zero until it has been ready, and if they are not known.
 	PlacementWait, Startup time.Duration
-	// Stuck says why a starting pod makes no progress, such as "Unschedulable".
+	// Grace is terminationGracePeriodSeconds, or zero if that is not known. GraceEnds is when a pod that is
+	// being deleted will be killed.
+	Grace     time.Duration
+	GraceEnds time.Time
+	// Stuck says why a pod that is not ready makes no progress, such as "Unschedulable".
 	Stuck string
 	// Workers are a group's other pods, each as it stands by itself.
 	Workers []Pod
+}
+
+// IsOutOfGrace reports that a pod which ends now has been killed, and has not ended by itself.
+func (p *Pod) IsOutOfGrace(now time.Time) bool {
+	return !p.GraceEnds.IsZero() && now.After(p.GraceEnds)
 }
 
 // Members yields the replica itself, and then its workers.
@@ -123,8 +148,6 @@ type PodLoad struct {
 // BusyPods says how many pods scale-in must leave alone.
 type BusyPods struct {
 	// Count is the fewest replicas that leave every pod which holds a broker's job, given the Removal.
-	// Requests inside a model server do not count: they finish within the grace period, and a load
-	// balancer keeps every pod busy, which would pin the fleet.
 	Count   int
 	Removal Removal
 	// Problem, if set, says why busy pods cannot be told from idle ones, or cannot be marked as such.

@@ -179,6 +179,8 @@ type Observation struct {
 	Engines Engines
 	Memory  Memory
 	Fleet   Fleet
-	// Busy is set only with protectBusyPods.
+	// Busy is not set if protectBusyPods is false, or without Kubernetes access.
 	Busy BusyPods
+	// Killed counts the jobs that have been found, since the previous reading, to have died with their pod.
+	Killed float64
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-// scaler is inferscale behind KEDA, with no cooldown or stabilization window but its own. The policy
+// scaler is inferscale behind KEDA, with the examples' settings. The policy
 // is shown only what the trigger's sources could read from a real workload.
 type scaler struct {
 	cluster *cluster
@@ -29,7 +30,7 @@ type scaler struct {
 
 func newScaler(c *cluster) *scaler {
 	config := c.settings.Trigger
-	c.spareBusy = config.ProtectBusyPods == trigger.ProtectAlways
+	c.spareBusy = config.SparesBusyPods() && config.Traits.SeesPods
 	if config.Latency.On && config.Traits.Latency != trigger.LatencyEstimated {
 		c.unreported = []float64{}
 	}
@@ -47,7 +48,7 @@ func newScaler(c *cluster) *scaler {
 // loops has the sampling loop first.
 func (s *scaler) loops() []loop {
 	c := s.cluster
-	autoscaler, keda := newHPA(c, 0), operator{cluster: c}
+	autoscaler, keda := newHPA(c, 0), operator{cluster: c, cooldown: setup.CooldownPeriod}
 	return []loop{
 		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }},
 		{period: c.settings.PollingInterval, run: func() {
@@ -87,7 +88,7 @@ func (s *scaler) observe() signal.Observation {
 	if s.config.Memory.On {
 		o.Memory = s.readMemory()
 	}
-	if s.config.ProtectBusyPods == trigger.ProtectAlways && s.config.Traits.PodsHoldJobs {
+	if s.config.SparesBusyPods() && s.config.Traits.PodsHoldJobs {
 		o.Busy = s.readBusyPods()
 	}
 	return o
@@ -117,6 +118,8 @@ func (s *scaler) readFleet() signal.Fleet {
 	s.pods = s.pods[:0]
 	for _, p := range c.pods {
 		seen := signal.Pod{Phase: signal.PodStarting, Created: time.Unix(0, 0).Add(seconds(p.created))}
+		// The grace period is taken to cover every job.
+		seen.Grace = signal.Unbounded
 		if p.ready {
 			// Kubernetes keeps times to the second.
 			seen.Phase, seen.Startup = signal.PodReady, seconds(math.Round(p.startup))

@@ -13,6 +13,7 @@ import (
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 const (
@@ -61,7 +62,7 @@ func Defaults() Settings {
 	return Settings{
 		Target: 3 * time.Minute, Concurrency: 1, ColdStart: time.Minute, MaxReplicas: 100, Slowdown: 1,
 		Percentile:     DefaultPercentile,
-		SampleInterval: 5 * time.Second, PollingInterval: 5 * time.Second, HPAPeriod: 15 * time.Second,
+		SampleInterval: 5 * time.Second, PollingInterval: setup.PollingInterval, HPAPeriod: 15 * time.Second,
 	}
 }
 

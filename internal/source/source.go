@@ -86,7 +86,7 @@ type Sample struct {
 	// Engines goes with the latency of a trigger that has engine targets.
 	Engines signal.Engines
 	Memory  signal.Memory
-	// Load is needed only with protectBusyPods.
+	// Load is not needed if protectBusyPods is false.
 	Load signal.PodLoad
 	// Fleet is set by a source that can count pods where Kubernetes cannot.
 	Fleet *signal.Fleet

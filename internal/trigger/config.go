@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// MetricName is the one metric that a trigger gives KEDA: the replicas wanted, against a target of 1.
+const MetricName = "replicas"
+
 // Config is a valid trigger: what to read, and how to scale on it.
 type Config struct {
 	// Upstream is the broker or gateway that work waits in, and PodQueue the source of the pods' own

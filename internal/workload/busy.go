@@ -9,74 +9,125 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-// markBusyPods writes no marks for a controller that would ignore them.
-func (l *loop) markBusyPods(ctx context.Context, found samples, fleet signal.Fleet) signal.BusyPods {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	load, holdingJobs := found.load(l.config, fleet)
-	busy := signal.BusyPods{Count: replicasToSpare(holdingJobs, fleet), Removal: fleet.Removal}
-	obeysMarks := fleet.Removal == signal.RemovesCheapest
-	if obeysMarks {
-		if err := l.target.CanMark(ctx); err != nil {
-			busy.Problem, busy.Denied = err.Error(), true
-			return busy
-		}
+// Why scale-in might take a pod that holds a job.
+const (
+	untraceable    = "this source cannot tell which pod holds a job"
+	notYetTraced   = "a running job has not been traced to its pod"
+	unreadyPod     = "a pod that holds a job is not ready, and scale-in takes those first"
+	unknownOrder   = "scale-in may remove any pod, and one holds a job"
+	unmarkedInFile = `an entry of the workloads file has its pods marked only with protectBusyPods: "true"`
+)
+
+// replicaLoad is what the queue sources know of each replica.
+type replicaLoad struct {
+	// ByPod has all the work, by replica.
+	signal.PodLoad
+	// jobs has only a broker's jobs, and only the replicas that hold any, those that are being deleted too.
+	jobs map[string]float64
+}
+
+// spareBusyPods marks the busy pods, and says how far the fleet can shrink without losing one that holds a job.
+func (l *loop) spareBusyPods(ctx context.Context, load replicaLoad, o *signal.Observation) signal.BusyPods {
+	busy := signal.BusyPods{Removal: o.Fleet.Removal}
+	busy.Count, busy.Problem = replicasToSpare(load.jobs, &o.Fleet)
+	isAuto := l.config.ProtectBusyPods == trigger.ProtectAuto
+
+	traced := 0.0
+	for _, jobs := range load.jobs {
+		traced += jobs
 	}
 	switch {
+	case isAuto && !l.config.Traits.PodsHoldJobs:
+		busy.Problem = untraceable
 	case load.State != signal.Known:
 		busy.Problem = load.Cause
-	case obeysMarks:
-		if err := l.target.Mark(ctx, load.ByPod); err != nil {
-			busy.Problem = err.Error()
-		}
+	case l.config.Traits.PodsHoldJobs && traced < o.Queue.Running-o.Queue.Doubtful:
+		busy.Problem = notYetTraced
+	}
+
+	// Marks are of no use to a controller that ignores them. By default none are written either where there
+	// is no choice of pod, which spares the API server the many workloads that run one.
+	hasChoice := load.State == signal.Known && len(o.Fleet.Pods) > 1
+	switch {
+	case o.Fleet.Removal != signal.RemovesCheapest, isAuto && !hasChoice:
+	case isAuto && l.trigger.Pinned():
+		busy.Problem = unmarkedInFile
+	default:
+		l.mark(ctx, load, &busy)
 	}
 	return busy
 }
 
-// load merges what the queue sources know of each replica, and names those that hold a broker's job.
-func (s samples) load(config *trigger.Config, fleet signal.Fleet) (load signal.PodLoad, holdingJobs []string) {
-	load = signal.PodLoad{
-		Status: signal.Failed("no source can tell which pod is busy"), ByPod: make(map[string]float64),
+func (l *loop) mark(ctx context.Context, load replicaLoad, busy *signal.BusyPods) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	err := l.target.CanMark(ctx)
+	busy.Denied = err != nil
+	if err == nil && load.State == signal.Known {
+		err = l.target.Mark(ctx, load.ByPod)
 	}
+	if err != nil {
+		busy.Problem = err.Error()
+	}
+}
+
+// load merges the queue sources' loads. It is Known if one of them is, and none has failed.
+func (s samples) load(config *trigger.Config, fleet *signal.Fleet) replicaLoad {
+	load := replicaLoad{PodLoad: signal.PodLoad{Status: signal.Failed("no source can tell which pod is busy")}}
 	for i := range s {
 		sample := &s[i]
 		if !config.QueueFrom(sample.name) {
 			continue
 		}
 		if sample.Load.State == signal.Unknown && sample.Load.Cause != "" {
-			return signal.PodLoad{Status: sample.Load.Status}, nil
+			return replicaLoad{PodLoad: signal.PodLoad{Status: sample.Load.Status}}
 		}
-		if sample.Load.State != signal.Known {
-			continue
-		}
-		load.Status = signal.OK()
-		for _, replica := range fleet.Pods {
-			var work float64
-			for pod := range replica.Members() {
-				work += sample.Load.ByPod[pod.Name]
-			}
-			load.ByPod[replica.Name] = max(load.ByPod[replica.Name], work)
-			if work > 0 && sample.name == config.Upstream && replica.Phase != signal.PodTerminating {
-				holdingJobs = append(holdingJobs, replica.Name)
-			}
+		if sample.Load.State == signal.Known {
+			load.Status = signal.OK()
+			load.add(sample.Load, fleet, sample.name == config.Upstream)
 		}
 	}
-	return load, holdingJobs
+	return load
 }
 
-// replicasToSpare is the smallest count to which the fleet can shrink and keep the named replicas.
-func replicasToSpare(names []string, fleet signal.Fleet) int {
-	if len(names) == 0 || fleet.Removal == signal.RemovesCheapest {
-		return len(names)
-	}
-	kept := 0
-	for _, name := range names {
-		ordinal, err := strconv.Atoi(name[strings.LastIndex(name, "-")+1:])
-		if err != nil || fleet.Removal == signal.RemovesAny {
-			return fleet.Wanted
+func (l *replicaLoad) add(from signal.PodLoad, fleet *signal.Fleet, areJobs bool) {
+	for _, replica := range fleet.Pods {
+		var work float64
+		for pod := range replica.Members() {
+			work += from.ByPod[pod.Name]
 		}
-		// This keeps too many if the ordinals start above zero, and never too few.
-		kept = max(kept, ordinal+1)
+		if work <= 0 {
+			continue
+		}
+		if l.ByPod == nil {
+			l.ByPod, l.jobs = make(map[string]float64), make(map[string]float64)
+		}
+		l.ByPod[replica.Name] = max(l.ByPod[replica.Name], work)
+		if areJobs {
+			l.jobs[replica.Name] = work
+		}
 	}
-	return kept
+}
+
+// replicasToSpare is the smallest count to which the fleet can shrink and keep every replica that holds a job.
+// If there is a problem, no count is safe.
+func replicasToSpare(jobs map[string]float64, fleet *signal.Fleet) (count int, problem string) {
+	for _, replica := range fleet.Pods {
+		if jobs[replica.Name] == 0 || replica.Phase == signal.PodTerminating {
+			continue
+		}
+		ordinal, err := strconv.Atoi(replica.Name[strings.LastIndex(replica.Name, "-")+1:])
+		switch {
+		case fleet.Removal == signal.RemovesCheapest && replica.Phase != signal.PodReady:
+			return 0, unreadyPod
+		case fleet.Removal == signal.RemovesCheapest:
+			count++
+		case fleet.Removal == signal.RemovesAny || err != nil:
+			return 0, unknownOrder
+		default:
+			// This keeps too many if the ordinals start above zero, and never too few.
+			count = max(count, ordinal+1)
+		}
+	}
+	return count, ""
 }

@@ -1,6 +1,7 @@
 package workload_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -10,6 +11,50 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 )
+
+// streamKeys ask for one replica for up to four jobs.
+var streamKeys = []string{"redisLayout=stream", "redisGroup=g", "scaleDownCooldown=0", "queueTarget=4"}
+
+// holding reads one job on each of the pods.
+func holding(pods ...string) func(context.Context) source.Sample {
+	sample := source.Sample{Queue: queue(0, float64(len(pods))), Load: signal.PodLoad{Status: signal.OK(), ByPod: map[string]float64{}}}
+	for _, pod := range pods {
+		sample.Load.ByPod[pod] = 1
+	}
+	return returns(sample)
+}
+
+// Two of four pods hold a job that is longer than the grace period, and the vote is for one replica.
+func TestScaleInStopsNoLongJobByDefault(t *testing.T) {
+	const advice = "a longer terminationGracePeriodSeconds would allow it"
+	for name, test := range map[string]struct {
+		change func(*rig)
+		want   int
+		reason string
+	}{
+		"idle pods can go first":  {func(*rig) {}, 2, "that many pods hold a job"},
+		"without the right":       {func(r *rig) { r.denied = errors.New("denied") }, 4, advice},
+		"while marking fails":     {func(r *rig) { r.markErr = errors.New("timed out") }, 4, advice},
+		"a busy pod is not ready": {func(r *rig) { r.fleet.Pods[1].Phase = signal.PodUnready }, 4, "is not ready"},
+		"a job is on no pod":      {func(r *rig) { r.redis = holding("a", "stranger") }, 4, "not been traced"},
+		"any pod may go":          {func(r *rig) { r.fleet.Removal = signal.RemovesAny }, 4, advice},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, true)
+				r.fleet, r.redis = readyFleet("a", "b", "c", "d"), holding("a", "b")
+				test.change(r)
+				w, _, _ := r.call(append([]string{"longestJob=5m"}, streamKeys...)...)
+				if d := after(time.Minute, w); d.Replicas != test.want || d.Fault != "" || !strings.Contains(d.Summary(), test.reason) {
+					t.Errorf("got %+v, want %d replicas for %q", d, test.want, test.reason)
+				}
+				if test.want == 2 && len(r.marks) != 2 {
+					t.Errorf("the marks are %v", r.marks)
+				}
+			})
+		})
+	}
+}
 
 func TestBusyPodsAreHeldWhereMarksAreIgnored(t *testing.T) {
 	for name, test := range map[string]struct {

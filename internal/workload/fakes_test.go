@@ -33,13 +33,14 @@ type rig struct {
 	opened, doubts int
 	marks          map[string]float64
 	events         []string
+	wish           signal.Wish
 }
 
 type script struct {
-	redis, pods     func(context.Context) source.Sample
-	fleet           signal.Fleet
-	denied, markErr error
-	supply          trigger.Supply
+	redis, pods               func(context.Context) source.Sample
+	fleet                     signal.Fleet
+	denied, markErr, awakeErr error
+	supply                    trigger.Supply
 }
 
 func newRig(t *testing.T, kubernetes bool, adjust ...func(*rig, *workload.Options)) *rig {
@@ -89,6 +90,15 @@ func (r *rig) get(keys ...string) *workload.Trigger {
 		r.t.Fatal(err)
 	}
 	return w
+}
+
+// readyFleet has a grace period of a minute.
+func readyFleet(names ...string) signal.Fleet {
+	fleet := signal.Fleet{Status: signal.OK(), Wanted: len(names), Ready: len(names), SleepsOnOurWord: true, Pods: []signal.Pod{}}
+	for _, name := range names {
+		fleet.Pods = append(fleet.Pods, signal.Pod{Name: name, Phase: signal.PodReady, Grace: time.Minute})
+	}
+	return fleet
 }
 
 // after lets time pass and returns the decision that then stands.
@@ -155,6 +165,11 @@ func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (err error)
 			f.rig.marks = load
 		}
 	})
+	return err
+}
+
+func (f fakeTarget) KeepAwake(_ context.Context, wish signal.Wish) (err error) {
+	f.rig.change(func() { f.rig.wish, err = wish, f.rig.awakeErr })
 	return err
 }
 

@@ -12,6 +12,8 @@ type Ref struct {
 	Metadata        map[string]string
 	// Target is set for a workload that has no KEDA object.
 	Target *ScaleTarget
+	// IsFromFile is set by Pin.
+	IsFromFile bool
 }
 
 // ScaleTarget names an object with a scale subresource.

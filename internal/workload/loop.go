@@ -28,6 +28,8 @@ type Target interface {
 	CanMark(ctx context.Context) error
 	// Mark returns nil once pod-deletion-cost is in step with the load.
 	Mark(ctx context.Context, load map[string]float64) error
+	// KeepAwake forbids or allows zero on the workload's ScaledObject. Its error is a warning for the user.
+	KeepAwake(ctx context.Context, wish signal.Wish) error
 	// Announce records an event on the workload's KEDA object, if it has one, and does not wait.
 	Announce(isWarning bool, reason, message string)
 	Close()
@@ -53,23 +55,28 @@ type loop struct {
 	// config is the trigger's, with any values from its TriggerAuthentication. credentials is nil until needed.
 	config      *trigger.Config
 	credentials *credentials
-	// target is nil without Kubernetes access.
-	target    Target
-	readers   []namedReader
-	estimator *latency.Estimator
+	// unfollowed is the caller's description, until there is a target. That is nil without Kubernetes access.
+	unfollowed *Ref
+	target     Target
+	readers    []namedReader
+	estimator  *latency.Estimator
 	// startupTime is that of the latest decision.
 	startupTime time.Duration
 	journal     journal
 	announcer   announcer
+	kills       killWatch
 }
 
 // startLoop samples at once and then at each tick, until the trigger expires or the registry closes.
-func startLoop(t *Trigger, phase int) *loop {
+func startLoop(t *Trigger, ref Ref, phase int) *loop {
 	r := t.registry
 	l := &loop{
 		trigger: t, registry: r, due: time.Now(), offset: r.options.Interval * time.Duration(phase) / phases,
 		config:    t.Config,
 		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
+	}
+	if r.options.Follow != nil {
+		l.unfollowed = &ref
 	}
 	for _, name := range t.Config.Sources() {
 		l.readers = append(l.readers, newNamedReader(name))
@@ -120,6 +127,8 @@ func (l *loop) sampleAndPublish() {
 		snapshot.At, snapshot.Decision.Fault = time.Now(), bug.Error()
 	}
 	previous := l.trigger.latest.Load()
+	// The object is held awake before KEDA can hear of the answer. A failure here has been logged.
+	_ = l.journal.contain("Kubernetes access", func() { l.keepAwake(ctx, previous, snapshot) })
 	l.journal.record(previous, snapshot)
 	l.trigger.publish(snapshot)
 	// A failure here has been logged, and must not cost the answer.
@@ -184,9 +193,16 @@ func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []stri
 	snapshot.At, snapshot.Invalid = time.Now(), invalid
 	found.combine(config, fleet, &snapshot.Observation)
 	l.estimator.Complete(snapshot.At, &snapshot.Observation)
-	if config.ProtectBusyPods == trigger.ProtectAlways && fleet.State == signal.Known && fleet.Job == nil {
+	if fleet.State != signal.Known || fleet.Job != nil {
+		return found.warnings()
+	}
+	o, load := &snapshot.Observation, found.load(config, &fleet)
+	if config.RunsJobs() {
+		o.Killed = l.kills.update(snapshot.At, load, o)
+	}
+	if config.SparesBusyPods() {
 		// Pods are marked before a lower count can be published.
-		snapshot.Observation.Busy = l.markBusyPods(ctx, found, fleet)
+		o.Busy = l.spareBusyPods(ctx, load, o)
 	}
 	return found.warnings()
 }
@@ -209,8 +225,8 @@ func (l *loop) readFleet(ctx context.Context) signal.Fleet {
 	if l.target != nil {
 		return l.target.Fleet(ctx)
 	}
-	t := l.trigger
-	l.target = follow(Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.Metadata, Target: t.scaleTarget})
+	l.target = follow(*l.unfollowed)
+	l.unfollowed = nil
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	return l.target.Fleet(ctx)

@@ -123,7 +123,7 @@ func TestBusyPodsAreMarkedBeforeTheCountFalls(t *testing.T) {
 		r := newRig(t, true)
 		load := signal.PodLoad{Status: signal.OK(), ByPod: map[string]float64{"a": 1, "c": 1}}
 		r.redis = returns(source.Sample{Queue: queue(0, 2), Load: load})
-		r.fleet = signal.Fleet{Status: signal.OK(), Wanted: 3, Ready: 3, Pods: []signal.Pod{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
+		r.fleet = readyFleet("a", "b", "c")
 		r.denied = errors.New("set rbac.patchPods=true")
 		w := r.get("redisLayout=stream", "redisGroup=g", "protectBusyPods=true", "scaleDownCooldown=0", "queueTarget=4")
 		if d := after(time.Second, w); d.Fault != "set rbac.patchPods=true" || !d.Denied {
@@ -134,7 +134,7 @@ func TestBusyPodsAreMarkedBeforeTheCountFalls(t *testing.T) {
 			t.Fatalf("while marking fails: %+v", d)
 		}
 		r.change(func() { r.markErr = nil })
-		if d := after(time.Second, w); d.Replicas != 2 || !maps.Equal(r.marks, map[string]float64{"a": 1, "b": 0, "c": 1}) {
+		if d := after(time.Second, w); d.Replicas != 2 || !maps.Equal(r.marks, map[string]float64{"a": 1, "c": 1}) {
 			t.Fatalf("got %+v with marks %v", d, r.marks)
 		}
 		r.change(func() {

@@ -93,10 +93,6 @@ func NewRegistry(options Options) *Registry {
 // Get returns a trigger, starting its loop on first sight, and postpones its expiry. The error is
 // trigger.Mistakes, a *fair.LimitError or ErrClosed.
 func (r *Registry) Get(ref Ref) (*Trigger, error) {
-	return r.get(ref, r.options.Authenticate != nil)
-}
-
-func (r *Registry) get(ref Ref, mayAuthenticate bool) (*Trigger, error) {
 	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
 		text := fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)
 		return nil, trigger.Mistakes{{Key: "name", Text: text}}
@@ -109,6 +105,7 @@ func (r *Registry) get(ref Ref, mayAuthenticate bool) (*Trigger, error) {
 		return t, nil
 	}
 
+	mayAuthenticate := r.options.Authenticate != nil && !ref.IsFromFile
 	config, err := r.parse(ref.Metadata, mayAuthenticate)
 	if config == nil {
 		return nil, err
@@ -117,12 +114,13 @@ func (r *Registry) get(ref Ref, mayAuthenticate bool) (*Trigger, error) {
 		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
 			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
 	}
+	ref.Metadata = maps.Clone(ref.Metadata)
 	t := newTrigger(r, id, ref, config)
 	t.mayAuthenticate, t.incomplete = mayAuthenticate, err
 	if mayAuthenticate && (r.options.ReadSecrets || t.incomplete != nil) {
-		t.called = maps.Clone(ref.Metadata)
+		t.called = ref.Metadata
 	}
-	return r.add(t)
+	return r.add(t, ref)
 }
 
 // parse may return an outline beside the error.
@@ -139,7 +137,8 @@ func (r *Registry) parse(metadata map[string]string, mayAuthenticate bool) (*tri
 
 // Pin is Get for a trigger that never expires, and has no KEDA object.
 func (r *Registry) Pin(ref Ref) (*Trigger, error) {
-	t, err := r.get(ref, false)
+	ref.IsFromFile = true
+	t, err := r.Get(ref)
 	if err == nil {
 		t.pinned.Store(true)
 	}
@@ -159,7 +158,7 @@ func (r *Registry) find(id identity) *Trigger {
 }
 
 // add refuses rather than evicts, so that one tenant cannot push out another.
-func (r *Registry) add(t *Trigger) (*Trigger, error) {
+func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
@@ -180,9 +179,9 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 	first, end := r.span(t.Namespace, t.Name)
 	t.state = t.inheritFrom(r.sorted[first:end], t.Config)
 	if first < end {
-		t.History = r.sorted[first].History
+		t.History, t.zeroings = r.sorted[first].History, r.sorted[first].zeroings
 	} else {
-		t.History = new(history.Record)
+		t.History, t.zeroings = new(history.Record), new(zeroings)
 	}
 	t.touch()
 	r.triggers[t.identity] = t
@@ -195,7 +194,7 @@ func (r *Registry) add(t *Trigger) (*Trigger, error) {
 			sibling.superseded.Store(true)
 		}
 	}
-	t.loop = startLoop(t, r.nextPhase)
+	t.loop = startLoop(t, ref, r.nextPhase)
 	r.nextPhase = (r.nextPhase + 1) % phases
 	return t, nil
 }

@@ -20,8 +20,9 @@ import (
 const (
 	// firstSampleWait keeps a trigger's first answer within three seconds.
 	firstSampleWait = 2800 * time.Millisecond
-	// slowestSample is Kubernetes, the sources and the marking of pods all running into their deadlines.
-	slowestSample = 3 * stepTimeout
+	// slowestSample is Kubernetes, the sources and the writes to pods and to the ScaledObject all running into
+	// their deadlines.
+	slowestSample = 4 * stepTimeout
 
 	maxStreamsPerTrigger = 256
 )
@@ -37,7 +38,8 @@ type Trigger struct {
 	// Config is what the call's metadata says. It lacks whatever a TriggerAuthentication adds.
 	Config *trigger.Config
 	// History is the workload's, and is shared by its triggers.
-	History *history.Record
+	History  *history.Record
+	zeroings *zeroings
 
 	registry    *Registry
 	identity    identity
@@ -91,10 +93,12 @@ func (s *Snapshot) wakes() bool { return s != nil && s.Decision.Active && s.Deci
 
 func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config) *Trigger {
 	sum := digest(config.Public)
-	return &Trigger{
+	t := &Trigger{
 		Namespace: ref.Namespace, Name: ref.Name, ID: hex.EncodeToString(sum[:4]), Metadata: config.Public, Config: config,
 		current: config, registry: registry, identity: id, scaleTarget: ref.Target, sampled: make(chan struct{}),
 	}
+	t.pinned.Store(ref.IsFromFile)
+	return t
 }
 
 // Latest returns the snapshot that calls are answered from, or nil before the first. One that has
@@ -172,9 +176,19 @@ func (t *Trigger) publish(snapshot *Snapshot) {
 		close(t.sampled)
 	}
 	t.noteChange(previous, snapshot)
-	if !snapshot.wakes() || wasAwake {
-		return
+	if snapshot.wakes() && !wasAwake {
+		t.wakeStreams()
 	}
+}
+
+func (t *Trigger) pushWake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wakeStreams()
+}
+
+// wakeStreams needs mu.
+func (t *Trigger) wakeStreams() {
 	for _, stream := range t.streams {
 		select {
 		case stream <- struct{}{}:

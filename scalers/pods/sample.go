@@ -33,7 +33,7 @@ func (r *reader) sample(listed roster, pods []*pod, request source.Request) sour
 		if r.config.SparesBusyPods() {
 			sample.Load = loadOf(t)
 		}
-		if sample.Load.State == signal.Empty {
+		if sample.Load.State == signal.Empty && r.config.ProtectBusyPods == trigger.ProtectAlways {
 			warn(sample.Load.Cause)
 		}
 	}

@@ -27,7 +27,7 @@ const (
 // plain reads workers that acknowledge a message when they have finished it.
 type plain struct {
 	reader *reader
-	// channels is nil without protectBusyPods.
+	// channels is nil if protectBusyPods is false.
 	channels *poll.Poll[channelsByHost]
 }
 

@@ -20,7 +20,7 @@ const (
 		"use a Deployment, or remove the key and rely on the grace period"
 )
 
-// isBlocked reports a starting pod that time alone will not make ready. One that has waited for a node for
+// isBlocked reports a pod that time alone will not make ready. One that has waited for a node for
 // less than nodeProvisioningTime is starting as usual.
 func isBlocked(config Config, now time.Time, pod signal.Pod) bool {
 	allowed := config.NodeProvisioningTime

@@ -39,6 +39,8 @@ type Estimate struct {
 
 	Fleet   Fleet
 	Startup Startup
+	// LongestJob is set for a broker's jobs on replicas that can be scaled in.
+	LongestJob LongestJob
 	// Work is set with learned sizing for a queue, and Servers with that for model servers. A model server's
 	// latencyTarget has both.
 	Work    Work
@@ -55,6 +57,7 @@ type State struct {
 	latencyOutage, memoryOutage Outage
 	fleet                       fleetState
 	startup                     startupState
+	longestJob                  longestJob
 	work                        workState
 	servers                     serversState
 }
@@ -86,6 +89,10 @@ func (s *State) Update(config Config, observation *signal.Observation, now time.
 
 	e.Fleet = s.fleet.update(config, s.clock, o.Fleet, o.Queue)
 	e.Startup = s.startup.update(config, s.clock, o.Fleet, e.Fleet)
+	if config.RunsJobs() && !e.Fleet.IsJob {
+		e.LongestJob = s.longestJob.update(config, &e, o.Fleet.Pods)
+		e.Warnings = append(e.Warnings, e.LongestJob.warnings()...)
+	}
 	if config.Learned() && !config.SizesByTokenTargets() && !e.Fleet.IsJob {
 		e.Work = s.work.update(config, &e)
 	}

@@ -49,8 +49,8 @@ func (s *startupState) update(config Config, clock Clock, reading signal.Fleet, 
 func (s *startupState) observe(clock Clock, reading signal.Fleet, fleet Fleet) {
 	if fleet.Ready > s.ready {
 		waited, took := meanStartup(reading.Pods)
-		if took == 0 && s.shortSince.Set {
-			// Without the pods' own times, the first to become ready is timed from here.
+		if reading.Pods == nil && s.shortSince.Set {
+			// Without a list of pods, the first to become ready is timed from here.
 			took = clock.Covered - s.shortSince.At
 		}
 		if took > 0 {

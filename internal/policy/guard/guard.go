@@ -35,6 +35,7 @@ type State struct {
 	dataLoss    dataLoss
 	handOver    handOver
 	activation  activation
+	busyPods    busyPods
 }
 
 // input is what every rule reads.
@@ -79,8 +80,8 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 	a.Active = s.activation.awake
 	a.Fault = fault(in, a.Active)
 
-	if config.ProtectBusyPods == trigger.ProtectAlways && e.Fleet.State == signal.Known {
-		a.spareBusyPods(e)
+	if config.SparesBusyPods() && e.Fleet.State == signal.Known {
+		s.busyPods.spare(in, &a, s.handOver.mayBeRunning > 0)
 	}
 	return a
 }
@@ -119,34 +120,4 @@ func fault(in input, active bool) string {
 func (a *Answer) add(hold Hold) {
 	a.Holds = append(a.Holds, hold)
 	a.Replicas = max(a.Replicas, hold.Replicas)
-}
-
-// spareBusyPods raises the count so that scale-in takes no pod that holds a job.
-func (a *Answer) spareBusyPods(e *estimate.Estimate) {
-	busy, current := e.Busy, e.Fleet.Current
-	if busy.Denied {
-		a.Warnings = append(a.Warnings, busy.Problem)
-	}
-	// An error is the only thing that KEDA shows to users. Growth still goes through.
-	if busy.Denied && a.Fault == "" && a.Replicas <= current {
-		a.Fault, a.Denied = busy.Problem, true
-	}
-	hold := Hold{Kind: BusyPods, Replicas: min(busy.Count, current), Reason: busyReason(busy.Removal)}
-	if busy.Problem != "" && e.Queue.Running > 0 {
-		hold.Replicas, hold.Reason = current, "busy pods cannot be spared: "+busy.Problem
-	}
-	if hold.Replicas > a.Replicas {
-		a.add(hold)
-	}
-}
-
-func busyReason(removal signal.Removal) string {
-	switch removal {
-	case signal.RemovesHighest:
-		return "scale-in removes the highest ordinal, and the highest of that many holds a job"
-	case signal.RemovesAny:
-		return "scale-in may remove any pod, and one holds a job"
-	default:
-		return "that many pods hold a job"
-	}
 }

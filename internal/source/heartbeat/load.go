@@ -29,6 +29,10 @@ func (w *Work) Load(fleet signal.Fleet) signal.PodLoad {
 	for i := range w.Workers {
 		worker := &w.Workers[i]
 		if worker.IsOffline() {
+			// After SIGTERM a worker says goodbye at once, and its pod stays until the tasks end.
+			if worker.Pod != nil && worker.Pod.Phase == signal.PodTerminating && worker.Active > 0 {
+				load.ByPod[worker.Pod.Name] += float64(worker.Active)
+			}
 			continue
 		}
 		pod := source.PodIn(worker.Host, func(name string) bool { return pods[name] })

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/timing"
 )
 
@@ -25,8 +26,8 @@ type workerRuns struct {
 	registered time.Time
 	// seenAt is the last read that listed the worker.
 	seenAt time.Time
-	// isInPod means that its pod was known then.
-	isInPod bool
+	// pod is what was known of its pod then, or nil.
+	pod *signal.Pod
 }
 
 // agreeWith makes up for tasks whose start or end was not heard.

@@ -18,7 +18,7 @@ func (t *Timer) readWorkers(work *Work, now, until time.Time) (ended []timing.Sp
 			runs = &workerRuns{registered: w.registered}
 			t.workers[w.Name] = runs
 		}
-		runs.seenAt, runs.isInPod = now, w.Pod != nil
+		runs.seenAt, runs.pod = now, w.Pod
 		ended = t.applyChanges(ended, w, runs, until)
 	}
 	for name, runs := range t.workers {
@@ -57,7 +57,8 @@ func (t *Timer) endWorker(jobs []timing.Span, name string, now time.Time) []timi
 	if w.IsOffline() {
 		t.goodbyeAt = now
 	}
-	if !w.IsOffline() || !runs.isInPod {
+	// Tasks that were killed did not finish, and have no time.
+	if !w.IsOffline() || runs.pod == nil || runs.pod.IsOutOfGrace(now) {
 		return jobs
 	}
 	exit := change{from: t.readAt, to: now}

@@ -135,5 +135,6 @@ func (t target) Fleet(context.Context) signal.Fleet {
 
 func (target) CanMark(context.Context) error                  { return errors.ErrUnsupported }
 func (target) Mark(context.Context, map[string]float64) error { return errors.ErrUnsupported }
+func (target) KeepAwake(context.Context, signal.Wish) error   { return nil }
 func (target) Announce(bool, string, string)                  {}
 func (target) Close()                                         {}

@@ -32,6 +32,7 @@ func scoreView(s history.Score) *inferscalev1.Score {
 		PodStarts:           figure(history.HasStarts, s.Starts),
 		Requests:            figure(history.HasRequests, s.Requests),
 		LateRequests:        figure(history.HasLate, s.Late),
+		KilledJobs:          figure(history.HasKilled, s.Killed),
 	}
 	if s.Has&history.HasStarts != 0 && s.ReplicaSeconds == 0 {
 		// With no pod, nothing shows whether pods ask for GPUs.

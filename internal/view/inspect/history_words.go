@@ -41,6 +41,7 @@ var scoreRows = []struct {
 	{"Pod starts", func(s *inferscalev1.Score) string { return tellWhole(s.PodStarts) }},
 	{"Requests", func(s *inferscalev1.Score) string { return tellWhole(s.Requests) }},
 	{"Within target", tellWithinTarget},
+	{"Jobs killed", func(s *inferscalev1.Score) string { return tellWhole(s.KilledJobs) }},
 }
 
 // ScorecardOf has no rows for a server that is too old to keep one.

@@ -13,7 +13,7 @@ type declareFunc func(name, help string) *gauge
 // scoreFamilies are the scorecard's counters, from which Prometheus keeps the long history.
 type scoreFamilies struct {
 	replicas, desired, busy, gpus, starts *gauge
-	requests, late, allowedLate           *gauge
+	requests, late, allowedLate, killed   *gauge
 }
 
 func declareScores(declare declareFunc) scoreFamilies {
@@ -25,6 +25,7 @@ func declareScores(declare declareFunc) scoreFamilies {
 		starts:   declare("inferscale_pod_starts_total", "Replicas that were created."),
 		requests: declare("inferscale_requests_total", "Requests that have finished."),
 		late:     declare("inferscale_late_requests_total", "Requests that missed a latency target."),
+		killed:   declare("inferscale_killed_jobs_total", "Jobs that died with their pod."),
 		allowedLate: declare("inferscale_allowed_late_ratio",
 			"The share of requests that latencyPercentile allows to be late."),
 	}
@@ -44,6 +45,7 @@ func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
 	set(f.starts, history.HasStarts, total.Starts)
 	set(f.requests, history.HasRequests, total.Requests)
 	set(f.late, history.HasLate, total.Late)
+	set(f.killed, history.HasKilled, total.Killed)
 	if latency := &w.Triggers[0].Config.Latency; latency.On {
 		set(f.allowedLate, history.HasLate, latency.MissShare())
 	}

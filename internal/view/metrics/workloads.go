@@ -18,7 +18,7 @@ type scrape struct {
 	triggers *gauge
 	// For each workload.
 	desired, current, ready, maximum, active, callAge *gauge
-	unplaced, placementWait, paused                   *gauge
+	unplaced, placementWait, paused, zeroed           *gauge
 	scores                                            scoreFamilies
 	learned                                           learnedFamilies
 	// For each trigger.
@@ -49,6 +49,8 @@ func newScrape(now time.Time, workloads int) *scrape {
 	s.active = declare("inferscale_active", "1 if the workload should be awake.")
 	s.callAge = declare("inferscale_last_call_age_seconds", "Time since KEDA last asked about the workload.")
 	s.paused = declare("inferscale_paused", "1 while KEDA has been told not to scale the workload, and else absent.")
+	s.zeroed = declare("inferscale_zeroed_while_active_total",
+		"Times that KEDA took the fleet to zero while inferscale called it active.")
 	s.scores, s.learned = declareScores(declare), declareLearned(declare)
 
 	s.warnings = declare("inferscale_warnings", "Problems with the trigger's set-up that inferscale explain names.")
@@ -93,6 +95,7 @@ func (s *scrape) addWorkload(w inspect.Workload) {
 	s.scores.add(workload, w)
 	if !deciding[0].Pinned() {
 		s.callAge.set(workload, seconds(s.now.Sub(deciding[0].Called)))
+		s.zeroed.set(workload, float64(deciding[0].Zeroings()))
 	}
 	// Triggers that differ only in a secret share an ID. The most recently called comes first.
 	seen := make(map[string]bool)

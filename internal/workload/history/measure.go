@@ -29,6 +29,12 @@ func addFleet(score *Score, s *Sample) {
 	score.GPUSeconds = score.Seconds * float64(gpus)
 	score.PeakReplicas = float64(max(replicas-fleet.Terminating, 0))
 	score.Has |= HasReplicas
+	// Only a source that follows single jobs, or their pods, can tell that one was killed.
+	traits := &s.Config.Traits
+	if fleet.Pods != nil && fleet.Job == nil && (traits.TimesJobs || traits.PodsHoldJobs) {
+		score.Killed = s.Observation.Killed
+		score.Has |= HasKilled
+	}
 	if gpus > 0 {
 		score.Has |= HasGPUs
 	}

@@ -14,6 +14,7 @@ const (
 	HasDesired
 	HasRequests
 	HasLate
+	HasKilled
 	// LateIsEstimated means that some requests were judged from counts or from pods' means.
 	LateIsEstimated
 	// LateIsLowerBound means that a histogram's bucket straddled the target, and its requests counted as in time.
@@ -35,8 +36,10 @@ type sums[F float32 | float64] struct {
 	DesiredSeconds F
 	// Late is of JudgedRequests, which is the part of Requests whose latency was known.
 	Requests, JudgedRequests, Late F
-	Starts, PeakReplicas           F
-	Has                            Figures
+	// Killed counts the jobs that died with their pod.
+	Killed               F
+	Starts, PeakReplicas F
+	Has                  Figures
 }
 
 func (s *sums[F]) add(more sums[F], share F) {
@@ -49,6 +52,7 @@ func (s *sums[F]) add(more sums[F], share F) {
 	s.Requests += share * more.Requests
 	s.JudgedRequests += share * more.JudgedRequests
 	s.Late += share * more.Late
+	s.Killed += share * more.Killed
 	s.Starts += share * more.Starts
 	s.PeakReplicas = max(s.PeakReplicas, more.PeakReplicas)
 	s.Has |= more.Has
@@ -57,7 +61,8 @@ func (s *sums[F]) add(more sums[F], share F) {
 func convert[To, From float32 | float64](s sums[From]) sums[To] {
 	return sums[To]{
 		To(s.Seconds), To(s.ReplicaSeconds), To(s.GPUSeconds), To(s.BusySeconds), To(s.WatchedSeconds),
-		To(s.DesiredSeconds), To(s.Requests), To(s.JudgedRequests), To(s.Late), To(s.Starts), To(s.PeakReplicas), s.Has,
+		To(s.DesiredSeconds), To(s.Requests), To(s.JudgedRequests), To(s.Late), To(s.Killed),
+		To(s.Starts), To(s.PeakReplicas), s.Has,
 	}
 }
 

@@ -376,7 +376,9 @@ type Score struct {
 	LateRequests *float64 `protobuf:"fixed64,10,opt,name=late_requests,json=lateRequests,proto3,oneof" json:"late_requests,omitempty"`
 	WithinTarget *float64 `protobuf:"fixed64,11,opt,name=within_target,json=withinTarget,proto3,oneof" json:"within_target,omitempty"`
 	// How sure those two are: "measured"; "estimate"; or "bound" if more requests may have been late.
-	Basis         string `protobuf:"bytes,12,opt,name=basis,proto3" json:"basis,omitempty"`
+	Basis string `protobuf:"bytes,12,opt,name=basis,proto3" json:"basis,omitempty"`
+	// The jobs that died with their pod.
+	KilledJobs    *float64 `protobuf:"fixed64,13,opt,name=killed_jobs,json=killedJobs,proto3,oneof" json:"killed_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +495,13 @@ func (x *Score) GetBasis() string {
 		return x.Basis
 	}
 	return ""
+}
+
+func (x *Score) GetKilledJobs() float64 {
+	if x != nil && x.KilledJobs != nil {
+		return *x.KilledJobs
+	}
+	return 0
 }
 
 // Episode is a burst of changes of the answer, of late requests, or of both.
@@ -1668,7 +1677,7 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\tlast_hour\x18\a \x01(\v2\x14.inferscale.v1.ScoreR\blastHour\x12/\n" +
 	"\blast_day\x18\b \x01(\v2\x14.inferscale.v1.ScoreR\alastDay\x122\n" +
 	"\bepisodes\x18\t \x03(\v2\x16.inferscale.v1.EpisodeR\bepisodesB\x13\n" +
-	"\x11_desired_replicas\"\xa0\x05\n" +
+	"\x11_desired_replicas\"\xd6\x05\n" +
 	"\x05Score\x123\n" +
 	"\acovered\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acovered\x12(\n" +
 	"\rreplica_hours\x18\x02 \x01(\x01H\x00R\freplicaHours\x88\x01\x01\x12 \n" +
@@ -1684,7 +1693,10 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\rlate_requests\x18\n" +
 	" \x01(\x01H\bR\flateRequests\x88\x01\x01\x12(\n" +
 	"\rwithin_target\x18\v \x01(\x01H\tR\fwithinTarget\x88\x01\x01\x12\x14\n" +
-	"\x05basis\x18\f \x01(\tR\x05basisB\x10\n" +
+	"\x05basis\x18\f \x01(\tR\x05basis\x12$\n" +
+	"\vkilled_jobs\x18\r \x01(\x01H\n" +
+	"R\n" +
+	"killedJobs\x88\x01\x01B\x10\n" +
 	"\x0e_replica_hoursB\f\n" +
 	"\n" +
 	"_gpu_hoursB\r\n" +
@@ -1695,7 +1707,8 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\v_pod_startsB\v\n" +
 	"\t_requestsB\x10\n" +
 	"\x0e_late_requestsB\x10\n" +
-	"\x0e_within_target\"\xe1\x03\n" +
+	"\x0e_within_targetB\x0e\n" +
+	"\f_killed_jobs\"\xe1\x03\n" +
 	"\aEpisode\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +

@@ -1,0 +1,68 @@
+package workload
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+// abandonedWithin is how long after a pod has gone a job that turns out to be abandoned is put down to that.
+const abandonedWithin = 15 * time.Minute
+
+// killWatch finds the jobs that died with their pod. There are two kinds of evidence, and one job may give both:
+// a pod that held it was ended by force, or the source calls it abandoned soon after a pod has gone.
+type killWatch struct {
+	// These are from the previous sample that knew them.
+	pods     []signal.Pod
+	jobs     map[string]float64
+	stranded float64
+
+	// The fields below cover a spell of departures, which lasts until spellEnds.
+	spellEnds      time.Time
+	strandedBefore float64
+	forced, killed float64
+}
+
+// update returns the jobs that have newly been found killed.
+func (k *killWatch) update(now time.Time, load replicaLoad, o *signal.Observation) float64 {
+	for i := range k.pods {
+		pod := &k.pods[i]
+		if !hasGone(pod, i, o.Fleet.Pods) {
+			continue
+		}
+		if now.After(k.spellEnds) {
+			k.strandedBefore, k.forced, k.killed = k.stranded, 0, 0
+		}
+		k.spellEnds = now.Add(abandonedWithin)
+		switch {
+		case pod.IsOutOfGrace(now):
+			k.forced += k.jobs[pod.Name]
+		case pod.Phase != signal.PodTerminating:
+			// It was evicted, or deleted by force. With long intervals it may also have ended its jobs unseen.
+			k.forced += max(k.jobs[pod.Name]-o.Queue.Completed, 0)
+		}
+		delete(k.jobs, pod.Name)
+	}
+	k.pods = o.Fleet.Pods
+	if load.State == signal.Known {
+		k.jobs = load.jobs
+	}
+	if o.Queue.State == signal.Known {
+		k.stranded = o.Queue.Stranded
+	}
+	if now.After(k.spellEnds) {
+		return 0
+	}
+	counted := k.killed
+	k.killed = max(k.killed, k.forced, k.stranded-k.strandedBefore)
+	return k.killed - counted
+}
+
+// hasGone looks first at the place that the pod had in the previous list, where it nearly always still is.
+func hasGone(pod *signal.Pod, place int, pods []signal.Pod) bool {
+	// A StatefulSet gives a new pod the name of the old one.
+	isSame := func(other signal.Pod) bool { return other.Name == pod.Name && other.Created.Equal(pod.Created) }
+	hasStayed := place < len(pods) && isSame(pods[place])
+	return !hasStayed && !slices.ContainsFunc(pods, isSame)
+}
