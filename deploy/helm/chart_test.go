@@ -63,9 +63,9 @@ type release struct {
 	objects []any
 }
 
-func render(t *testing.T, values string) release {
+func render(t *testing.T, values string, flags ...string) release {
 	t.Helper()
-	output, err := helm(t, values, "template", "inferscale")
+	output, err := helm(t, values, append([]string{"template", "inferscale"}, flags...)...)
 	if err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -104,7 +104,7 @@ func (r release) want(kind, path, want string) {
 const (
 	pod       = ".spec.template.spec"
 	container = pod + ".containers[0]"
-	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info"
+	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info --shutdown-delay=5s"
 	tlsArgs   = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
 )
 
@@ -129,14 +129,14 @@ func TestDefaults(t *testing.T) {
 	r.want("Service", ".spec['type','clusterIP']", "ClusterIP")
 	r.want("Service", ".spec.sessionAffinity", "ClientIP")
 	r.want("PodDisruptionBudget", ".spec.maxUnavailable", "1")
-	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch create patch")
+	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch patch patch create patch")
 	r.want("ClusterRoleBinding", ".subjects[0].name", r.query("Deployment", pod+".serviceAccountName"))
 	// The HTTP port has no rule, so nothing reaches it.
 	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "6000")
 	r.want("NetworkPolicy", ".spec.ingress[*].from", `[{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"keda"}},`+
 		`"podSelector":{"matchLabels":{"app":"keda-operator"}}}]`)
-	if len(r.objects) != 7 {
-		t.Errorf("got %d objects, want 7", len(r.objects))
+	if len(r.objects) != 9 {
+		t.Errorf("got %d objects, want 9", len(r.objects))
 	}
 }
 
@@ -180,6 +180,7 @@ func TestAccessCanBeNarrowed(t *testing.T) {
 	r.want("ClusterRoleBinding", ".kind", "")
 	r.want("Role", ".metadata.namespace", "a 1")
 	r.want("Role", ".rules[2].verbs[2]", "patch patch")
+	r.want("Deployment", container+".args[*]", baseArgs+" --namespaces=a,1")
 	r.want("RoleBinding", ".roleRef.name", r.query("Role", ".metadata.name"))
 	r.want("RoleBinding", ".subjects[0].namespace", "inferscale inferscale")
 
@@ -190,6 +191,49 @@ func TestAccessCanBeNarrowed(t *testing.T) {
 	r.want("Deployment", pod+".volumes[*].secret.secretName", "mine list")
 	r.want("ConfigMap", ".kind", "")
 	r.want("Deployment", container+".args[*]", baseArgs+" --kubernetes=false"+tlsArgs+" --workloads=/etc/inferscale/workloads/workloads.yaml")
+}
+
+func TestPatchesAreGrantedOnlyWithThePolicyUnlessAskedFor(t *testing.T) {
+	for _, c := range []struct {
+		values, version string
+		pods, objects   string
+		hasPolicy       bool
+	}{
+		{"", "1.30.0", "patch", "patch", true},
+		{"", "1.31.4-eks-2d5f260", "patch", "patch", true},
+		{"", "1.29.9", "", "", false},
+		{"rbac: {patchPods: true}", "1.29.9", "patch", "", false},
+		{"rbac: {admissionPolicy: false}", "1.34.0", "", "", false},
+		{"rbac: {admissionPolicy: false, patchScaledObjects: true}", "1.34.0", "", "patch", false},
+		{"rbac: {patchPods: false, patchScaledObjects: false}", "1.34.0", "", "", false},
+		// As helm upgrade --reuse-values gives them, from a chart that lacked the last two.
+		{"rbac: {patchPods: false, patchScaledObjects: null, admissionPolicy: null}", "1.34.0", "", "patch", true},
+	} {
+		t.Run(c.values+c.version, func(t *testing.T) {
+			r := render(t, c.values, "--kube-version="+c.version)
+			r.want("ClusterRole", `.rules[?(@.resources[0]=="pods")].verbs[*]`, strings.TrimSpace("list watch "+c.pods))
+			r.want("ClusterRole", `.rules[?(@.resources[0]=="scaledobjects")].verbs[*]`, strings.TrimSpace("list watch "+c.objects))
+			policy := r.query("ValidatingAdmissionPolicy", ".metadata.name")
+			if (policy != "") != c.hasPolicy {
+				t.Errorf("the policy is %q", policy)
+			}
+			r.want("ValidatingAdmissionPolicyBinding", ".spec.policyName", policy)
+		})
+	}
+}
+
+func TestNotesNameTheRightsThatAreOff(t *testing.T) {
+	for values, areOff := range map[string]bool{"": false, "rbac: {admissionPolicy: false}": true} {
+		notes, err := helm(t, values, "install", "scaler", "--dry-run=client")
+		if err != nil {
+			t.Fatalf("%v: %s", err, notes)
+		}
+		for _, advice := range []string{"rbac.patchPods=true", "rbac.patchScaledObjects=true", "No ValidatingAdmissionPolicy"} {
+			if strings.Contains(notes, advice) != areOff {
+				t.Errorf("with values %q, the notes mention %s: %t", values, advice, !areOff)
+			}
+		}
+	}
 }
 
 func TestSecretsAreReadOnlyOnRequestAndByName(t *testing.T) {

@@ -27,8 +27,14 @@ rbac:
   create: true
   # Namespaces whose workloads inferscale may read. Empty means the whole cluster.
   namespaces: []
-  # Triggers with protectBusyPods need this. Kubernetes cannot narrow it to one annotation.
-  patchPods: false
+  # Lets inferscale mark busy pods, so that scale-in takes idle ones first. auto grants it only with the
+  # admission policy below. true also grants it without one, and then allows any patch.
+  patchPods: auto
+  # Lets inferscale hold a busy ScaledObject awake, so that KEDA cannot take it to zero by mistake. As above.
+  patchScaledObjects: auto
+  # A ValidatingAdmissionPolicy that limits both patches to inferscale's own annotations. It needs
+  # Kubernetes 1.30, and is cluster-wide: turn it off if whoever runs Helm may not create one.
+  admissionPolicy: true
   # Triggers that take credentials from a TriggerAuthentication need this. It lets inferscale get Secrets by name.
   readSecrets: false
   # With readSecrets: the only Secrets that it may get. Empty means any.

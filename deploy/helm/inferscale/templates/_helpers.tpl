@@ -68,6 +68,18 @@ labels:
 {{- end -}}
 {{- end -}}
 
+{{/* Not empty if the chart may install an admission policy. Kubernetes has them from 1.30 on. */}}
+{{- define "inferscale.hasPolicy" -}}
+{{- $isAllowed := ne (toString .Values.rbac.admissionPolicy) "false" -}}
+{{- if and $isAllowed (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}yes{{ end -}}
+{{- end -}}
+
+{{/* Takes (list . name), where name is a value under rbac. Not empty if that right is granted. */}}
+{{- define "inferscale.grants" -}}
+{{- $choice := index (first .).Values.rbac (last .) | toString -}}
+{{- if or (eq $choice "true") (and (ne $choice "false") (include "inferscale.hasPolicy" (first .))) }}yes{{ end -}}
+{{- end -}}
+
 {{- define "inferscale.rules" -}}
 - apiGroups: [keda.sh]
   resources: [scaledobjects, scaledjobs]
@@ -77,7 +89,12 @@ labels:
   verbs: [get]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch{{ if .Values.rbac.patchPods }}, patch{{ end }}]
+  verbs: [list, watch{{ if include "inferscale.grants" (list . "patchPods") }}, patch{{ end }}]
+{{- if include "inferscale.grants" (list . "patchScaledObjects") }}
+- apiGroups: [keda.sh]
+  resources: [scaledobjects]
+  verbs: [patch]
+{{- end }}
 {{- if .Values.rbac.readSecrets }}
 - apiGroups: [keda.sh]
   resources: [triggerauthentications]

@@ -62,10 +62,14 @@ spec:
             - --http-address=:8080
             - --sample-interval={{ .Values.sampleInterval }}
             - --log-level={{ .Values.logLevel }}
+            - --shutdown-delay=5s
             {{- if not .Values.kubernetes }}
             - --kubernetes=false
             {{- else if .Values.rbac.readSecrets }}
             - --read-secrets
+            {{- end }}
+            {{- if and .Values.kubernetes .Values.rbac.namespaces }}
+            - {{ printf "--namespaces=%s" (join "," .Values.rbac.namespaces) | quote }}
             {{- end }}
             {{- with .Values.allowHosts }}
             - {{ printf "--allow-hosts=%s" (join "," .) | quote }}
@@ -109,11 +113,15 @@ spec:
               containerPort: 6000
             - name: http
               containerPort: 8080
+          # KEDA waits on a replica that hangs, and the HPA gives up after 60 s. This ends one in about 25.
           livenessProbe:
             httpGet:
               path: /healthz
               port: http
+            periodSeconds: 5
             timeoutSeconds: 5
+            failureThreshold: 3
+            terminationGracePeriodSeconds: 2
           readinessProbe:
             httpGet:
               path: /readyz
