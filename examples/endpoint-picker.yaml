@@ -94,6 +94,6 @@ spec:
         gatewayRoute: qwen
         gatewayTokenFromEnv: PICKER_TOKEN
         podServer: vllm
-        firstTokenTarget: 2s # Requests that wait for the first pod miss it.
+        firstTokenTarget: 2500ms # Requests that wait for the first pod miss it.
         perTokenTarget: 50ms
         startupTime: 4m

@@ -72,6 +72,6 @@ spec:
         gatewayAddresses: interceptors.keda.svc:9090
         gatewayRoute: chat
         podServer: vllm
-        firstTokenTarget: 2s # Requests that wait for the first pod miss it.
+        firstTokenTarget: 2500ms # Requests that wait for the first pod miss it.
         perTokenTarget: 50ms
         startupTime: 4m

@@ -54,6 +54,6 @@ spec:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: pods
         podServer: nim
-        firstTokenTarget: 2s
+        firstTokenTarget: 2500ms
         perTokenTarget: 50ms
         startupTime: 4m

@@ -52,7 +52,7 @@ spec:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: pods
         podServer: vllm
-        firstTokenTarget: 1500ms # Users also wait for the router and the transfer of the KV cache.
+        firstTokenTarget: 1s # Users also wait for the router and the transfer of the KV cache.
         startupTime: 4m
 ---
 apiVersion: apps/v1

@@ -55,6 +55,6 @@ spec:
         scalerAddress: inferscale.inferscale.svc:6000
         queueSource: pods
         podServer: vllm
-        firstTokenTarget: 2s
+        firstTokenTarget: 2500ms # One of the bounds of vLLM's histogram, so that misses are counted exactly.
         perTokenTarget: 50ms # A request's mean, after its first token. 99% of requests must meet both.
         startupTime: 4m # Until a start has been timed.

@@ -145,9 +145,9 @@ func (c *checker) selectsSidecar(s *service) bool {
 }
 
 // checkDestinations reports the first bad host of each key.
-func (c *checker) checkDestinations(from object, t *scalerTrigger, config *trigger.Config, scaler vantage) {
+func (c *checker) checkDestinations(from object, t *scalerTrigger, scaler vantage) {
 	reported := map[string]bool{}
-	for _, needs := range config.Needs() {
+	for _, needs := range t.needs {
 		for _, destination := range needs.Destinations {
 			found, bad := c.judgeDestination(from, destination, scaler)
 			if bad && !reported[destination.Key] {

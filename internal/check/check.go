@@ -154,11 +154,18 @@ func (c *checker) checkScaler(s *scaler) {
 		c.checkTrigger(s, t, target)
 		s.otherWakers -= c.checkKEDATriggers(s.object, s.holder, t)
 	}
+	for _, t := range s.triggers {
+		// A worker's layout is the better cure for running jobs that are unseen.
+		if t.config != nil && !c.checkUnreadWorker(s, t, target) {
+			c.checkSeesRunning(t, s)
+		}
+	}
 	c.checkBounds(s)
 	c.checkWaking(s)
 	c.checkVariables(s, target)
 	if s.job {
 		c.checkStrategy(s)
+		c.checkPrograms(s, target)
 		return
 	}
 	c.checkModifiers(s)

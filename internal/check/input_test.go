@@ -81,7 +81,7 @@ func TestBrokenInput(t *testing.T) {
 	runCases(t, []ruleCase{
 		{"empty", "", "warning no-objects", ""},
 		{"only comments", "# nothing\n---\n# here\n", "warning no-objects", ""},
-		{"syntax error in a later document", sound + "---\na: 1\nb: c: d\n", "error syntax", "stdin:40: error: not valid YAML"},
+		{"syntax error in a later document", sound + "---\na: 1\nb: c: d\n", "error syntax", "stdin:41: error: not valid YAML"},
 		{"a broken document hides no other", "a: [\n---\n" + edit(sound, `"2"`, "2"), "error syntax, error unquoted", ""},
 		{"tabs", "a:\n\tb: 1\n", "error syntax", "spaces"},
 		{"no-break space", "a:\u00a0b\nc: d\n", "error syntax", "no-break"},

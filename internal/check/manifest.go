@@ -141,11 +141,13 @@ type templateSpec struct {
 		Labels value `yaml:"labels"`
 	} `yaml:"metadata"`
 	Pod struct {
-		Grace          value           `yaml:"terminationGracePeriodSeconds"`
-		ServiceLinks   value           `yaml:"enableServiceLinks"`
-		ReadinessGates []value         `yaml:"readinessGates"`
-		InitContainers []value         `yaml:"initContainers"`
-		Containers     []containerSpec `yaml:"containers"`
+		Grace           value           `yaml:"terminationGracePeriodSeconds"`
+		ServiceLinks    value           `yaml:"enableServiceLinks"`
+		SharesProcesses value           `yaml:"shareProcessNamespace"`
+		HostPID         value           `yaml:"hostPID"`
+		ReadinessGates  []value         `yaml:"readinessGates"`
+		InitContainers  []value         `yaml:"initContainers"`
+		Containers      []containerSpec `yaml:"containers"`
 	} `yaml:"spec"`
 }
 

@@ -44,6 +44,8 @@ type scaler struct {
 	triggers []*scalerTrigger
 	// otherWakers counts the triggers that are not ours, and can wake the workload.
 	otherWakers int
+	// otherQueues are the lists and queues that KEDA's own redis and rabbitmq triggers read.
+	otherQueues []string
 	// holder is nil unless this is a ScaledObject.
 	holder *triggerHolder
 
@@ -88,6 +90,8 @@ type workload struct {
 	containers []*container
 	// serviceLinks means that each Service of the namespace sets variables in the pods.
 	serviceLinks bool
+	// sharesProcesses means that no container has a PID 1 of its own.
+	sharesProcesses bool
 	// gated means that a readiness gate decides when a pod is ready.
 	gated      bool
 	hasSidecar bool

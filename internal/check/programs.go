@@ -30,9 +30,11 @@ func splitImage(image string) (name, tag string) {
 }
 
 func (c *container) starts(program *setup.Program) bool {
-	line := strings.Join(c.Words, " ") + " "
+	// A command counts at the start of a word or of a path's part, so that arq is not taken for rq.
+	line := " " + strings.ReplaceAll(strings.Join(c.Words, " "), "/", " ") + " "
 	image, _ := splitImage(c.Image)
-	inCommand := slices.ContainsFunc(program.Commands, func(part string) bool { return strings.Contains(line, part) })
+	isInLine := func(part string) bool { return strings.Contains(line, " "+part) }
+	inCommand := slices.ContainsFunc(program.Commands, isInLine) && isInLine(program.Subcommand)
 	inImage := slices.ContainsFunc(program.Images, func(part string) bool { return strings.Contains(image, part) })
 	return inCommand || (inImage && !c.hasCommand)
 }
@@ -95,10 +97,30 @@ func (c *checker) findProcesses(s *scaler, target *workload) []*process {
 	return processes
 }
 
-func (c *checker) checkProcess(s *scaler, target *workload, p *process) {
-	c.checkServiceLinks(target, p)
-	c.checkProbes(p)
-	c.checkDrain(s, target, p)
+// checkPrograms compares what the pods run with the triggers, and with how pods are started and stopped.
+func (c *checker) checkPrograms(s *scaler, target *workload) {
+	if len(target.containers) == 0 {
+		return
+	}
+	processes := c.findProcesses(s, target)
+	for _, p := range processes {
+		c.checkAgainstTriggers(s, p)
+		c.checkQueues(s, target, p.Program)
+	}
+	// Jobs are never scaled in, and take work whether or not they are ready.
+	if s.job {
+		return
+	}
+	for _, p := range processes {
+		c.checkServiceLinks(target, p)
+		c.checkProbes(p)
+		c.checkDrain(s, target, p)
+	}
+	c.checkReadiness(s, target, processes)
+	c.checkInit(s, target, processes)
+}
+
+func (c *checker) checkAgainstTriggers(s *scaler, p *process) {
 	for _, t := range s.triggers {
 		for _, needs := range t.needs {
 			if needs.Program == p.Program && needs.CheckContainer != nil {

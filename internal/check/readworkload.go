@@ -55,13 +55,14 @@ func newWorkload(o object, spec *workloadSpec) *workload {
 	}
 	pod := template.Pod
 	w := &workload{
-		object:       o,
-		hasTemplate:  len(spec.Template.Pod.Containers) > 0,
-		labels:       texts(template.Metadata.Labels),
-		grace:        setting{value: defaultGraceSeconds},
-		serviceLinks: !isFalse(pod.ServiceLinks.Text()),
-		gated:        len(pod.ReadinessGates) > 0,
-		hasSidecar:   len(pod.Containers)+len(pod.InitContainers) > 1,
+		object:          o,
+		hasTemplate:     len(spec.Template.Pod.Containers) > 0,
+		labels:          texts(template.Metadata.Labels),
+		grace:           setting{value: defaultGraceSeconds},
+		serviceLinks:    !isFalse(pod.ServiceLinks.Text()),
+		sharesProcesses: isTrue(pod.SharesProcesses.Text()) || isTrue(pod.HostPID.Text()),
+		gated:           len(pod.ReadinessGates) > 0,
+		hasSidecar:      len(pod.Containers)+len(pod.InitContainers) > 1,
 	}
 	if seconds, ok := pod.Grace.Count(); ok {
 		w.grace = setting{value: seconds, line: pod.Grace.Line()}

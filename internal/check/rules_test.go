@@ -19,6 +19,7 @@ spec:
   template:
     spec:
       terminationGracePeriodSeconds: 600
+      shareProcessNamespace: true
       containers:
         - name: worker
           readinessProbe: {exec: {command: [test, -f, /tmp/ready]}}
@@ -139,7 +140,7 @@ func TestTriggerRules(t *testing.T) {
 	}
 	runCases(t, []ruleCase{
 		{"every mistake at once", withKeys(`latencyTarget: "30"`, "colour: red"), "error bad-key, error bad-key", "30s for seconds"},
-		{"unquoted integer", edit(sound, `"2"`, "2"), "error unquoted", "stdin:37: error: ScaledObject worker: the value of queueTarget"},
+		{"unquoted integer", edit(sound, `"2"`, "2"), "error unquoted", "stdin:38: error: ScaledObject worker: the value of queueTarget"},
 		{"unquoted fraction", edit(sound, `"2"`, "2.5"), "error unquoted", ""},
 		{"unquoted YAML 1.1 boolean", withKeys("protectBusyPods: off"), "error unquoted", ""},
 		{"tagged string", edit(sound, `"2"`, "!!str 2"), "", ""},
@@ -246,8 +247,8 @@ func TestTargetRules(t *testing.T) {
 	}
 	inTeam := edit(sound, "ScaledObject\nmetadata:", "ScaledObject\nmetadata:\n  namespace: team")
 	runCases(t, []ruleCase{
-		{"default grace, jobs of 1200 s", edit(withKeys("serviceTime: 1200s"), grace, ""), "warning short-grace", "terminationGracePeriodSeconds: 1230"},
-		{"grace as long as the jobs", withKeys("serviceTime: 10m"), "", ""},
+		{"default grace, jobs of 1200 s", edit(withKeys("serviceTime: 1200s"), grace, ""), "warning short-grace", "terminationGracePeriodSeconds: 2430"},
+		{"grace as long as the jobs", withKeys("serviceTime: 5m"), "", ""},
 		{"default grace, jobs of unknown length", edit(sound, grace, ""), "warning short-grace", "serviceTime"},
 		{"default grace, short jobs", edit(withKeys("serviceTime: 5s"), grace, ""), "", ""},
 		{"fixed sizing, a target that is mostly waiting", withKeys("serviceTime: 5s", "latencyTarget: 1h"), "", ""},
@@ -259,7 +260,7 @@ func TestTargetRules(t *testing.T) {
 		{"target without a namespace", inTeam, "", ""},
 		{"misspelt target", edit(sound, "{name: worker}", "{name: Workers}"), "warning target-unseen", "but Deployment worker is"},
 		{"no target", edit(sound, "{name: worker}", "{}"), "error bad-field", ""},
-		{"second HPA", sound + hpa("name: cpu"), "error second-hpa", "HorizontalPodAutoscaler cpu (stdin:39)"},
+		{"second HPA", sound + hpa("name: cpu"), "error second-hpa", "HorizontalPodAutoscaler cpu (stdin:40)"},
 		{"second HPA in default", sound + hpa("name: cpu, namespace: default"), "error second-hpa", ""},
 		{"second HPA, perhaps", inTeam + hpa("name: cpu"), "warning second-hpa", "if both"},
 		{"HPA of another namespace", inTeam + hpa("name: cpu, namespace: other"), "", ""},
@@ -290,7 +291,7 @@ func TestWorkloadsFile(t *testing.T) {
 }
 
 func TestFindingNamesFileObjectConsequenceAndFix(t *testing.T) {
-	want := `stdin:30: warning: ScaledObject worker: the trigger's type is external [slow-wake]
+	want := `stdin:31: warning: ScaledObject worker: the trigger's type is external [slow-wake]
     Work waits for KEDA's next poll, 30 s apart by default, before the first pod is asked for.
     Fix: Set type: external-push.
 

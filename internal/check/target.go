@@ -39,15 +39,10 @@ func (c *checker) checkTarget(s *scaler, target *workload) {
 		return
 	}
 	c.checkReplicas(s, target)
-	if len(target.containers) == 0 {
-		return
+	if len(target.containers) > 0 {
+		c.checkGrace(s, target)
 	}
-	c.checkGrace(s, target)
-	processes := c.findProcesses(s, target)
-	for _, p := range processes {
-		c.checkProcess(s, target, p)
-	}
-	c.checkReadiness(s, target, processes)
+	c.checkPrograms(s, target)
 }
 
 func (c *checker) checkProtection(s *scaler) {
@@ -121,16 +116,20 @@ func (s *scaler) owns(hpa *autoscaler) bool {
 	return owned || adopted || hpa.name == kedaHPAPrefix+s.name
 }
 
-// jobLength returns the seconds that a stopping pod needs, and the key that says so.
+// jobLength returns the seconds that a stopping pod needs, and what says so.
 func jobLength(config *trigger.Config) (int, string) {
-	length, key := config.ServiceTime, "serviceTime"
+	length, key := config.StatedLongestJob(), "longestJob"
 	target := config.Latency.Target
 	if config.Latency.Kind != trigger.LatencyRequest {
 		target = 0
 	}
-	// Learned sizing stops busy pods and counts on them to drain, so the slowest job must fit too.
-	if length == 0 || (config.Learned() && target > length) {
+	switch {
+	case config.LongestJob > 0:
+	case length == 0, config.Learned() && target > length:
+		// Learned sizing may stop a busy pod and count on it to drain, so the slowest job must fit too.
 		length, key = target, "latencyTarget"
+	default:
+		key = fmt.Sprintf("serviceTime, times %d for a long one,", trigger.LongJobFactor)
 	}
 	return int(math.Ceil(length.Seconds())), key
 }
@@ -165,15 +164,29 @@ func (c *checker) checkGrace(s *scaler, target *workload) {
 				needed+shutdownMarginSeconds)
 		case needed == 0 && !target.grace.given() && (runsJobs || t.config.Learned()):
 			problem += ", and nothing says how long a job takes"
-			fix = "Set terminationGracePeriodSeconds above the longest job, or give the trigger a serviceTime."
+			fix = "Set terminationGracePeriodSeconds above the longest job, or give the trigger a serviceTime or longestJob."
 		default:
 			continue
 		}
 		c.add(Warning, target.at(target.grace.line), advice{
 			rule:        "short-grace",
 			problem:     problem,
-			consequence: "A job that is still running that long after scale-in is killed.",
+			consequence: graceConsequence(t.config, target.grace),
 			fix:         fix,
 		})
 	}
+}
+
+func graceConsequence(config *trigger.Config, grace setting) string {
+	const evicted = " A rollout or a node's drain still kills such a job."
+	isStated := config.StatedLongestJob().Seconds() > float64(grace.value)
+	switch {
+	case !config.SparesBusyPods() || !config.RunsJobs() || !config.Traits.SeesRunning:
+		return "A job that is still running that long after scale-in is killed."
+	case !isStated && config.ProtectBusyPods == trigger.ProtectAuto:
+		return "Scale-in spares only the jobs that inferscale expects to run that long. Any other that does is killed."
+	case config.Traits.SeesPods:
+		return "Scale-in must keep every pod that holds a job." + evicted
+	}
+	return "The source cannot tell which pod is busy, so nothing scales in while any job runs." + evicted
 }

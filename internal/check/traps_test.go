@@ -59,10 +59,35 @@ func TestTokenTargets(t *testing.T) {
 	sglang := func(args string, keys ...string) string {
 		return running(targets("sglang", keys...), "command: [python3, -m, sglang.launch_server, --host=0.0.0.0"+args+"]")
 	}
-	const first, perToken, metrics = "firstTokenTarget: 2s", "perTokenTarget: 60ms", ", --enable-metrics"
+	const first, perToken, metrics = "firstTokenTarget: 10s", "perTokenTarget: 60ms", ", --enable-metrics"
+	vllm := func(args string, keys ...string) string {
+		return running(targets("vllm", append(keys, first)...), "args: [--shutdown-timeout=60, "+args+"]")
+	}
 	defaultGrace := func(manifest string) string { return edit(manifest, "      terminationGracePeriodSeconds: 600\n", "") }
 	runCases(t, []ruleCase{
-		{"targets between bounds, and no concurrency", targets("vllm", first, perToken), "", ""},
+		{"on a bound, inside a narrow bucket, and no concurrency", targets("vllm", first, perToken), "", ""},
+		{"inside a wide bucket", targets("vllm", "firstTokenTarget: 2s"), "warning coarse-buckets", "Set it to 1s or 2.5s."},
+		{"the targets that are offered", targets("vllm", "firstTokenTarget: 2.5s", "perTokenTarget: 25ms"), "", ""},
+		{"a token's time inside one", targets("vllm", "perTokenTarget: 40ms"), "warning coarse-buckets", "Set it to 25ms or 50ms."},
+		{"a request's time inside one", targets("vllm", "latencyTarget: 90s", `concurrency: "8"`), "warning coarse-buckets", "latencyTarget lies inside"},
+		{"latencyTarget for the first token", targets("vllm", "latencyTarget: 2s", "latencyKind: firstToken", `concurrency: "8"`),
+			"warning coarse-buckets", "latencyTarget lies inside"},
+		{"inside one of SGLang's", sglang(metrics, "firstTokenTarget: 2500ms"), "warning coarse-buckets", "2s or 4s, or pass --bucket"},
+		{"TGI's are all narrow", targets("tgi", "perTokenTarget: 50ms"), "", ""},
+		{"seconds for a token", targets("vllm", "perTokenTarget: 50s"), "warning implausible-target", "such as 50ms"},
+		{"minutes for a token, in unknown buckets", targets("nim", "perTokenTarget: 50m"), "warning implausible-target", ""},
+		{"a slow token", targets("vllm", "perTokenTarget: 1s"), "", ""},
+		{"milliseconds for the first", targets("vllm", "firstTokenTarget: 2ms"), "warning implausible-target", "firstTokenTarget"},
+
+		{"few slots", vllm("--max-num-seqs=4"), "warning server-setting", `Set concurrency: "4".`},
+		{"few slots, told", vllm("--max-num-seqs=4", `concurrency: "4"`), "", ""},
+		{"few slots, and a ceiling above them", vllm("--max_num_seqs, '4'", `concurrency: "32"`), "warning server-setting", `concurrency: "4"`},
+		{"as many slots as are presumed", vllm("--max-num-seqs=16"), "", ""},
+		{"few slots in each of many engines", vllm("--max-num-seqs=4, --data-parallel-size=4"), "", ""},
+		{"few slots, and fixed sizing", edit(vllm("--max-num-seqs=4"), first, target), "", ""},
+		{"few of SGLang's", sglang(metrics+", --max-running-requests=8", first), "warning server-setting", `concurrency: "8"`},
+		{"few of TGI's", withEnv(targets("tgi", perToken), `{name: MAX_BATCH_SIZE, value: "2"}`), "warning server-setting", `concurrency: "2"`},
+
 		{"NIM", targets("nim", first, perToken), "", ""},
 		{"NIM on another port", withEnv(targets("nim", first), `{name: NIM_SERVER_PORT, value: "9000"}`), "warning no-metrics", `podPort: "9000"`},
 		{"below the lowest bound", targets("vllm", "perTokenTarget: 5ms"), "warning coarse-buckets", "between 10ms and 1m20s"},
@@ -129,7 +154,7 @@ func TestAddresses(t *testing.T) {
 		{"bare, in inferscale's namespace", inNamespace(redisAt("redis"), "tools"), "", ""},
 		{"bare, of a Service there", redisAt("redis") + service("name: redis, namespace: tools", ""), "", ""},
 		{"bare, in a variable", edit(sound, "redisURL: redis://redis.team:6379", "redisURLFromEnv: BROKER", "redis.team", "redis"),
-			"warning wrong-host", "stdin:34:"},
+			"warning wrong-host", "stdin:35:"},
 		{"bare gateway", gateway("interceptors"), "warning wrong-host", "gatewayAddresses"},
 		{"local exporter", withKeys("gpuMemorySource: dcgm", "dcgmAddresses: localhost"), "warning wrong-host", "dcgmAddresses"},
 		{"bare Prometheus", withKeys("gpuMemorySource: prometheus", "prometheusURL: prometheus:9090", "gpuMemoryQuery: a"), "warning wrong-host", ""},
@@ -253,7 +278,7 @@ func TestCeleryWorkers(t *testing.T) {
 	}
 	const acksLate = `{name: CELERY_TASK_ACKS_LATE, value: "True"}`
 	runCases(t, []ruleCase{
-		{"sound", celery(`-Q, "other,jobs", -n, "gpu@%h", --concurrency=4`), "", ""},
+		{"sound", celery(`-Q, jobs, -n, "gpu@%h", --concurrency=4`), "", ""},
 		{"acks_late alone", withEnv(celery("-E"), acksLate), "warning worker-setting", "visibility_timeout"},
 		{"acks_late with a timeout", withEnv(celery("--without-heartbeat"), acksLate+`, {name: VISIBILITY_TIMEOUT, value: "900"}`), "", ""},
 		{"no heartbeats", celery("--without-heartbeat"), "warning running-unseen", ""},

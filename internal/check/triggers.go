@@ -58,6 +58,7 @@ func (c *checker) readTriggers(s *scaler, list value) {
 		t := newTrigger(s.at(item.Line()), spec.Metadata)
 		if !isExternal(kind) || !c.isOurs(t.metadata) {
 			c.checkForeignTrigger(t, spec)
+			s.otherQueues = append(s.otherQueues, cmp.Or(t.metadata["listName"], t.metadata["queueName"]))
 			// CPU and memory are measured in the pods, so they cannot ask for a first one.
 			if kind != "cpu" && kind != "memory" {
 				s.otherWakers++
@@ -149,9 +150,9 @@ func (c *checker) checkTrigger(s *scaler, t *scalerTrigger, target *workload) {
 	if t.config == nil {
 		return
 	}
+	t.needs = c.withLiterals(t, s.envSource(target)).Needs()
 	c.checkSettings(t, target)
-	c.checkSeesRunning(t, s)
-	c.checkDestinations(s.object, t, c.withLiterals(t, s.envSource(target)), scalerRuns)
+	c.checkDestinations(s.object, t, scalerRuns)
 }
 
 func (c *checker) checkMetricType(at place, name, metricType string) {
@@ -209,9 +210,6 @@ func (c *checker) checkSeesRunning(t *scalerTrigger, s *scaler) {
 // checkKeys takes the result of parsing the trigger.
 func (c *checker) checkKeys(t *scalerTrigger, config *trigger.Config, err error) {
 	t.config = config
-	if err == nil {
-		t.needs = t.config.Needs()
-	}
 	mistakes, _ := errors.AsType[trigger.Mistakes](err)
 	for _, mistake := range mistakes {
 		// An unknown key comes back in quotes.

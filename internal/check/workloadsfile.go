@@ -29,9 +29,10 @@ func (c *checker) checkFileEntry(entry fileEntry) {
 	if t.config == nil {
 		return
 	}
+	t.needs = t.config.Needs()
 	c.checkSettings(t, nil)
 	c.checkSeesRunning(t, nil)
 	c.checkKEDATriggers(entry.object, nil, t)
 	// The file may be served from the same machine as its sources.
-	c.checkDestinations(entry.object, t, t.config, vantage{namespace: chartNamespace, sidecar: true})
+	c.checkDestinations(entry.object, t, vantage{namespace: chartNamespace, sidecar: true})
 }

@@ -18,6 +18,8 @@ type program struct {
 	loopbackByDefault bool
 	// metricsOptions turn the metrics on, for a server that needs one of them.
 	metricsOptions []string
+	// slotOptions limit the requests that run at once.
+	slotOptions []string
 	// requestBounds and firstTokenBounds are the histograms' default buckets, in seconds.
 	requestBounds, firstTokenBounds, perTokenBounds []float64
 	// requestBoundsFlag and firstTokenBoundsFlag replace them.
@@ -34,7 +36,7 @@ var programs = []*program{
 			ServesRequests: true, FillsGPU: true, PortVariable: "VLLM_PORT", AlwaysReadsPort: true,
 			Drain: &setup.Drain{Flag: "--shutdown-timeout", Since: "0.18"},
 		},
-		portOptions: []string{"--port"}, hostOptions: []string{"--host"},
+		portOptions: []string{"--port"}, hostOptions: []string{"--host"}, slotOptions: []string{"--max-num-seqs"},
 		requestBounds: []float64{
 			.3, .5, .8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680,
 		},
@@ -60,7 +62,7 @@ var programs = []*program{
 			},
 		},
 		portOptions: []string{"--port"}, hostOptions: []string{"--host"}, loopbackByDefault: true,
-		metricsOptions: []string{"--enable-metrics"},
+		metricsOptions: []string{"--enable-metrics"}, slotOptions: []string{"--max-running-requests"},
 		requestBounds: []float64{
 			.1, .2, .4, .6, .8, 1, 2, 4, 6, 8, 10, 20, 40, 60, 80, 100, 200, 400, 600, 1200, 1800, 2400,
 		},
@@ -75,6 +77,7 @@ var programs = []*program{
 			ServesRequests: true, FillsGPU: true, Drain: &setup.Drain{Default: 90 * time.Second},
 		},
 		portOptions: []string{"--port", "-p", "PORT"}, hostOptions: []string{"--hostname"},
+		slotOptions:   []string{"--max-batch-size", "MAX_BATCH_SIZE"},
 		requestBounds: tgiBounds(), perTokenBounds: tgiBounds(),
 		check: tgiTraps,
 	},

@@ -12,8 +12,12 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-// tgiRequestLimit is the default of --max-concurrent-requests.
-const tgiRequestLimit = 128
+const (
+	// tgiRequestLimit is the default of --max-concurrent-requests.
+	tgiRequestLimit = 128
+	// presumedSlots is the fewest requests that the planner takes a pod to run at once, until a queue shows a limit.
+	presumedSlots = 16
+)
 
 // deployment is a model server as a manifest starts it, with the trigger that reads it.
 type deployment struct {
@@ -25,7 +29,7 @@ type deployment struct {
 
 func (s *settings) Needs(config *trigger.Config) setup.Needs {
 	pods := setup.Destination{Key: "podAddresses", EveryPod: true}
-	needs := setup.Needs{Destinations: trigger.Destinations(pods, s.addresses)}
+	needs := setup.Needs{Destinations: trigger.Destinations(pods, s.addresses), Traps: implausibleTargets(config)}
 	index := slices.IndexFunc(programs, func(known *program) bool { return known.server == s.server })
 	if index < 0 {
 		return needs
@@ -66,7 +70,7 @@ func (d deployment) traps() []setup.Trap {
 	if len(options) > 0 && d.Lacks(options...) {
 		traps = append(traps, unreadable(d.program.Title+" runs without "+options[0], "Pass "+options[0]+"."))
 	}
-	traps = append(traps, d.targetTraps()...)
+	traps = slices.Concat(traps, d.targetTraps(), d.slotTraps())
 	if d.program.check != nil {
 		traps = append(traps, d.program.check(d)...)
 	}
@@ -91,6 +95,29 @@ func (d deployment) listenerTraps() []setup.Trap {
 		return []setup.Trap{unreadable(d.program.Title+" listens on loopback only", "Pass "+options[0]+" 0.0.0.0.")}
 	}
 	return nil
+}
+
+func (d deployment) slotTraps() []setup.Trap {
+	slots, known := d.Number(presumedSlots, d.program.slotOptions...)
+	if !known || slots >= presumedSlots || !d.config.Engine.On() {
+		return nil
+	}
+	// Each of vLLM's data-parallel engines has that many.
+	engines, known := d.Number(1, "--data-parallel-size", "-dp")
+	if d.program.server == "vllm" && known {
+		slots *= engines
+	}
+	isTold := d.config.ConcurrencyIsGiven && d.config.Concurrency <= float64(slots)
+	if slots < 1 || slots >= presumedSlots || isTold {
+		return nil
+	}
+	return []setup.Trap{{
+		Rule: "server-setting", Key: "concurrency",
+		Problem: fmt.Sprintf("%s runs at most %d requests at once, and concurrency does not say so", d.program.Title, slots),
+		Consequence: fmt.Sprintf("After each start, inferscale takes a pod to run %d until requests have queued, "+
+			"so it removes too many.", presumedSlots),
+		Fix: fmt.Sprintf(`Set concurrency: "%d".`, slots),
+	}}
 }
 
 func vllmTraps(d deployment) []setup.Trap {

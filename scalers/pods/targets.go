@@ -2,6 +2,7 @@ package pods
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -35,33 +36,80 @@ func validateTokenTargets(p *trigger.Parser, preset *modelserver.Preset) {
 	}
 }
 
-// targetTraps finds token targets that the server's default buckets cannot judge. One between two bounds
-// is no trap, since the planner interpolates.
-func (d deployment) targetTraps() (traps []setup.Trap) {
-	for _, target := range []struct {
-		key, boundsFlag string
-		value           time.Duration
-		bounds          []time.Duration
-	}{
-		{firstTokenKey, d.program.firstTokenBoundsFlag, d.config.Engine.FirstToken, durations(d.program.firstTokenBounds)},
-		{perTokenKey, "", d.config.Engine.PerToken, durations(d.program.perTokenBounds)},
-	} {
-		if !d.config.Given(target.key) || len(target.bounds) == 0 || d.Has(target.boundsFlag) {
-			continue
-		}
-		lowest, highest := target.bounds[0], target.bounds[len(target.bounds)-1]
-		if target.value >= lowest && target.value <= highest {
-			continue
-		}
-		fix := fmt.Sprintf("Set it between %s and %s", lowest, highest.Round(time.Second))
-		if target.boundsFlag != "" {
-			fix += ", or pass " + target.boundsFlag
-		}
+// Targets beyond these are taken to have the wrong unit.
+const slowestPerToken, fastestFirstToken = time.Second, 10 * time.Millisecond
+
+// widestBucket is the ratio of two bounds up to which the planner interpolates well. In a wider bucket, such as
+// vLLM's from 1 s to 2.5 s, late requests can bunch up just beyond the target, where it takes them to be few.
+const widestBucket = 1.6
+
+func implausibleTargets(config *trigger.Config) (traps []setup.Trap) {
+	const rule = "implausible-target"
+	if config.Engine.PerToken > slowestPerToken {
 		traps = append(traps, setup.Trap{
-			Rule: "coarse-buckets", Key: target.key, Fix: fix + ".",
-			Problem:     target.key + " lies outside the bounds of " + d.program.Title + "'s histogram",
-			Consequence: "Requests that meet it cannot be told from those that miss it.",
+			Rule: rule, Key: perTokenKey, Problem: fmt.Sprintf("%s allows over %s for each token", perTokenKey, slowestPerToken),
+			Consequence: "Any server meets it, so slow tokens never add a replica.",
+			Fix:         "Give the time for one token, such as 50ms.",
+		})
+	}
+	if config.Given(firstTokenKey) && config.Engine.FirstToken < fastestFirstToken {
+		traps = append(traps, setup.Trap{
+			Rule: rule, Key: firstTokenKey, Problem: fmt.Sprintf("%s is under %s", firstTokenKey, fastestFirstToken),
+			Consequence: "Hardly any server meets it, with any number of replicas.",
+			Fix:         "Give the time that a user waits for the first token, such as 2500ms.",
 		})
 	}
 	return traps
+}
+
+// histogramTarget is a latency target, with the default buckets in which the server counts that latency.
+type histogramTarget struct {
+	key, boundsFlag string
+	value           time.Duration
+	bounds          []time.Duration
+}
+
+// targetTraps finds the targets of learned sizing that the server's default buckets cannot judge.
+func (d deployment) targetTraps() (traps []setup.Trap) {
+	engine, server := d.config.Engine, d.program
+	firstKey := firstTokenKey
+	if engine.FromLatencyTarget {
+		firstKey = "latencyTarget"
+	}
+	for _, target := range []histogramTarget{
+		{firstKey, server.firstTokenBoundsFlag, engine.FirstToken, durations(server.firstTokenBounds)},
+		{perTokenKey, "", engine.PerToken, durations(server.perTokenBounds)},
+		{"latencyTarget", server.requestBoundsFlag, engine.Request, durations(server.requestBounds)},
+	} {
+		hasKey := func(trap setup.Trap) bool { return trap.Key == target.key }
+		isJudged := target.value > 0 && len(target.bounds) > 0 && !d.Has(target.boundsFlag)
+		if isJudged && !slices.ContainsFunc(implausibleTargets(d.config), hasKey) {
+			traps = append(traps, target.traps(server.Title)...)
+		}
+	}
+	return traps
+}
+
+func (t histogramTarget) traps(server string) []setup.Trap {
+	trap := setup.Trap{Rule: "coarse-buckets", Key: t.key}
+	next, isBound := slices.BinarySearch(t.bounds, t.value)
+	switch {
+	case isBound:
+		return nil
+	case next == 0, next == len(t.bounds):
+		trap.Problem = t.key + " lies outside the bounds of " + server + "'s histogram"
+		trap.Consequence = "Requests that meet it cannot be told from those that miss it."
+		trap.Fix = fmt.Sprintf("Set it between %s and %s", t.bounds[0], t.bounds[len(t.bounds)-1].Round(time.Second))
+	case float64(t.bounds[next]) > widestBucket*float64(t.bounds[next-1]):
+		trap.Problem = t.key + " lies inside a wide bucket of " + server + "'s histogram"
+		trap.Consequence = "The share of requests that miss it is an estimate, so more may miss than is allowed."
+		trap.Fix = fmt.Sprintf("Set it to %s or %s", t.bounds[next-1], t.bounds[next])
+	default:
+		return nil
+	}
+	if t.boundsFlag != "" {
+		trap.Fix += ", or pass " + t.boundsFlag
+	}
+	trap.Fix += "."
+	return []setup.Trap{trap}
 }

@@ -1,6 +1,8 @@
 package rabbitmq
 
 import (
+	"strings"
+
 	"github.com/inferscale/inferscale/internal/source/celerysetup"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
@@ -9,7 +11,7 @@ import (
 const managementPort, managementTLSPort = 15672, 15671
 
 func (s *settings) Needs(config *trigger.Config) setup.Needs {
-	needs := setup.Needs{Traps: s.portTraps(), Program: celerysetup.Program, CheckContainer: unannouncedCeleryTraps}
+	needs := setup.Needs{Traps: s.portTraps(), Queues: s.Queues, QueueKey: "rabbitmqQueue", CheckUnread: unreadCeleryTrap}
 	for _, destination := range []setup.Destination{
 		{Key: "rabbitmqURL", Host: s.Broker.Address.Host},
 		{Key: "rabbitmqManagementURL", Host: s.Management.Address.Host},
@@ -19,25 +21,40 @@ func (s *settings) Needs(config *trigger.Config) setup.Needs {
 		}
 	}
 	if s.Layout == layoutCelery {
-		keys := celerysetup.Trigger{
-			Config: config, KeyPrefix: "rabbitmq", Queues: s.Queues, WorkerPrefix: s.WorkerPrefix,
+		keys := celerysetup.Trigger{Config: config, KeyPrefix: "rabbitmq", WorkerPrefix: s.WorkerPrefix}
+		needs.Program = celerysetup.Program
+		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
+			return append(keys.Traps(worker), s.virtualHostTraps(worker)...)
 		}
-		needs.CheckContainer = keys.Traps
 	}
 	return needs
 }
 
-// unannouncedCeleryTraps is for a Celery worker whose trigger has the plain layout.
-func unannouncedCeleryTraps(worker setup.Container) []setup.Trap {
-	if !worker.Mentions("celery ") || celerysetup.AcksLate(worker) {
+func (s *settings) virtualHostTraps(worker setup.Container) []setup.Trap {
+	theirs, err := parseBrokerURL(celerysetup.BrokerURL(worker))
+	isShown := err == nil && !strings.Contains(theirs.Path, "$") && s.Broker.Address.Host != ""
+	if !isShown || theirs.Path == s.Broker.Path {
 		return nil
 	}
 	return []setup.Trap{{
+		Rule: "wrong-queue", Key: "rabbitmqURL",
+		Problem:     "the worker's broker URL has another virtual host than rabbitmqURL",
+		Consequence: "inferscale does not see the worker's queues, so their tasks wake nothing.",
+		Fix:         "End both URLs with the same path.",
+	}}
+}
+
+// unreadCeleryTrap is for a Celery worker whose trigger has the plain layout.
+func unreadCeleryTrap(program *setup.Program, worker setup.Container) *setup.Trap {
+	if program != celerysetup.Program || celerysetup.AcksLate(worker) {
+		return nil
+	}
+	return &setup.Trap{
 		Rule: "running-unseen", Key: "rabbitmqQueue",
 		Problem:     "the workload runs Celery, and rabbitmqLayout is not celery",
 		Consequence: "By default Celery acknowledges a task as it starts, so it is invisible and can lose its pod.",
 		Fix:         "Set rabbitmqLayout: celery.",
-	}}
+	}
 }
 
 func (s *settings) portTraps() (traps []setup.Trap) {

@@ -31,7 +31,7 @@ var keyNames = connect.KeyNames{
 func Kind() source.Kind {
 	return source.Kind{New: New, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "Redis", Gives: trigger.GivesQueue,
-		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,
+		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders, Programs: programs,
 	}}
 }
 
@@ -256,8 +256,7 @@ func (s *settings) Traits() trigger.Traits {
 	running := s.Layout != layoutList || s.ProcessingList != ""
 	return trigger.Traits{
 		SeesRunning: running, SeesCompletions: running, SeesPods: s.Layout != layoutList, TimesJobs: running,
-		ToSeeRunning: "Have workers move each item to a list while it runs (BLMOVE) " +
-			"and name it in redisProcessingList, or use a stream.",
+		ToSeeRunning: s.toSeeRunning(),
 	}
 }
 

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,16 +10,74 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
+const wrongQueue = "wrong-queue"
+
 func (s *settings) Needs(config *trigger.Config) setup.Needs {
-	needs := setup.Needs{Destinations: trigger.Destinations(setup.Destination{Key: "redisURL"}, s.Addresses)}
-	if s.Layout == layoutCelery {
-		keys := celerysetup.Trigger{Config: config, KeyPrefix: "redis", Queues: s.Queues, WorkerPrefix: s.WorkerPrefix}
+	needs := setup.Needs{
+		Destinations: trigger.Destinations(setup.Destination{Key: "redisURL"}, s.Addresses),
+		Traps:        s.keyTraps(), Queues: s.Queues, QueueKey: "redisQueue", CheckUnread: s.unreadTrap,
+	}
+	switch s.Layout {
+	case layoutCelery:
+		keys := celerysetup.Trigger{Config: config, KeyPrefix: "redis", WorkerPrefix: s.WorkerPrefix}
 		needs.Program = celerysetup.Program
 		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
-			return slices.Concat(visibilityTimeoutTraps(worker), keys.Traps(worker))
+			database := s.databaseTraps(config, celerysetup.BrokerURL(worker))
+			return slices.Concat(visibilityTimeoutTraps(worker), keys.Traps(worker), database)
 		}
+	case layoutRQ:
+		needs.Program = rqProgram
+		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
+			url, _ := worker.Option("--url", "-u", "RQ_REDIS_URL")
+			return s.databaseTraps(config, url)
+		}
+	case layoutBullMQ:
+		needs.Program = bullMQProgram
+	default:
 	}
 	return needs
+}
+
+// keyTraps finds a framework's key where its layout wants a queue's name. A queue may be named like a key, so
+// serve accepts it.
+func (s *settings) keyTraps() []setup.Trap {
+	names := s.namesInKeys(s.Layout)
+	if names == "" {
+		return nil
+	}
+	return []setup.Trap{{
+		Rule: wrongQueue, Key: "redisQueue", Problem: "redisQueue has a key, and this layout takes a queue's name",
+		Consequence: "No such queue is found, so it reads as empty and its jobs wake nothing.",
+		Fix:         "Set " + names + ".",
+	}}
+}
+
+func (s *settings) unreadTrap(program *setup.Program, _ setup.Container) *setup.Trap {
+	layout, isKnown := programLayouts[program]
+	if !isKnown {
+		return nil
+	}
+	return &setup.Trap{
+		Rule: "running-unseen", Key: "redisQueue",
+		Problem:     fmt.Sprintf("the workload runs %s, and redisLayout is not %s", program.Title, layout),
+		Consequence: "Its running jobs are invisible and can lose their pods, and waiting ones may be missed.",
+		Fix:         s.toReadAs(layout),
+	}
+}
+
+// databaseTraps compares no hosts, since the worker and inferscale may know one server by different names.
+func (s *settings) databaseTraps(config *trigger.Config, workersURL string) []setup.Trap {
+	theirs, err := parseURL(workersURL)
+	isOursShown := len(s.Addresses) > 0 || config.Given("redisDatabase")
+	if err != nil || !isOursShown || theirs.database == s.Database {
+		return nil
+	}
+	return []setup.Trap{{
+		Rule: wrongQueue, Key: "redisURL",
+		Problem:     fmt.Sprintf("the worker uses database %d, and the trigger reads %d", theirs.database, s.Database),
+		Consequence: "The worker's queues read as empty, so their jobs wake nothing.",
+		Fix:         fmt.Sprintf(`Set redisDatabase: "%d".`, theirs.database),
+	}}
 }
 
 func visibilityTimeoutTraps(worker setup.Container) []setup.Trap {

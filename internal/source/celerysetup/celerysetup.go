@@ -12,14 +12,33 @@ import (
 )
 
 // Program recognises a worker's container.
-var Program = &setup.Program{Title: "Celery", Commands: []string{"celery "}}
+var Program = &setup.Program{
+	Title: "Celery", Commands: []string{"celery "}, Subcommand: "worker", TakesJobs: true, Queues: consumedQueues,
+}
+
+// consumedQueues is nil without --queues, since the application then chooses them.
+func consumedQueues(worker setup.Container) []string {
+	queues, _ := worker.Option("--queues", "-Q")
+	excluded, _ := worker.Option("--exclude-queues", "-X")
+	if queues == "" || strings.Contains(queues+excluded, "$") {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(queues, ","), func(queue string) bool {
+		return queue == "" || slices.Contains(strings.Split(excluded, ","), queue)
+	})
+}
+
+// BrokerURL is "" if the container does not show it.
+func BrokerURL(worker setup.Container) string {
+	url, _ := worker.Option("--broker", "-b", "CELERY_BROKER_URL")
+	return url
+}
 
 // Trigger is what a trigger says of its workers.
 type Trigger struct {
 	Config *trigger.Config
-	// KeyPrefix starts the names of the source's keys, as redis does in redisQueue.
+	// KeyPrefix starts the names of the source's keys, as redis does in redisWorkerPrefix.
 	KeyPrefix    string
-	Queues       []string
 	WorkerPrefix string
 }
 
@@ -79,17 +98,6 @@ func (t Trigger) flagTraps(worker setup.Container) []setup.Trap {
 			Problem:     fmt.Sprintf("a worker runs %d tasks at once, and the trigger has no concurrency", slots),
 			Consequence: "Learned sizing asks for a replica for each task.",
 			Fix:         fmt.Sprintf(`Set concurrency: "%d".`, slots),
-		})
-	}
-	queues, _ := worker.Option("--queues", "-Q")
-	consumed := strings.Split(queues, ",")
-	isConsumed := func(queue string) bool { return slices.Contains(consumed, queue) }
-	if queues != "" && !strings.Contains(queues, "$") && !slices.ContainsFunc(t.Queues, isConsumed) {
-		traps = append(traps, setup.Trap{
-			Rule: "worker-setting", Key: t.KeyPrefix + "Queue",
-			Problem:     t.KeyPrefix + "Queue names none of the queues in the worker's --queues",
-			Consequence: "The workload is scaled on tasks that it does not run.",
-			Fix:         "Name the same queues in both.",
 		})
 	}
 	return traps

@@ -11,6 +11,9 @@ type Needs struct {
 	Traps []Trap
 	// KEDA is nil unless the source reads KEDA's own triggers.
 	KEDA *KEDATriggers
+	// Queues are the broker's queues that the source reads, and QueueKey is the key that names them.
+	Queues   []string
+	QueueKey string
 
 	// LatencyBounds are the default bucket bounds, in ascending order, of the histogram that latency is
 	// read from. BoundsFlag, if set, is the program's flag that replaces them.
@@ -23,6 +26,9 @@ type Needs struct {
 	Program *Program
 	// CheckContainer, if set, compares the keys with a container that runs Program.
 	CheckContainer func(Container) []Trap
+	// CheckUnread, if set, is given a container that runs a program which no trigger reads. It returns nil
+	// unless other keys would have this source read it.
+	CheckUnread func(*Program, Container) *Trap
 }
 
 // Destination is a host that inferscale connects to.
@@ -36,8 +42,7 @@ type Destination struct {
 }
 
 // Trap is a warning of check: a set-up that is accepted, and then fails or wastes GPUs.
-// Its texts quote no value from a
-// manifest other than a number.
+// Its texts quote no value from a manifest, other than a number or the name in a queue's key.
 type Trap struct {
 	Rule string
 	// Key is the trigger key to point at. Without one, the trap is in the container.
@@ -51,6 +56,12 @@ type Program struct {
 	// Commands are parts of the command lines that start it, and Images are parts of the names of images
 	// that start it by themselves.
 	Commands, Images []string
+	// Subcommand, if set, is a word that must be in the command line too.
+	Subcommand string
+	// TakesJobs means that it is a broker's worker.
+	TakesJobs bool
+	// Queues, if set, returns the queues that a worker consumes, or nil if its container does not show them.
+	Queues func(Container) []string
 	// ServesRequests means that a Service sends it work as soon as its pod is ready.
 	ServesRequests bool
 	// FillsGPU means that it takes most of the device's memory at start-up.
