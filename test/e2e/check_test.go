@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"regexp"
+	"syscall"
 	"testing"
 
 	"github.com/inferscale/inferscale/test/e2e/rig"
@@ -35,6 +36,26 @@ func TestCheckLiveFindsTheMetricsAPIDown(t *testing.T) {
 	s.awaitVerdict("", "")
 	cluster.StopMetricsServer(t)
 	s.awaitVerdict("metrics-api", "does not answer")
+}
+
+// A stall can hold up KEDA's operator and the HPA's workers for everyone, so this is not parallel.
+func TestCheckLiveNamesAStall(t *testing.T) {
+	const remedy = "kubectl -n keda rollout restart deployment/keda-operator"
+	s, q := newScene(t, ""), newQueue(t, "list")
+	path := cluster.Proxy(t, s.scaler.GRPC)
+	s.run(0, q.worker(0))
+	s.scale(scaling{trigger: q.trigger(), address: path.Address})
+	s.awaitVerdict("", "rests while there are no replicas")
+
+	t.Log("inferscale hangs, and so is silent to the check too.")
+	rig.Must(t, syscall.Kill(s.scaler.PID(), syscall.SIGSTOP))
+	s.awaitVerdict("keda-calls", remedy)
+	rig.Must(t, syscall.Kill(s.scaler.PID(), syscall.SIGCONT))
+	s.awaitVerdict("", "KEDA gets an answer from inferscale")
+
+	t.Log("Only KEDA's packets are lost.")
+	path.Hang()
+	s.awaitVerdict("keda-calls", remedy)
 }
 
 func TestCheckLiveNamesTheBrokenLink(t *testing.T) {

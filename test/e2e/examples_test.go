@@ -3,9 +3,13 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -33,5 +37,44 @@ func TestExamplesAreAcceptedAndTheirTriggersParse(t *testing.T) {
 		if _, err := cluster.Run("inferscale", "check", "--strict", file); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+// The chart stands in for the sidecar's container, with the example's Role in place of its own.
+func TestTheSidecarsRoleKeepsItsFleetAwake(t *testing.T) {
+	t.Parallel()
+	example, err := os.ReadFile("../../examples/sidecar.yaml")
+	rig.Must(t, err)
+	s, q := &scene{Namespace: cluster.Namespace(t), t: t}, newQueue(t, "list")
+	moved := strings.NewReplacer("broker-worker", workload, "broker-inferscale", "inferscale", "namespace: default", "namespace: "+s.Name)
+	for document := range strings.SplitSeq(moved.Replace(string(example)), "---\n") {
+		if strings.Contains(document, "\nkind: Role") {
+			s.Apply("%s", document)
+		}
+	}
+	s.install("rbac: {create: false, namespaces: ["+s.Name+"]}", cluster.APIServer)
+	s.run(0, q.worker(0))
+	object := s.scale(scaling{trigger: q.trigger()})
+	awaitKeptAwake := func(want bool) {
+		rig.Eventually(t, func() error {
+			var found struct {
+				Metadata struct{ Annotations map[string]string }
+			}
+			if err := object.Decode(&found); err != nil || kube.IsKeptAwake(found.Metadata.Annotations) != want {
+				return fmt.Errorf("want it kept awake: %t; got the annotations %v and the error %w", want, found.Metadata.Annotations, err)
+			}
+			return nil
+		})
+	}
+
+	jobs := q.hold(2)
+	q.awaitRunning(2)
+	awaitKeptAwake(true)
+	s.awaitVerdict("", "2 ready")
+	release(jobs...)
+	awaitKeptAwake(false)
+	s.awaitReadyPods(0)
+	if log := s.scaler.Log(); strings.Contains(log, "may not") {
+		t.Errorf("a right is missing:\n%s", log)
 	}
 }
