@@ -157,6 +157,7 @@ metadata: {name: %s}
 spec:
   scaleTargetRef: {name: %[1]s}
   maxReplicaCount: 1
+  # With no cooldown, a moment's wrong answer stops the pod. The test also repeats its wake and sleep many times.
   pollingInterval: 1
   cooldownPeriod: 0
   triggers: [{type: external-push, metadata: %s}]`, name, rig.JSON(trigger))

@@ -132,7 +132,7 @@ func TestTokenTargetsWakeBehindAGateway(t *testing.T) {
 	gateway := httptest.NewServer(fleet.Gateway(s.Name + "/" + workload))
 	t.Cleanup(gateway.Close)
 	history := s.run(0, fleet.container)
-	s.scale(scaling{noFallback: true, trigger: fleet.trigger().with(keys{
+	s.scale(scaling{trigger: fleet.trigger().with(keys{
 		"queueSource": "gateway,pods", "gatewayKind": "keda-http",
 		"gatewayAddresses": gateway.Listener.Addr().String(), "gatewayRoute": workload,
 	})})

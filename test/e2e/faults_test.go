@@ -45,7 +45,7 @@ func TestRedisDown(t *testing.T) {
 	q.server.Stop()
 	s.awaitEvent("refused")
 	s.awaitExplanation("refused")
-	time.Sleep(outlast)
+	time.Sleep(outlastKEDA)
 	q.server.Restart()
 	resumesScaling(q, replicas, jobs, fault)
 }
@@ -53,12 +53,11 @@ func TestRedisDown(t *testing.T) {
 func TestScalerKilledAndRestarted(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
-	// KEDA 2.21 can take a scaler that it cannot reach for an inactive one, so its cooldown must cover the outage.
-	replicas, jobs := underLoad(s, q, scaling{trigger: q.trigger(), cooldownPeriod: int(3 * outlast.Seconds())})
+	replicas, jobs := underLoad(s, q, scaling{trigger: q.trigger()})
 
 	fault := time.Now()
 	s.scaler.Kill()
-	time.Sleep(outlast)
+	time.Sleep(outlastKEDA)
 	s.scaler.Restart()
 	resumesScaling(q, replicas, jobs, fault)
 }

@@ -21,7 +21,7 @@ func playBurst(s *scene, q *queue) *rig.Object {
 	replicas := s.run(0, q.worker(0))
 	rig.Must(s.t, s.Object("apps/v1", "Deployment", workload).Patch(
 		"spec: {template: {spec: {containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 2}}}]}}}"))
-	object := s.scale(scaling{noFallback: true, trigger: q.trigger().with(keys{"latencyTarget": "1h"})})
+	object := s.scale(scaling{trigger: q.trigger().with(keys{"latencyTarget": "1h"})})
 	s.awaitExplanation("inactive: there is no work")
 	jobs := q.hold(3)
 	q.awaitRunning(3)

@@ -31,7 +31,7 @@ func TestInterceptorWakesLlamaAndEveryRequestIsServed(t *testing.T) {
 	service := newLlamaService(s)
 	history := s.run(0, service.container)
 	front, admin := startInterceptor(s, service)
-	s.scale(scaling{max: replicas, noFallback: true, trigger: keys{
+	s.scale(scaling{max: replicas, trigger: keys{
 		"queueSource": "gateway,pods", "queueTarget": strconv.Itoa(llamatest.Slots),
 		"gatewayKind": "keda-http", "gatewayAddresses": admin, "gatewayRoute": workload,
 		"podServer": "llamacpp", "podPort": service.port,

@@ -92,14 +92,13 @@ metadata: {name: %s}
 spec:
   scaleTargetRef: {name: %[1]s}
   maxReplicaCount: 8
-  pollingInterval: 2
-  cooldownPeriod: 0
+  %s
   advanced: {horizontalPodAutoscalerConfig: {behavior: {scaleDown: {stabilizationWindowSeconds: 0}}}}
   triggers: %s
-  %s`, name, rig.JSON(triggers), spec)
+  %s`, name, kedaTimes, rig.JSON(triggers), spec)
 }
 
-// holdTriggers puts triggers in a ScaledObject of their own, whose target is a spare, as the examples do.
+// holdTriggers puts triggers in a ScaledObject of their own, whose target is a spare.
 func (s *scene) holdTriggers(name string, triggers ...kedaTrigger) (*rig.Object, *rig.History) {
 	s.t.Helper()
 	spare := s.Record(deploy(s.Namespace, "Deployment", name, 0))
@@ -122,8 +121,7 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			jobs := newHeldJobs(t, broker)
 			replicas := s.run(0, jobs.worker)
 			triggers, names := broker.triggers()
-			_, spare := s.holdTriggers("queue", triggers...)
-			s.scale(scaling{trigger: names.with(keys{"queueSource": "keda", "kedaScaledObject": "queue", "queueTarget": "1"})})
+			s.applyTriggers(workload, "", append(triggers, s.ours(names.with(keys{"queueTarget": "1"})))...)
 			s.awaitExplanation("inactive: there is no work")
 			replicas.Await(0)
 
@@ -136,13 +134,12 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			broker.stop()
 			// The cause is a refusal or a timeout, as the broker's client has it.
 			s.awaitExplanation("is up, and that KEDA's operator can reach it")
-			time.Sleep(outlast)
+			time.Sleep(outlastKEDA)
 			broker.start()
 			replicas.Stayed(busy, 4, 4)
 
 			jobs.finishAll(4)
 			replicas.Await(0)
-			spare.Stayed(time.Time{}, 0, 0)
 		})
 	}
 }
@@ -171,9 +168,7 @@ func TestKEDASourceSaysWhatItCannotRead(t *testing.T) {
 	s, broker := newScene(t, ""), newNATS(t)
 	replicas := s.run(2, newHeldJobs(t, broker).worker)
 	ours := s.ours(keys{"kedaTotal": "lag", "queueTarget": "1"})
-	// KEDA can take a failing object without a fallback to zero, whatever inferscale answers.
-	const awake = "minReplicaCount: 1"
-	s.applyTriggers(workload, awake, broker.trigger("missing"), ours)
+	s.applyTriggers(workload, "", broker.trigger("missing"), ours)
 	s.awaitExplanation("rbac.readKedaTriggers=true")
 
 	_, err := cluster.Run("helm", "upgrade", "inferscale", "../../deploy/helm/inferscale", "--namespace="+s.Name,
@@ -185,7 +180,7 @@ func TestKEDASourceSaysWhatItCannotRead(t *testing.T) {
 	s.applyTriggers(workload, fallback, broker.trigger("missing"), ours)
 	s.awaitExplanation("has a fallback")
 
-	s.applyTriggers(workload, awake, broker.trigger("jobs"), s.ours(keys{"kedaTotal": "inferscale", "queueTarget": "1"}))
+	s.applyTriggers(workload, "", broker.trigger("jobs"), s.ours(keys{"kedaTotal": "inferscale", "queueTarget": "1"}))
 	s.awaitExplanation("is inferscale's own")
 	replicas.Stayed(time.Time{}, 2, 2)
 
@@ -203,7 +198,6 @@ func TestKEDASourceReadsAnotherObjectThatIsCachedOrPaused(t *testing.T) {
 	cached := broker.trigger("jobs")
 	cached.Cached = true
 	queues, spare := s.holdTriggers("queues", cached)
-	// The object that is scaled is not the one that is read, so it may have a fallback.
 	s.scale(scaling{trigger: keys{"queueSource": "keda", "kedaScaledObject": "queues", "kedaTotal": "lag", "queueTarget": "1"}})
 
 	jobs.add(2)

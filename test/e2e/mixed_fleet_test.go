@@ -19,6 +19,7 @@ import (
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/jobtest"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
@@ -94,7 +95,7 @@ func probe(ctx context.Context, pod *rig.Pod, file string) {
 }
 
 // scaleWith leaves the HPA's pace of growth at its default, apart from speedUp.
-func (f *celeryFleet) scaleWith(kind string, trigger keys, pollSeconds, windowSeconds int) {
+func (f *celeryFleet) scaleWith(kind string, trigger keys, pollSeconds, cooldownSeconds, windowSeconds int) {
 	f.await(f.Apply(`
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -108,12 +109,12 @@ spec:
     horizontalPodAutoscalerConfig:
       behavior:
         scaleUp:
-          policies: [{type: Pods, value: 4, periodSeconds: %[4]d}, {type: Percent, value: 100, periodSeconds: %[4]d}]
+          policies: [{type: Pods, value: 4, periodSeconds: %[5]d}, {type: Percent, value: 100, periodSeconds: %[5]d}]
         scaleDown:
-          stabilizationWindowSeconds: %[3]d
-          policies: [{type: Percent, value: 100, periodSeconds: %[4]d}]
+          stabilizationWindowSeconds: %[4]d
+          policies: [{type: Percent, value: 100, periodSeconds: %[5]d}]
   triggers: [{type: %s, metadata: %s}]`,
-		workload, pollSeconds, windowSeconds, int(rig.HPAPeriod.Seconds()), kind, rig.JSON(trigger)), "Ready", "True")
+		workload, pollSeconds, cooldownSeconds, windowSeconds, int(rig.HPAPeriod.Seconds()), kind, rig.JSON(trigger)), "Ready", "True")
 }
 
 // useInferscale is examples/learned-sizing.yaml. Its guess at a pod's start, 2 minutes, is cut by speedUp.
@@ -121,12 +122,12 @@ func (f *celeryFleet) useInferscale(target time.Duration) {
 	f.scaleWith("external-push", keys{
 		"scalerAddress": f.scaler.GRPC, "queueSource": "redis", "redisURL": f.broker.Addr, "redisLayout": "celery",
 		"redisQueue": "gpu", "latencyTarget": target.String(), "startupTime": fmt.Sprint(120/speedUp, "s"),
-	}, 1, 0)
+	}, 1, int(setup.CooldownPeriod.Seconds()/speedUp), 0)
 }
 
 func (f *celeryFleet) useKEDA(listLength int) {
 	trigger := keys{"address": f.broker.Addr, "listName": "gpu", "listLength": strconv.Itoa(listLength)}
-	f.scaleWith("redis", trigger, kedaPoll, kedaWindow)
+	f.scaleWith("redis", trigger, kedaPoll, kedaWindow, kedaWindow)
 }
 
 // send starts the plan's producer.

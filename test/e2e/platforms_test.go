@@ -73,7 +73,7 @@ func TestLeaderWorkerSetKeepsAGroupWhoseWorkerHoldsAJob(t *testing.T) {
 		}
 	})
 	groups := s.deployGroups(0, `{nodeName: rig, terminationGracePeriodSeconds: 600, containers: [{name: main, image: none}]}`)
-	s.scale(scaling{targetKind: leaderWorkerSet, noFallback: true, trigger: q.trigger().with(keys{"protectBusyPods": "true"})})
+	s.scale(scaling{targetKind: leaderWorkerSet, trigger: q.trigger().with(keys{"protectBusyPods": "true"})})
 
 	short := q.hold(2)
 	q.awaitRunning(2)
@@ -157,7 +157,7 @@ func TestCronPreWarmsBesideOurTrigger(t *testing.T) {
 		"scalerAddress": s.scaler.GRPC, "latencyTarget": "3m", "serviceTime": "2m", "startupTime": "1s",
 		"scaleDownCooldown": cooldown.String(),
 	})
-	object := s.scale(scaling{noFallback: true, trigger: ours})
+	object := s.scale(scaling{trigger: ours})
 	setWindow := func(start, end time.Time) {
 		const daily = "4 15 * * *"
 		cron := keys{"timezone": "UTC", "start": start.UTC().Format(daily), "end": end.UTC().Format(daily), "desiredReplicas": "3"}

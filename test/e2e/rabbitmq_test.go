@@ -28,7 +28,7 @@ type rabbitScene struct {
 // newRabbitScene gives inferscale the least rights that the manual lists, through a TriggerAuthentication.
 func newRabbitScene(t *testing.T, settings string) *rabbitScene {
 	r := &rabbitScene{
-		scene:  newScene(t, "rbac: {readSecrets: true, patchPods: true}"),
+		scene:  newScene(t, "rbac: {readSecrets: true}"),
 		broker: rabbittest.Start(t).Vhost(t, ""), record: redistest.StartReal(t),
 	}
 	r.env = []string{
@@ -47,7 +47,7 @@ func newRabbitScene(t *testing.T, settings string) *rabbitScene {
 		"spec: {template: {spec: {terminationGracePeriodSeconds: 1}}}"))
 	r.scale(scaling{max: 3, authentication: "login", trigger: keys{
 		"queueSource": "rabbitmq", "rabbitmqManagementURL": "http://" + r.broker.Management,
-		"rabbitmqLayout": "celery", "rabbitmqQueue": "gpu", "queueTarget": "1", "protectBusyPods": "true",
+		"rabbitmqLayout": "celery", "rabbitmqQueue": "gpu", "queueTarget": "1",
 	}})
 	r.awaitExplanation("inactive: there is no work")
 	r.replicas.Await(0)

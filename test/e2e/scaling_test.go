@@ -23,7 +23,7 @@ func TestZeroToManyToZero(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
 	replicas := s.run(0, q.worker(slowStart))
-	object := s.scale(scaling{noFallback: true, trigger: q.source().with(keys{"queueTarget": "5"})})
+	object := s.scale(scaling{trigger: q.source().with(keys{"queueTarget": "5"})})
 	s.await(object, "Active", "False")
 	replicas.Stayed(time.Time{}, 0, 0)
 
@@ -46,7 +46,7 @@ func TestLongJobKeepsItsPod(t *testing.T) {
 	jobs := q.hold(1)
 	woke := replicas.Await(1).Add(time.Nanosecond)
 	q.awaitRunning(1)
-	time.Sleep(2 * outlast)
+	time.Sleep(outlastKEDA)
 	replicas.Stayed(woke, 1, 1)
 
 	release(jobs...)
@@ -100,9 +100,9 @@ func TestOneSignalAddsReplicas(t *testing.T) {
 
 func TestScaleInSparesBusyConsumers(t *testing.T) {
 	t.Parallel()
-	s, q := newScene(t, "rbac: {patchPods: true}"), newQueue(t, "stream")
+	s, q := newScene(t, ""), newQueue(t, "stream")
 	replicas := s.run(0, q.worker(0))
-	s.scale(scaling{trigger: q.trigger().with(keys{"protectBusyPods": "true"})})
+	s.scale(scaling{trigger: q.trigger()})
 
 	short := q.hold(5)
 	q.awaitRunning(5)
@@ -120,6 +120,22 @@ func TestScaleInSparesBusyConsumers(t *testing.T) {
 	replicas.Await(0)
 }
 
+func TestScaleInWaitsForALongJobOnAnUnknownPod(t *testing.T) {
+	t.Parallel()
+	s, q := newScene(t, ""), newQueue(t, "list")
+	replicas, jobs := underLoad(s, q, scaling{trigger: q.trigger().with(keys{"longestJob": "1h"})})
+	full := time.Now()
+
+	release(jobs[1:]...)
+	s.awaitExplanation("a longer terminationGracePeriodSeconds would allow it")
+	time.Sleep(outlast)
+	replicas.Stayed(full, 4, 4)
+	release(jobs[0])
+	q.awaitEachDoneOnce()
+	q.assertNoneEvicted()
+	replicas.Await(0)
+}
+
 func TestScaleInSparesBusyServers(t *testing.T) {
 	t.Parallel()
 	busyFrom := func(first, running int) script {
@@ -130,10 +146,10 @@ func TestScaleInSparesBusyServers(t *testing.T) {
 			return reading{running: running}
 		}
 	}
-	s, servers := newScene(t, "rbac: {patchPods: true}"), newModelServers(t, busyFrom(0, 5))
+	s, servers := newScene(t, ""), newModelServers(t, busyFrom(0, 5))
 	replicas := s.run(5, servers.container)
 	s.awaitReadyPods(5)
-	s.scale(scaling{min: 1, max: 8, trigger: servers.trigger().with(keys{"protectBusyPods": "true"})})
+	s.scale(scaling{min: 1, max: 8, trigger: servers.trigger()})
 	time.Sleep(outlast / 2)
 	servers.play(0, busyFrom(0, 8))
 	s.awaitReadyPods(8)
@@ -151,7 +167,7 @@ func TestScaleInSparesBusyServers(t *testing.T) {
 
 func TestProtectBusyPodsNamesTheMissingRight(t *testing.T) {
 	t.Parallel()
-	s, q := newScene(t, ""), newQueue(t, "stream")
+	s, q := newScene(t, "rbac: {patchPods: false}"), newQueue(t, "stream")
 	s.run(0, q.worker(0))
 	s.scale(scaling{trigger: q.trigger().with(keys{"protectBusyPods": "true"})})
 	s.awaitEvent("rbac.patchPods=true")

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -21,9 +22,17 @@ const (
 	// workload names the scale target and the KEDA object of each scene.
 	workload = "worker"
 	cooldown = 5 * time.Second
-	// outlast is longer than inferscale's cooldown, KEDA's, and several turns of each loop together.
-	outlast = 15 * time.Second
+	// outlast is longer than inferscale's cooldown and several turns of each loop together. To show that a fleet
+	// does not go to zero, KEDA's cooldown must pass too.
+	outlast     = 15 * time.Second
+	outlastKEDA = outlast + setup.CooldownPeriod
 )
+
+// kedaTimes are the examples'.
+var kedaTimes = fmt.Sprintf("pollingInterval: %.0f\n  cooldownPeriod: %.0f", setup.PollingInterval.Seconds(), setup.CooldownPeriod.Seconds())
+
+// noCooldown leaves a busy fleet with no protection but inferscale's.
+const noCooldown = "pollingInterval: 2\n  cooldownPeriod: 0"
 
 // keys is a trigger's metadata.
 type keys map[string]string
@@ -84,27 +93,20 @@ type scaling struct {
 	address string
 	// authentication names a TriggerAuthentication.
 	authentication string
-	// noFallback keeps KEDA from waking the workload when the first samples are slow.
-	noFallback bool
 	// targetKind holds the apiVersion and kind fields of a target that is no Deployment.
 	targetKind string
-	// cooldownPeriod is KEDA's, in seconds. It is 10 if left out: below outlast, and enough for the one poll
-	// that meets an edit and finds the object inactive.
-	cooldownPeriod int
+	// times replaces kedaTimes.
+	times string
 }
 
-// scale creates a ScaledObject shaped like the examples', with short times and no limit on the HPA's
-// pace, so that inferscale's answer alone decides the replicas. It waits until KEDA has taken it up.
+// scale creates a ScaledObject shaped like the examples', with no limit on the HPA's pace, so that
+// inferscale's answer alone decides the replicas. It waits until KEDA has taken it up.
 func (s *scene) scale(options scaling) *rig.Object {
 	s.t.Helper()
 	trigger := keys{"scalerAddress": cmp.Or(options.address, s.scaler.GRPC), "scaleDownCooldown": cooldown.String()}.with(options.trigger)
 	authentication := ""
 	if options.authentication != "" {
 		authentication = "authenticationRef: {name: " + options.authentication + "}"
-	}
-	fallback := "fallback: {failureThreshold: 3, replicas: 1, behavior: currentReplicasIfHigher}"
-	if options.noFallback {
-		fallback = ""
 	}
 	object := s.Apply(`
 apiVersion: keda.sh/v1alpha1
@@ -114,8 +116,6 @@ spec:
   scaleTargetRef: {name: %[1]s, %s}
   minReplicaCount: %d
   maxReplicaCount: %d
-  pollingInterval: 2
-  cooldownPeriod: %d
   %s
   advanced:
     horizontalPodAutoscalerConfig:
@@ -125,8 +125,8 @@ spec:
   triggers:
     - type: external-push
       metadata: %s
-      %s`, workload, options.targetKind, options.min, cmp.Or(options.max, 50), cmp.Or(options.cooldownPeriod, 10),
-		fallback, rig.JSON(trigger), authentication)
+      %s`, workload, options.targetKind, options.min, cmp.Or(options.max, 50), cmp.Or(options.times, kedaTimes),
+		rig.JSON(trigger), authentication)
 	s.await(object, "Ready", "True")
 	return object
 }

@@ -37,7 +37,7 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 			q.consume(ctx, pod)
 		}
 	})
-	s.scale(scaling{noFallback: true, trigger: q.source().with(keys{
+	s.scale(scaling{trigger: q.source().with(keys{
 		"latencyTarget": burstTarget.String(), "startupTime": burstStart.String(), "scaleDownCooldown": "",
 	})})
 
@@ -54,7 +54,7 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 		}
 	}
 	q.awaitEachDoneOnce()
-	time.Sleep(outlast)
+	time.Sleep(outlastKEDA)
 	measured, lasted := replicas.ReplicaSeconds(began), time.Since(began)
 
 	// The simulator gets the arrivals and the start-up time as they really fell.
@@ -68,7 +68,7 @@ func TestLearnedSizingCostsWhatTheSimulatorSays(t *testing.T) {
 	rig.Must(t, os.WriteFile(file, []byte(trace.String()), 0o600))
 	output, err := cluster.Run("inferscale", "simulate", "--trace", file, "--policy=inferscale", "--output=json",
 		"--latency-target="+burstTarget.String(), "--cold-start="+coldStart.String(), "--set=startupTime="+burstStart.String(),
-		"--max-replicas=50", "--sample-interval=1s", "--polling-interval=2s", "--hpa-period="+rig.HPAPeriod.String(), "--until="+lasted.String())
+		"--max-replicas=50", "--sample-interval=1s", "--hpa-period="+rig.HPAPeriod.String(), "--until="+lasted.String())
 	rig.Must(t, err)
 	var report struct {
 		Results [1]struct{ GPUHours, Attainment float64 }

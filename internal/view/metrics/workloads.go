@@ -95,7 +95,6 @@ func (s *scrape) addWorkload(w inspect.Workload) {
 	s.scores.add(workload, w)
 	if !deciding[0].Pinned() {
 		s.callAge.set(workload, seconds(s.now.Sub(deciding[0].Called)))
-		s.zeroed.set(workload, float64(deciding[0].Zeroings()))
 	}
 	// Triggers that differ only in a secret share an ID. The most recently called comes first.
 	seen := make(map[string]bool)
@@ -129,6 +128,9 @@ func (s *scrape) addFleet(workload labels, t inspect.Trigger) {
 	}
 	if waited := t.Snapshot.Decision.PlacementWait; waited > 0 {
 		s.placementWait.set(workload, seconds(waited))
+	}
+	if zeroings := t.Zeroings(); zeroings > 0 || fleet.SleepsOnOurWord {
+		s.zeroed.set(workload, float64(zeroings))
 	}
 	if fleet.Max > 0 {
 		s.maximum.set(workload, float64(fleet.Max))
