@@ -112,3 +112,33 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.name }} is missing its latency target"
           description: "Late requests run at {{ printf \"%.0f\" $value }} times the budget. For the episodes, run: inferscale explain {{ $labels.namespace }}/{{ $labels.name }}"
+
+      # These two counters may first be scraped above zero, which increase does not count. The hour keeps a failed
+      # scrape from making an old series look new.
+      - alert: InferscaleJobsKilled
+        expr: |
+          max by (namespace, name) (
+            increase(inferscale_killed_jobs_total[15m]) > 0
+            or inferscale_killed_jobs_total > 0
+              unless last_over_time(inferscale_killed_jobs_total[1h] offset 15m)
+          )
+          unless on (namespace, name) inferscale_paused
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.name }} lost jobs with their pods"
+          description: "A pod went while it ran a job. Raise terminationGracePeriodSeconds above the longest job, and run: inferscale explain {{ $labels.namespace }}/{{ $labels.name }}"
+
+      - alert: InferscaleZeroedWhileActive
+        expr: |
+          max by (namespace, name) (
+            increase(inferscale_zeroed_while_active_total[15m]) > 0
+            or inferscale_zeroed_while_active_total > 0
+              unless last_over_time(inferscale_zeroed_while_active_total[1h] offset 15m)
+          )
+          unless on (namespace, name) inferscale_paused
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.name }} was taken to zero while it had work"
+          description: "KEDA found it inactive. See that inferscale may patch its ScaledObject, and run: inferscale explain {{ $labels.namespace }}/{{ $labels.name }}"

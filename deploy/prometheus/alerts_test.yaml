@@ -146,6 +146,58 @@ tests:
       - {alertname: InferscaleReplicasUnplaced, eval_time: 18m}
       - {alertname: InferscaleTargetUnreachable, eval_time: 18m}
 
+  - name: jobs that are killed
+    interval: 1m
+    input_series:
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="rose"}', values: 0x70 1x60}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="appeared"}', values: _x71 2x60}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="quiet"}', values: 0x130}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="old"}', values: 3x130}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="gap"}', values: 3x56 stale _x9 3x63}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="restarted"}', values: 3x70 0x60}
+      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="paused"}', values: 0x70 1x60}
+      - {series: 'inferscale_paused{namespace="ml",name="paused"}', values: 1x130}
+    alert_rule_test:
+      - {alertname: InferscaleJobsKilled, eval_time: 70m}
+      - alertname: InferscaleJobsKilled
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {namespace: ml, name: rose, severity: warning}
+            exp_annotations:
+              summary: ml/rose lost jobs with their pods
+              description: "A pod went while it ran a job. Raise terminationGracePeriodSeconds above the longest job, and run: inferscale explain ml/rose"
+          - exp_labels: {namespace: ml, name: appeared, severity: warning}
+            exp_annotations:
+              summary: ml/appeared lost jobs with their pods
+              description: "A pod went while it ran a job. Raise terminationGracePeriodSeconds above the longest job, and run: inferscale explain ml/appeared"
+      - {alertname: InferscaleJobsKilled, eval_time: 87m}
+
+  - name: a busy fleet that is zeroed
+    interval: 1m
+    input_series:
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="rose"}', values: 0x70 1x60}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="appeared"}', values: _x71 2x60}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="quiet"}', values: 0x130}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="old"}', values: 3x130}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="gap"}', values: 3x56 stale _x9 3x63}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="restarted"}', values: 3x70 0x60}
+      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="paused"}', values: 0x70 1x60}
+      - {series: 'inferscale_paused{namespace="ml",name="paused"}', values: 1x130}
+    alert_rule_test:
+      - {alertname: InferscaleZeroedWhileActive, eval_time: 70m}
+      - alertname: InferscaleZeroedWhileActive
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {namespace: ml, name: rose, severity: critical}
+            exp_annotations:
+              summary: ml/rose was taken to zero while it had work
+              description: "KEDA found it inactive. See that inferscale may patch its ScaledObject, and run: inferscale explain ml/rose"
+          - exp_labels: {namespace: ml, name: appeared, severity: critical}
+            exp_annotations:
+              summary: ml/appeared was taken to zero while it had work
+              description: "KEDA found it inactive. See that inferscale may patch its ScaledObject, and run: inferscale explain ml/appeared"
+      - {alertname: InferscaleZeroedWhileActive, eval_time: 87m}
+
   # From here on there is a sample every 15 s. KEDA's last call comes just before the sample at 5m.
   - name: the serving replica goes silent
     interval: 15s

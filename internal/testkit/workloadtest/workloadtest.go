@@ -36,7 +36,7 @@ func New(t testing.TB, interval time.Duration) *Registry {
 	r.Registry = workload.NewRegistry(workload.Options{
 		Interval: interval, MaxTriggers: 20_000, MaxPerNamespace: 20_000, Log: zap.NewNop(),
 		Schema:    catalog.Schema(),
-		Providers: map[trigger.Source]source.Provider{"prometheus": provider{r}},
+		Providers: map[trigger.Source]source.Provider{"prometheus": provider{r}, "redis": provider{r}},
 		Follow:    func(ref workload.Ref) workload.Target { return target{r, ref.Namespace + "/" + ref.Name} },
 	})
 	t.Cleanup(r.Close)

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"sigs.k8s.io/yaml"
 
+	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/workloadtest"
 	"github.com/inferscale/inferscale/internal/view/metrics"
@@ -51,6 +52,10 @@ func fullScrape(t *testing.T) (served string) {
 		r, m := workloadtest.New(t, time.Minute), metrics.New()
 		addFullWorkload(r)
 		addTimedWorkload(r)
+		// Only a source that follows single jobs counts killed ones.
+		r.SetFleet("ml/rq", signal.Fleet{Status: signal.OK(), Wanted: 1, Ready: 1, Pods: []signal.Pod{{Phase: signal.PodReady}}})
+		r.Call(workloadtest.Ref("ml/rq", "", "prometheusURL", "", "queueSource", "redis",
+			"redisURL", "127.0.0.1:6379", "redisLayout", "rq", "redisQueue", "jobs"))
 		m.ObserveRead("redis", time.Millisecond, false)
 		handle := func(context.Context, any) (any, error) { return struct{}{}, nil }
 		if _, err := m.GRPC.UnaryServerInterceptor()(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/a/b"}, handle); err != nil {
