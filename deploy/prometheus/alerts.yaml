@@ -4,6 +4,7 @@
 # workloads that KEDA has not asked about for four keeps it from raising a five-minute alert.
 groups:
   - name: inferscale
+    interval: 15s # So that a stall is named within 2 minutes.
     rules:
       # How many workloads KEDA should be calling about: those that it just has, and those whose ScaledObject or
       # ScaledJob inferscale still sees. It is absent, and not 0, while no replica reports any workload.

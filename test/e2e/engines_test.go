@@ -21,7 +21,7 @@ import (
 const (
 	engineSpeedup                    = 20
 	engineStart                      = time.Minute
-	firstTokenTarget, perTokenTarget = 2 * time.Second, 50 * time.Millisecond
+	firstTokenTarget, perTokenTarget = 2500 * time.Millisecond, 50 * time.Millisecond
 )
 
 func chat(perSecond float64) enginetest.Traffic {
