@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,24 @@ func TestAnnotationIsClearedAfterARestart(t *testing.T) {
 	rig.Must(t, s.hasAnnotations(s.keptAwake()))
 	s.scaler.Restart()
 	s.awaitAnnotations(nil)
+}
+
+// It is not parallel, since the command clears the whole cluster.
+func TestManualsCommandClearsTheAnnotation(t *testing.T) {
+	page, err := os.ReadFile("../../docs/start/install.md")
+	rig.Must(t, err)
+	_, section, _ := strings.Cut(string(page), "### Uninstalling")
+	command := strings.TrimPrefix(strings.Split(section, "```")[1], "sh")
+
+	s := &scene{Namespace: cluster.Namespace(t), t: t}
+	for value, want := range map[string]keys{"True": nil, "true": {kube.ForceActivation: "true", kube.KeptAwakeBy: "gone:6000"}} {
+		s.Apply(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: %s, annotations: %s},
+  spec: {scaleTargetRef: {name: missing}, triggers: [{type: external, metadata: {scalerAddress: "gone:6000"}}]}}`,
+			workload, rig.JSON(keys{kube.ForceActivation: value, kube.KeptAwakeBy: "gone:6000"}))
+		_, err := cluster.Run("sh", "-c", command)
+		rig.Must(t, err)
+		rig.Must(t, s.hasAnnotations(want))
+	}
 }
 
 func TestObjectSleepsOnlyWhenAllItsTriggersDo(t *testing.T) {

@@ -53,7 +53,7 @@ func fullScrape(t *testing.T) (served string) {
 		addFullWorkload(r)
 		addTimedWorkload(r)
 		// Only a source that follows single jobs counts killed ones.
-		r.SetFleet("ml/rq", signal.Fleet{Status: signal.OK(), Wanted: 1, Ready: 1, Pods: []signal.Pod{{Phase: signal.PodReady}}})
+		r.SetFleet("ml/rq", signal.Fleet{Status: signal.OK(), Wanted: 1, Ready: 1, SleepsOnOurWord: true, Pods: []signal.Pod{{Phase: signal.PodReady}}})
 		r.Call(workloadtest.Ref("ml/rq", "", "prometheusURL", "", "queueSource", "redis",
 			"redisURL", "127.0.0.1:6379", "redisLayout", "rq", "redisQueue", "jobs"))
 		m.ObserveRead("redis", time.Millisecond, false)
