@@ -79,7 +79,8 @@ func (o *owner) hasKeeper() bool {
 // warning for the user, whose text stays the same while its cause lasts. Calls must not be concurrent.
 func (w *Workload) KeepAwake(ctx context.Context, wish signal.Wish) error {
 	w.wish.Store(uint32(wish))
-	if w.owners == nil || w.client.reachable() != nil || w.owners.objects.stale() != nil {
+	isCurrent := w.owners != nil && w.client.reachable() == nil && w.owners.objects.stale() == nil
+	if !isCurrent {
 		return nil
 	}
 	// KEDA writes the object's status at each poll, and the mirror shows that within milliseconds.

@@ -66,11 +66,14 @@ func trimTriggers(manifest *ownerManifest, public publicKeys) []ownerTrigger {
 		_, t.ours = given.Metadata["queueSource"]
 		t.literals, t.hasVariables = digestLiterals(given.Metadata)
 		t.authentication, t.scalerAddress = given.AuthenticationRef, given.Metadata["scalerAddress"]
-		record, hasRecord := manifest.Status.TriggersActivity[fmt.Sprintf("s%d-%s", i, trigger.MetricName)]
+		record, hasRecord := manifest.Status.TriggersActivity[MetricOf(i)]
 		t.foundInactive = hasRecord && !record.IsActive
 	}
 	return kept
 }
+
+// MetricOf is KEDA's name for the metric of the inferscale trigger at that index of an object.
+func MetricOf(index int) string { return fmt.Sprintf("s%d-%s", index, trigger.MetricName) }
 
 // metricAt goes by the index in a name, since a trigger that gives no metric is left out of the list.
 func metricAt(index int, names []string) string {

@@ -32,7 +32,7 @@ func (c *cluster) checkCalls(ctx context.Context, o *owner, apiLink, ownerLink L
 	if index < 0 || pause.StopsKEDA() || apiLink.State == Broken {
 		return Link{State: Affected, Detail: "KEDA was not asked for inferscale's metric"}, false
 	}
-	err := c.readMetric(ctx, o.Metadata.Name, fmt.Sprintf("s%d-replicas", index))
+	err := c.readMetric(ctx, o.Metadata.Name, kube.MetricOf(index))
 	const fails = "KEDA answers with an error when it is asked for inferscale's metric"
 	switch {
 	case err == nil:
