@@ -3,7 +3,6 @@
 package testkit
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,15 +37,4 @@ func Data(t testing.TB, parts ...string) string {
 		t.Skip("INFERSCALE_TESTDATA is not set")
 	}
 	return filepath.Join(root, filepath.Join(parts...))
-}
-
-// FreeAddress returns a loopback host:port that nothing listens on.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
