@@ -47,6 +47,8 @@ type attempt struct {
 	at, asked time.Time
 	// namespaces lists those in whose line the fetch waits. The first turn to come takes it.
 	namespaces []string
+	// wasHeldBack means that a limit kept it from having a turn at once.
+	wasHeldBack bool
 	// cancel is nil until the fetch has its turn.
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -98,6 +100,7 @@ func (j *job[T]) request(namespace string, at time.Time) (began bool) {
 	if fetch.cancel == nil && !slices.Contains(fetch.namespaces, namespace) {
 		fetch.namespaces = append(fetch.namespaces, namespace)
 		j.poller.turns.Go(namespace, j.priority(), func() { j.run(fetch, namespace) })
+		fetch.wasHeldBack = fetch.wasHeldBack || j.poller.turns.Limit(namespace) != nil
 	}
 	return began
 }
@@ -162,8 +165,11 @@ func (j *job[T]) begin(fetch *attempt, cancel context.CancelFunc) bool {
 		return false
 	}
 	fetch.cancel = cancel
-	// The time spent waiting for the turn makes the reply no older.
-	fetch.at = fetch.at.Add(time.Since(fetch.asked).Truncate(earlyMargin))
+	// The time spent waiting for the turn makes the reply no older. Allowing for a wait for the CPU too would
+	// make the next read seem early, and so skip its fetch.
+	if fetch.wasHeldBack {
+		fetch.at = fetch.at.Add(time.Since(fetch.asked).Truncate(earlyMargin))
+	}
 	return true
 }
 

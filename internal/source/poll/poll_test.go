@@ -217,6 +217,37 @@ func TestReadingAFetchThatWaitsForItsTurnAllocatesNothing(t *testing.T) {
 	})
 }
 
+func TestTheWaitForATurnMakesAReplyNoOlder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var slow, quick server
+		slow.takes(time.Second)
+		oneAtOnce := Options{Source: "test", Timeout: 5 * time.Second, AtOnce: 1, AtOncePerNamespace: 1}
+		pool := NewPool[string, int64](NewPoller(source.Env{}, oneAtOnce))
+		slow.open(t, pool, "a", "slow").Refresh(time.Now(), time.Minute)
+		asked := time.Now()
+		got := read(quick.open(t, pool, "a", "quick"), time.Minute)
+		if got.Err != nil || got.At.Sub(asked) != time.Second {
+			t.Errorf("asked at %v, and got %+v", asked, got)
+		}
+	})
+}
+
+func TestAFetchThatWaitsForTheCPUDoesNotCostTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const late = 300 * time.Millisecond
+		var s server
+		poll := s.open(t, newPool(), "a", "key")
+		// No test can keep a goroutine from starting, so this one runs the fetch itself.
+		fetch := &attempt{at: time.Now(), asked: time.Now(), done: make(chan struct{})}
+		time.Sleep(late)
+		poll.job.run(fetch, "a")
+		time.Sleep(time.Second - late)
+		if got := read(poll, time.Second); got.Value != 2 {
+			t.Errorf("the next read got %+v", got)
+		}
+	})
+}
+
 func TestHangingServersCrowdOutNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var hanging, healthy server
