@@ -37,7 +37,11 @@ const (
 
 const exposure = "KEDA may take the busy fleet to zero on an edit, or while it cannot reach inferscale"
 
-var errTurnedOff = errors.New("the annotation " + ForceActivation + " is false, so " + exposure + ": remove it")
+var (
+	errTurnedOff = errors.New("the annotation " + ForceActivation + " is false, so " + exposure + ": remove it")
+	errModifiers = errors.New("a formula in scalingModifiers says when the object is active, so " + exposure +
+		": remove it, or raise cooldownPeriod")
+)
 
 // IsKeptAwake reports whether the annotations hold a ForceActivation that inferscale set.
 func IsKeptAwake(annotations map[string]string) bool {
@@ -99,6 +103,8 @@ func (w *Workload) annotate(ctx context.Context) error {
 		return nil
 	case object.hasStrayMark():
 		return w.write(ctx, object, object.withoutOurs())
+	case own != nil && object.sleepsOnFormula && w.wishFor(own) == signal.StayAwake:
+		return errModifiers
 	case own == nil || !object.sleepsOnTriggers:
 		return nil
 	case w.wishFor(own) == signal.StayAwake && object.forcing.isOff:
@@ -167,7 +173,7 @@ func (w *Workload) write(ctx context.Context, object *owner, patch annotationPat
 	if apierrors.IsForbidden(err) {
 		wait = retryDeniedAfter
 		cause = fmt.Errorf("inferscale may not patch scaledobjects in namespace %s: "+
-			"install the chart with rbac.patchScaledObjects=true", w.namespace)
+			"install the chart with rbac.patchScaledObjects=true, and see that no admission webhook refuses it", w.namespace)
 	}
 	w.nextWrite = time.Now().Add(wait)
 	if patch[ForceActivation] != nil {

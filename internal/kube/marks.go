@@ -67,61 +67,69 @@ func newMarks() *marks {
 	}
 }
 
-// Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. It returns nil
+// Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. It returns no error
 // only when the marks are in place.
-func (w *Workload) Mark(ctx context.Context, load map[string]float64) error {
+func (w *Workload) Mark(ctx context.Context, load map[string]float64) (done signal.Marks, err error) {
 	target, owner, err := w.resolve()
 	if err != nil {
-		return err
+		return done, err
 	}
 	if !w.isFromFile && owner.triggerWith(w.literals) == nil {
-		return errors.New("pods are marked only for a trigger that their ScaledObject has, with the same keys")
+		return done, errors.New("pods are marked only for a trigger that their ScaledObject has, with the same keys")
 	}
 	if target.key.jobs {
-		return nil // Nothing scales Jobs in.
+		return done, nil // Nothing scales Jobs in.
 	}
 	if err := w.CanMark(ctx); err != nil {
-		return err
+		return done, err
 	}
 	select {
 	case target.marks.turn <- struct{}{}:
 		defer func() { <-target.marks.turn }()
 	case <-ctx.Done():
-		return errors.New("another trigger of this workload is still marking its pods")
+		return done, errors.New("another trigger of this workload is still marking its pods")
 	}
 	_, pods, err := target.current()
 	if err != nil {
-		return err
+		return done, err
 	}
+	changes, busy := target.marks.plan(w, load, pods, time.Now())
 	var patches errgroup.Group
 	patches.SetLimit(parallelPatches)
-	for _, c := range target.marks.plan(w, load, pods, time.Now()) {
+	for _, c := range changes {
 		patches.Go(func() error {
 			return w.client.contain(func() error { return w.patch(ctx, target.marks, c) })
 		})
 	}
-	return patches.Wait()
+	return signal.Marks{Busy: busy, Patched: len(changes)}, patches.Wait()
 }
 
-// plan puts the busiest pods first, in case time runs out.
-func (m *marks) plan(reporter *Workload, load map[string]float64, pods []*pod, now time.Time) []change {
+// plan puts the busiest pods first, in case time runs out. It also counts the pods that are to be marked.
+func (m *marks) plan(
+	reporter *Workload, load map[string]float64, pods []*pod, now time.Time,
+) (changes []change, busy int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.loads[reporter] = reportedLoad{maps.Clone(load), now}
 	maps.DeleteFunc(m.loads, func(_ *Workload, l reportedLoad) bool { return now.Sub(l.at) > loadLifetime })
 
-	var changes []change
 	present := make(map[string]bool, len(pods))
 	for _, p := range pods {
 		present[p.Name] = true
+		if p.Phase == signal.PodTerminating {
+			continue
+		}
 		written, wanted := m.written[p.Name], m.costOf(p.Name)
-		if p.Phase != signal.PodTerminating && outOfStep(markedCost(p, written), wanted, now.Sub(written.at)) {
+		if wanted > 0 {
+			busy++
+		}
+		if outOfStep(markedCost(p, written), wanted, now.Sub(written.at)) {
 			changes = append(changes, change{p.Name, wanted})
 		}
 	}
 	maps.DeleteFunc(m.written, func(name string, _ writtenMark) bool { return !present[name] })
 	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(b.cost, a.cost) })
-	return changes
+	return changes, busy
 }
 
 // markedCost believes whichever is newer, the mirrored pod or the last patch.

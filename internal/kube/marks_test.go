@@ -31,7 +31,7 @@ func TestMarksFollowLoadWithoutChurn(t *testing.T) {
 		{50, math.Inf(1), []change{{"a", math.MaxInt32}}},
 	} {
 		now := start.Add(time.Duration(step.second) * time.Second)
-		got := m.plan(reporter, map[string]float64{"a": step.load}, pods, now)
+		got, _ := m.plan(reporter, map[string]float64{"a": step.load}, pods, now)
 		if !slices.Equal(got, step.want) {
 			t.Fatalf("load %g at %d s gives %v, want %v", step.load, step.second, got, step.want)
 		}
@@ -50,7 +50,7 @@ func TestMarksTrustThePodOnceTheWatchCatchesUp(t *testing.T) {
 		{Pod: signal.Pod{Name: "leaving", Phase: signal.PodTerminating}},
 		{Pod: signal.Pod{Name: "cheap"}, deletionCost: -5},
 	}
-	got := m.plan(new(Workload), map[string]float64{"wiped": 3, "leaving": 1}, pods, now)
+	got, _ := m.plan(new(Workload), map[string]float64{"wiped": 3, "leaving": 1}, pods, now)
 	if want := []change{{"wiped", 3}, {"inherited", 0}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -61,7 +61,7 @@ func TestMarksAddUpTriggersThatStillReport(t *testing.T) {
 	pods := []*pod{{Pod: signal.Pod{Name: "a"}}}
 	m.plan(edited, map[string]float64{"a": 2}, pods, now)
 	for after, cost := range []int{5, 3} {
-		got := m.plan(current, map[string]float64{"a": 3}, pods, now.Add(time.Duration(after)*2*loadLifetime))
+		got, _ := m.plan(current, map[string]float64{"a": 3}, pods, now.Add(time.Duration(after)*2*loadLifetime))
 		if want := []change{{"a", cost}}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}

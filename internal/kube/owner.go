@@ -44,8 +44,9 @@ type owner struct {
 	hasFallback, hasModifiers, paused bool
 
 	// sleepsOnTriggers means a ScaledObject that KEDA takes to zero when its triggers are inactive.
-	sleepsOnTriggers bool
-	forcing          forcing
+	// sleepsOnFormula is the same, where scalingModifiers say when it is inactive.
+	sleepsOnTriggers, sleepsOnFormula bool
+	forcing                           forcing
 	// isDeactivated is KEDA's word that it has done so, and deactivatedAt is when that word was last seen to come.
 	isDeactivated bool
 	deactivatedAt time.Time
@@ -112,9 +113,8 @@ func trimOwner(manifest *ownerManifest, previous *owner, public publicKeys) *own
 		hasFallback: spec.Fallback != nil, hasModifiers: modifiers.Formula != "" || modifiers.Target != "",
 		version: manifest.ResourceVersion, forcing: forcingOf(manifest.Annotations),
 	}
-	// With scalingModifiers, a formula says whether the object is active.
-	reachesZero := spec.MinReplicaCount == 0 || spec.IdleReplicaCount != nil
-	kept.sleepsOnTriggers = spec.ScaleTargetRef != nil && reachesZero && !kept.paused && !kept.hasModifiers
+	maySleep := spec.ScaleTargetRef != nil && !kept.paused && (spec.MinReplicaCount == 0 || spec.IdleReplicaCount != nil)
+	kept.sleepsOnTriggers, kept.sleepsOnFormula = maySleep && !kept.hasModifiers, maySleep && kept.hasModifiers
 	if spec.PollingInterval != nil {
 		kept.pollingInterval = time.Duration(*spec.PollingInterval) * time.Second
 	}

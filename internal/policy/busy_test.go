@@ -30,6 +30,13 @@ func (w *world) keepsEnding(length time.Duration, areTimed bool) *world {
 	return w
 }
 
+// lagFalls shows only counts: six jobs run, and in each period one ends and then another arrives.
+func (w *world) lagFalls(period time.Duration) {
+	w.react = func(w *world) {
+		w.queue(float64(w.now.Unix()/int64(max(period, 2*tick).Seconds()/2)%2), 6)
+	}
+}
+
 func (w *world) warnsOfGrace() bool {
 	return strings.Contains(strings.Join(w.last.Warnings, "\n"), "longer than the pods' grace period of 2m0s")
 }
@@ -65,7 +72,10 @@ func TestScaleInWaitsOnlyForJobsThatCouldOutlastTheGracePeriod(t *testing.T) {
 			},
 			outlasts: true, warns: true,
 		},
-		"counts that stand still": {play: func(w *world) { w.queue(0, 2) }, outlasts: true, warns: true},
+		"counts that stand still": {play: func(w *world) { w.queue(0, 2) }, outlasts: true},
+		"no job ends":             {play: func(w *world) { w.queue(0, 2).Queue.SeesCompleted = true }, outlasts: true, warns: true},
+		"a lag that falls slowly": {play: func(w *world) { w.lagFalls(25 * time.Second) }, outlasts: true},
+		"a lag that falls fast":   {play: func(w *world) { w.lagFalls(tick) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for problem, kept := range map[string]int{"": 2, "no pod is known": 4} {
@@ -79,7 +89,7 @@ func TestScaleInWaitsOnlyForJobsThatCouldOutlastTheGracePeriod(t *testing.T) {
 				if w.warnsOfGrace() != test.warns {
 					t.Errorf("the warnings are %q", w.last.Warnings)
 				}
-				w.Busy.Count = 0
+				w.Busy.Count, w.react = 0, nil
 				w.queue(0, 0).sample().wants(0, false)
 			}
 		})
@@ -91,9 +101,19 @@ func TestAFewShortJobsDoNotShowThatAllAre(t *testing.T) {
 	w.Busy = signal.BusyPods{Count: 2}
 	w.stays(time.Minute, 2)
 
-	// A new job takes a moment to be traced. A problem that lasts must not pin the fleet for short jobs.
+	// A new job takes a moment to be traced. A problem that lasts must not pin the idle pods for short jobs.
 	w.Busy.Problem = "not traced"
-	w.stays(10*time.Second, 4).run(10*time.Second).wants(1, true)
+	w.stays(10*time.Second, 4).run(10*time.Second).wants(2, true)
+}
+
+func TestASlowScrapeIsNoLongJob(t *testing.T) {
+	w := newWorkers(t, "queueSource=prometheus", "redisURL=", "redisQueue=", "redisLayout=",
+		"prometheusURL=http://prometheus:9090", "queueQuery=waiting", "runningQuery=running", "serviceTime=200ms")
+	w.Busy = signal.BusyPods{Problem: "no pod is known"}
+	w.lagFalls(2 * time.Minute)
+	if w.stays(time.Hour, 1).warnsOfGrace() {
+		t.Errorf("the warnings are %q", w.last.Warnings)
+	}
 }
 
 func TestOneLongJobIsForgotten(t *testing.T) {

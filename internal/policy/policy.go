@@ -50,12 +50,13 @@ func Decide(config Config, state *State, observation *signal.Observation, now ti
 		Learned:           planned.Learned,
 		TargetUnreachable: planned.TargetUnreachable,
 
-		Replicas:   answer.Replicas,
-		Active:     answer.Active,
-		Fault:      answer.Fault,
-		Denied:     answer.Denied,
-		Holds:      answer.Holds,
-		Activation: answer.Activation,
+		Replicas:      answer.Replicas,
+		Active:        answer.Active,
+		Fault:         answer.Fault,
+		Denied:        answer.Denied,
+		Holds:         answer.Holds,
+		KeepsBusyPods: answer.KeepsBusyPods,
+		Activation:    answer.Activation,
 
 		Warnings: slices.Concat(believed.Warnings, planned.Warnings, answer.Warnings),
 	}

@@ -145,6 +145,12 @@ type PodLoad struct {
 	ByPod map[string]float64
 }
 
+// Marks is the outcome of marking a workload's busy pods.
+type Marks struct {
+	// Busy counts the pods that any of the workload's triggers finds busy, and Patched those whose mark changed.
+	Busy, Patched int
+}
+
 // BusyPods says how many pods scale-in must leave alone.
 type BusyPods struct {
 	// Count is the fewest replicas that leave every pod which holds a broker's job, given the Removal.

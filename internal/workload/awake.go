@@ -28,7 +28,7 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 	}
 	wish := signal.NoWish
 	switch {
-	case !t.isFollowed() || next.Invalid != nil:
+	case !t.wasJustAsked() || next.Invalid != nil:
 	case decision.Active:
 		wish = signal.StayAwake
 	case decision.Fault == "":
@@ -37,12 +37,12 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 
 	fleet := &next.Observation.Fleet
 	switch {
+	case fleet.Paused, !decision.Active && previous != nil && previous.Decision.Active:
+		t.zeroings.expectZero()
 	case wish == signal.StayAwake && fleet.State == signal.Known && fleet.SleepsOnOurWord:
 		if t.zeroings.observe(next.At, fleet) {
 			t.pushWake()
 		}
-	case !decision.Active && previous != nil && previous.Decision.Active:
-		t.zeroings.expectZero()
 	}
 	if t.zeroings.isRecent(next.At) {
 		decision.Warnings = append(decision.Warnings, zeroingWarning)
@@ -53,6 +53,16 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 	if err := l.target.KeepAwake(ctx, wish); err != nil {
 		decision.Warnings = append(decision.Warnings, err.Error())
 	}
+}
+
+// wasJustAsked ends soon after KEDA has moved to another replica of inferscale, so that the two do not undo
+// each other's writes.
+func (t *Trigger) wasJustAsked() bool {
+	hasStream, hadStream := t.streamHistory()
+	if hadStream {
+		return hasStream || time.Since(t.LastAsked()) < streamSupersededAfter
+	}
+	return time.Since(t.LastAsked()) < supersededAfter
 }
 
 // zeroings counts the times that KEDA took an active fleet to zero. A workload's triggers share it, since
@@ -81,7 +91,7 @@ func (z *zeroings) observe(now time.Time, fleet *signal.Fleet) bool {
 	return true
 }
 
-// expectZero is for a workload that has gone to sleep.
+// expectZero is for a workload that has gone to sleep, or is paused.
 func (z *zeroings) expectZero() {
 	z.mu.Lock()
 	defer z.mu.Unlock()

@@ -38,7 +38,7 @@ func TestOnlyAKnownEmptyQueueAllowsSleep(t *testing.T) {
 		r.expectWish("once drained", signal.Sleep)
 
 		closeStream()
-		time.Sleep(3 * time.Minute)
+		time.Sleep(5 * time.Second)
 		r.expectWish("once KEDA has gone to another replica", signal.NoWish)
 	})
 }
@@ -87,12 +87,12 @@ func TestZeroingOfAnActiveFleetIsCountedAndUndone(t *testing.T) {
 		edits, sleeps bool
 		want          int
 	}{
-		"seen at zero":                {fleet: func() signal.Fleet { return readyFleet() }, want: 1},
-		"woken again between samples": {fleet: wokenAgain, want: 1},
-		"on an edit":                  {fleet: wokenAgain, edits: true, want: 1},
-		"an ordinary scale-in":        {fleet: func() signal.Fleet { return readyFleet("a") }},
-		"a pause at zero":             {fleet: paused},
-		"a sleep, and then new work":  {fleet: func() signal.Fleet { return readyFleet() }, sleeps: true},
+		"seen at zero":                 {fleet: func() signal.Fleet { return readyFleet() }, want: 1},
+		"woken again between samples":  {fleet: wokenAgain, want: 1},
+		"on an edit":                   {fleet: wokenAgain, edits: true, want: 1},
+		"an ordinary scale-in":         {fleet: func() signal.Fleet { return readyFleet("a") }},
+		"a pause at zero, and its end": {fleet: paused},
+		"a sleep, and then new work":   {fleet: func() signal.Fleet { return readyFleet() }, sleeps: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -113,6 +113,9 @@ func TestZeroingOfAnActiveFleetIsCountedAndUndone(t *testing.T) {
 				after(time.Second, w)
 				if isPushed := len(wakes) > 0; !test.edits && isPushed != (test.want > 0 || test.sleeps) {
 					t.Errorf("a wake was pushed: %t", isPushed)
+				}
+				if r.fleet.Paused {
+					r.change(func() { r.fleet = readyFleet() })
 				}
 				warnings := strings.Join(after(time.Minute, w).Warnings, "\n")
 				if w.Zeroings() != test.want || strings.Contains(warnings, "KEDA took the fleet to zero") != (test.want > 0) {

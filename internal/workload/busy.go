@@ -4,7 +4,9 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -15,8 +17,13 @@ const (
 	notYetTraced   = "a running job has not been traced to its pod"
 	unreadyPod     = "a pod that holds a job is not ready, and scale-in takes those first"
 	unknownOrder   = "scale-in may remove any pod, and one holds a job"
+	unfollowed     = "KEDA is not asking this replica of inferscale"
 	unmarkedInFile = `an entry of the workloads file has its pods marked only with protectBusyPods: "true"`
 )
+
+// routinePatchEvery limits the marking of one workload's pods while no job depends on it. Short jobs turn a
+// pod from idle to busy and back every few seconds, and each turn would be a write to the API server.
+const routinePatchEvery = 5 * time.Second
 
 // replicaLoad is what the queue sources know of each replica.
 type replicaLoad struct {
@@ -52,6 +59,8 @@ func (l *loop) spareBusyPods(ctx context.Context, load replicaLoad, o *signal.Ob
 	case o.Fleet.Removal != signal.RemovesCheapest, isAuto && !hasChoice:
 	case isAuto && l.trigger.Pinned():
 		busy.Problem = unmarkedInFile
+	case isAuto && !l.trigger.isFollowed():
+		busy.Problem = unfollowed
 	default:
 		l.mark(ctx, load, &busy)
 	}
@@ -63,11 +72,29 @@ func (l *loop) mark(ctx context.Context, load replicaLoad, busy *signal.BusyPods
 	defer cancel()
 	err := l.target.CanMark(ctx)
 	busy.Denied = err != nil
-	if err == nil && load.State == signal.Known {
-		err = l.target.Mark(ctx, load.ByPod)
-	}
 	if err != nil {
 		busy.Problem = err.Error()
+		return
+	}
+	if load.State != signal.Known || time.Now().Before(l.nextMarks) {
+		return
+	}
+	marks, err := l.target.Mark(ctx, load.ByPod)
+	if err != nil {
+		busy.Problem = err.Error()
+	}
+	l.nextMarks = time.Now().Add(time.Duration(marks.Patched) * routinePatchEvery)
+	if busy.Count > 0 {
+		// Scale-in cannot tell this trigger's busy pods from another's, so it must leave them all.
+		busy.Count = max(busy.Count, marks.Busy)
+	}
+}
+
+// hurryMarks has pods marked at the next sample if a job depends on it, or if a scale-in is about to happen.
+func (l *loop) hurryMarks(previous *Snapshot, decision *policy.Decision) {
+	hasFallen := previous != nil && decision.Replicas < min(previous.Decision.Replicas, decision.Current)
+	if decision.KeepsBusyPods || hasFallen {
+		l.nextMarks = time.Time{}
 	}
 }
 

@@ -32,12 +32,13 @@ func TestScaleInStopsNoLongJobByDefault(t *testing.T) {
 		want   int
 		reason string
 	}{
-		"idle pods can go first":  {func(*rig) {}, 2, "that many pods hold a job"},
-		"without the right":       {func(r *rig) { r.denied = errors.New("denied") }, 4, advice},
-		"while marking fails":     {func(r *rig) { r.markErr = errors.New("timed out") }, 4, advice},
-		"a busy pod is not ready": {func(r *rig) { r.fleet.Pods[1].Phase = signal.PodUnready }, 4, "is not ready"},
-		"a job is on no pod":      {func(r *rig) { r.redis = holding("a", "stranger") }, 4, "not been traced"},
-		"any pod may go":          {func(r *rig) { r.fleet.Removal = signal.RemovesAny }, 4, advice},
+		"idle pods can go first":         {func(*rig) {}, 2, "that many pods hold a job"},
+		"another trigger has a busy pod": {func(r *rig) { r.busyElsewhere = 1 }, 3, "that many pods hold a job"},
+		"without the right":              {func(r *rig) { r.denied = errors.New("denied") }, 4, advice},
+		"while marking fails":            {func(r *rig) { r.markErr = errors.New("timed out") }, 4, advice},
+		"a busy pod is not ready":        {func(r *rig) { r.fleet.Pods[1].Phase = signal.PodUnready }, 4, "is not ready"},
+		"a job is on no pod":             {func(r *rig) { r.redis = holding("a", "stranger") }, 4, "not been traced"},
+		"any pod may go":                 {func(r *rig) { r.fleet.Removal = signal.RemovesAny }, 4, advice},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -52,6 +53,23 @@ func TestScaleInStopsNoLongJobByDefault(t *testing.T) {
 					t.Errorf("the marks are %v", r.marks)
 				}
 			})
+		})
+	}
+}
+
+func TestShortJobsDoNotFloodTheAPIServerWithMarks(t *testing.T) {
+	for longestJob, most := range map[string]int{"1s": 21, "5m": 101} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, true)
+			r.fleet, r.redis = readyFleet("a", "b"), holding("a")
+			w, _, _ := r.call("redisLayout=stream", "redisGroup=g", "queueTarget=0.5", "longestJob="+longestJob)
+			for second := range 100 {
+				r.change(func() { r.redis = holding([]string{"a", "b"}[second%2]) })
+				after(time.Second, w)
+			}
+			if r.patches > most || r.patches < most*3/4 {
+				t.Errorf("with jobs of %s: %d patches, want about %d", longestJob, r.patches, most)
+			}
 		})
 	}
 }

@@ -2,6 +2,7 @@ package workload_test
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +33,7 @@ type rig struct {
 	// opened counts readers ever opened, and doubts the hints to an Authentication.
 	opened, doubts int
 	marks          map[string]float64
+	patches        int
 	events         []string
 	wish           signal.Wish
 }
@@ -40,7 +42,9 @@ type script struct {
 	redis, pods               func(context.Context) source.Sample
 	fleet                     signal.Fleet
 	denied, markErr, awakeErr error
-	supply                    trigger.Supply
+	// busyElsewhere counts the pods that other triggers have marked.
+	busyElsewhere int
+	supply        trigger.Supply
 }
 
 func newRig(t *testing.T, kubernetes bool, adjust ...func(*rig, *workload.Options)) *rig {
@@ -159,13 +163,18 @@ func (f fakeTarget) CanMark(context.Context) (err error) {
 	return err
 }
 
-func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (err error) {
+func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (done signal.Marks, err error) {
 	f.rig.change(func() {
-		if err = f.rig.markErr; err == nil {
-			f.rig.marks = load
+		if err = f.rig.markErr; err != nil {
+			return
 		}
+		done.Busy = len(load) + f.rig.busyElsewhere
+		if !maps.Equal(load, f.rig.marks) {
+			done.Patched = 1
+		}
+		f.rig.marks, f.rig.patches = load, f.rig.patches+done.Patched
 	})
-	return err
+	return done, err
 }
 
 func (f fakeTarget) KeepAwake(_ context.Context, wish signal.Wish) (err error) {

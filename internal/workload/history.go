@@ -29,11 +29,23 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config) {
 	if t.hasHadSibling.Load() {
 		deciding := t.decidingSiblings()
 		if len(deciding) == 0 || deciding[0] != t {
+			t.recordKilled(s, deciding)
 			return
 		}
 		sample.Desired, sample.HasAnswer = joinAnswers(deciding)
 	}
 	t.History.Add(&sample)
+}
+
+// recordKilled is for a trigger that does not keep the record. During an edit, an older one sees the same jobs.
+func (t *Trigger) recordKilled(s *Snapshot, deciding []*Trigger) {
+	if s.Observation.Killed == 0 {
+		return
+	}
+	first := slices.IndexFunc(deciding, func(other *Trigger) bool { return other.Config.Work() == t.Config.Work() })
+	if first >= 0 && deciding[first] == t {
+		t.History.AddKilled(s.Observation.Killed)
+	}
 }
 
 // decidingSiblings returns the triggers that the workload's count follows. The first keeps its record: the

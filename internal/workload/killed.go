@@ -11,12 +11,14 @@ import (
 const abandonedWithin = 15 * time.Minute
 
 // killWatch finds the jobs that died with their pod. There are two kinds of evidence, and one job may give both:
-// a pod that held it was ended by force, or the source calls it abandoned soon after a pod has gone.
+// a pod that held it was ended by force, or the source calls it abandoned soon after a busy pod has gone.
 type killWatch struct {
 	// These are from the previous sample that knew them.
-	pods     []signal.Pod
-	jobs     map[string]float64
-	stranded float64
+	pods []signal.Pod
+	jobs map[string]float64
+	// isUntraced means that jobs were running on pods that are not known.
+	isUntraced bool
+	stranded   float64
 
 	// The fields below cover a spell of departures, which lasts until spellEnds.
 	spellEnds      time.Time
@@ -28,7 +30,8 @@ type killWatch struct {
 func (k *killWatch) update(now time.Time, load replicaLoad, o *signal.Observation) float64 {
 	for i := range k.pods {
 		pod := &k.pods[i]
-		if !hasGone(pod, i, o.Fleet.Pods) {
+		mayHaveHeldJob := k.jobs[pod.Name] > 0 || k.isUntraced
+		if !mayHaveHeldJob || !hasGone(pod, i, o.Fleet.Pods) {
 			continue
 		}
 		if now.After(k.spellEnds) {
@@ -45,7 +48,9 @@ func (k *killWatch) update(now time.Time, load replicaLoad, o *signal.Observatio
 		delete(k.jobs, pod.Name)
 	}
 	k.pods = o.Fleet.Pods
-	if load.State == signal.Known {
+	isIdle := o.Queue.State == signal.Known && o.Queue.Running == 0
+	k.isUntraced = load.State != signal.Known && !isIdle
+	if !k.isUntraced {
 		k.jobs = load.jobs
 	}
 	if o.Queue.State == signal.Known {

@@ -18,12 +18,13 @@ func TestJobsThatDieWithTheirPodAreCountedOnce(t *testing.T) {
 		abandoned float64
 		want      float64
 	}{
-		"the grace period runs out":        {"b", 61 * time.Second, 0, 1},
-		"and the source finds the job too": {"b", 61 * time.Second, 1, 1},
-		"the job ends in time":             {"b", 20 * time.Second, 0, 0},
-		"the worker dies of SIGTERM":       {"b", 2 * time.Second, 1, 1},
-		"the pod is evicted":               {"b", never, 0, 1},
-		"an idle pod ignores SIGTERM":      {"a", 61 * time.Second, 0, 0},
+		"the grace period runs out":                {"b", 61 * time.Second, 0, 1},
+		"and the source finds the job too":         {"b", 61 * time.Second, 1, 1},
+		"the job ends in time":                     {"b", 20 * time.Second, 0, 0},
+		"the worker dies of SIGTERM":               {"b", 2 * time.Second, 1, 1},
+		"the pod is evicted":                       {"b", never, 0, 1},
+		"an idle pod goes, and a job is abandoned": {"a", 2 * time.Second, 1, 0},
+		"an idle pod ignores SIGTERM":              {"a", 61 * time.Second, 0, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -61,6 +62,41 @@ func TestJobsAbandonedBeforeAnyPodWentAreNotKilledOnes(t *testing.T) {
 		after(time.Minute, w)
 		r.change(func() { r.fleet = readyFleet("a") })
 		after(time.Minute, w)
+		if got := w.History.Total().Killed; got != 0 {
+			t.Errorf("got %g killed", got)
+		}
+	})
+}
+
+func TestKilledJobsAreCountedForEachQueueAndOnceAcrossAnEdit(t *testing.T) {
+	for second, want := range map[string]float64{"redisQueue=other": 2, "unknownHold=1m": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, true)
+			r.fleet, r.redis = readyFleet("a", "b"), holding("b")
+			w, _, _ := r.call(streamKeys...)
+			r.call(append([]string{second}, streamKeys...)...)
+			after(5*time.Second, w)
+			r.change(func() { r.fleet, r.redis = readyFleet("a"), holding() })
+			after(5*time.Second, w)
+			if got := w.History.LastHour().Killed; got != want {
+				t.Errorf("with %s: got %g killed, want %g", second, got, want)
+			}
+		})
+	}
+}
+
+func TestAPodThatWasBusyLongAgoKillsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, true)
+		r.fleet, r.redis = readyFleet("a", "b"), holding("b")
+		w, _, _ := r.call(streamKeys...)
+		after(5*time.Second, w)
+		r.change(func() {
+			r.redis = returns(source.Sample{Queue: queue(0, 0), Load: signal.PodLoad{Status: signal.Failed("unheard")}})
+		})
+		after(5*time.Second, w)
+		r.change(func() { r.fleet = readyFleet("a") })
+		after(5*time.Second, w)
 		if got := w.History.Total().Killed; got != 0 {
 			t.Errorf("got %g killed", got)
 		}

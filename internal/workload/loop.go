@@ -26,8 +26,8 @@ type Target interface {
 	Fleet(ctx context.Context) signal.Fleet
 	// CanMark fails if the right to patch pods is known to be missing.
 	CanMark(ctx context.Context) error
-	// Mark returns nil once pod-deletion-cost is in step with the load.
-	Mark(ctx context.Context, load map[string]float64) error
+	// Mark returns no error once pod-deletion-cost is in step with the load.
+	Mark(ctx context.Context, load map[string]float64) (signal.Marks, error)
 	// KeepAwake forbids or allows zero on the workload's ScaledObject. Its error is a warning for the user.
 	KeepAwake(ctx context.Context, wish signal.Wish) error
 	// Announce records an event on the workload's KEDA object, if it has one, and does not wait.
@@ -64,7 +64,9 @@ type loop struct {
 	startupTime time.Duration
 	journal     journal
 	announcer   announcer
-	kills       killWatch
+	// nextMarks is when pods may next be marked as a routine.
+	nextMarks time.Time
+	kills     killWatch
 }
 
 // startLoop samples at once and then at each tick, until the trigger expires or the registry closes.
@@ -215,6 +217,7 @@ func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
 	snapshot.Decision = policy.Decide(config, t.state, &snapshot.Observation, snapshot.At)
 	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
 	l.startupTime = snapshot.Decision.StartupTime
+	l.hurryMarks(t.latest.Load(), &snapshot.Decision)
 }
 
 func (l *loop) readFleet(ctx context.Context) signal.Fleet {

@@ -225,7 +225,8 @@ func TestKubeNamesWhatIsDenied(t *testing.T) {
 	w := f.followTarget("", "")
 	pod := f.expect(w, "starting 1").Pods[0]
 	rig.Eventually(t, func() error { return contains(fmt.Sprint(w.CanMark(t.Context())), "rbac.patchPods=true") })
-	rig.Must(t, contains(fmt.Sprint(w.Mark(t.Context(), map[string]float64{pod.Name: 1})), "rbac.patchPods=true"))
+	_, err := w.Mark(t.Context(), map[string]float64{pod.Name: 1})
+	rig.Must(t, contains(fmt.Sprint(err), "rbac.patchPods=true"))
 }
 
 func TestKubePatchesOnlyOnChange(t *testing.T) {
@@ -250,7 +251,10 @@ func TestKubePatchesOnlyOnChange(t *testing.T) {
 		{second, load{"worker-2": 4}, keys{"worker-0": "10", "worker-1": "1", "worker-2": "4"}, 3},
 		{w, load{"worker-0": 9}, keys{"worker-0": "10", "worker-2": "4"}, 4},
 	} {
-		rig.Eventually(t, func() error { return step.trigger.Mark(t.Context(), step.load) })
+		rig.Eventually(t, func() error {
+			_, err := step.trigger.Mark(t.Context(), step.load)
+			return err
+		})
 		got := keys{}
 		for _, pod := range f.List("v1", "Pod") {
 			if cost, ok := pod.GetAnnotations()["controller.kubernetes.io/pod-deletion-cost"]; ok {
@@ -276,7 +280,7 @@ func TestKubeCatchesUpAfterAnOutage(t *testing.T) {
 		if fleet := f.expect(w, "unknown: cannot reach the Kubernetes API server"); fleet.Wanted != i+1 {
 			t.Errorf("%d replicas are wanted during the outage, want the last known %d", fleet.Wanted, i+1)
 		}
-		if w.Mark(t.Context(), nil) == nil {
+		if _, err := w.Mark(t.Context(), nil); err == nil {
 			t.Error("Mark succeeded during the outage")
 		}
 		rig.Must(t, deployment.Patch(fmt.Sprintf("spec: {replicas: %d}", i+2)))

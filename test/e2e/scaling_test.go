@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,6 +118,37 @@ func TestScaleInSparesBusyConsumers(t *testing.T) {
 	release(long...)
 	q.awaitEachDoneOnce()
 	q.assertNoneEvicted()
+	replicas.Await(0)
+}
+
+func TestScaleInSparesTheBusyPodsOfEveryTrigger(t *testing.T) {
+	t.Parallel()
+	s, first, second := newScene(t, ""), newQueue(t, "stream"), newQueue(t, "stream")
+	var started atomic.Int32
+	// Pods 1 and 2 serve one queue, 3 and 4 the other, and 5 and 6 stay idle.
+	replicas := s.run(6, func(ctx context.Context, pod *rig.Pod) {
+		switch started.Add(1) {
+		case 1, 2:
+			first.worker(0)(ctx, pod)
+		case 3, 4:
+			second.worker(0)(ctx, pod)
+		default:
+			readyAtOnce(ctx, pod)
+		}
+	})
+	jobs := append(first.hold(2), second.hold(2)...)
+	first.awaitRunning(2)
+	second.awaitRunning(2)
+	other := s.ours(second.trigger())
+	other.Name = "second"
+	s.applyTriggers(workload, "", s.ours(first.trigger()), other)
+
+	replicas.Await(4)
+	time.Sleep(outlast)
+	replicas.Stayed(time.Time{}, 4, 6)
+	first.assertNoneEvicted()
+	second.assertNoneEvicted()
+	release(jobs...)
 	replicas.Await(0)
 }
 

@@ -67,6 +67,7 @@ func (l *longestJob) update(config Config, e *Estimate, pods []signal.Pod) Longe
 	if !e.Jobs.Timed {
 		mean, _ := l.mean.estimate(config)
 		longest.Bound = max(longest.Bound, Duration(trigger.LongJobFactor*mean))
+		longest.Bound = max(longest.Bound, Duration(longestMargin*l.unchangedFor(e).Seconds()))
 	}
 	if !longest.IsSettled {
 		longest.Known = max(longest.Known, config.StatedLongestJob())
@@ -81,12 +82,14 @@ func (l *longestJob) update(config Config, e *Estimate, pods []signal.Pod) Longe
 
 func (l *longestJob) observe(config Config, e *Estimate) {
 	q := e.Queue
-	running := max(q.Running-q.Doubtful, 0)
-	if q.SeesCompleted && q.SeesRunning {
-		started := max(running-l.running+q.Completed, 0)
-		l.mean.add(running*e.Clock.Step.Seconds(), started, q.Completed, running)
+	running, ended := max(q.Running-q.Doubtful, 0), q.Completed
+	if !q.SeesCompleted {
+		// An arrival hides an ending, so this makes jobs look longer than they are. serviceTime is then better.
+		ended = max(l.demand-q.Demand(), 0)
 	}
-	// Where completions do not show, an arrival may hide one.
+	if q.SeesRunning && (q.SeesCompleted || config.ServiceTime == 0) {
+		l.mean.add(running*e.Clock.Step.Seconds(), max(running-l.running+ended, 0), ended, running)
+	}
 	mayHaveEnded := q.Moved() || running < l.running || !q.SeesCompleted && q.Demand() != l.demand
 	if mayHaveEnded || l.running == 0 {
 		l.changedAt = e.Clock.Evidence
@@ -102,11 +105,16 @@ func (l *longestJob) observe(config Config, e *Estimate) {
 		if len(e.Jobs.RunningFor) > 0 {
 			longest = max(longest, e.Jobs.RunningFor[0])
 		}
-	case q.SeesCompleted || config.LongestJob == 0:
-		// What runs now has run since nothing last ended. Counts that only stand still yield to longestJob.
-		longest = e.Clock.Evidence - l.changedAt - q.RunningLag
+	case q.SeesCompleted:
+		// Counts alone prove nothing, since they also stand still between two scrapes.
+		longest = l.unchangedFor(e)
 	}
 	l.seen.Record(int(math.Ceil(longest.Seconds())), e.Clock, longestMemory)
+}
+
+// unchangedFor is how long the same jobs seem to have been running.
+func (l *longestJob) unchangedFor(e *Estimate) time.Duration {
+	return max(e.Clock.Evidence-l.changedAt-e.Queue.RunningLag, 0)
 }
 
 func shortestGrace(pods []signal.Pod) (shortest time.Duration) {

@@ -18,7 +18,7 @@ const passingProblem = 15 * time.Second
 //
 //	               it can                   it cannot
 //	could outlast  the busy pods are kept   all pods are kept while a job runs
-//	too few seen   the busy pods are kept   the same, if the problem is only seconds old
+//	too few seen   the busy pods are kept   the same for 15 s, and then as many as are busy
 //	fits           no hold                  no hold
 //
 // With true, the first row always applies.
@@ -56,6 +56,7 @@ func (b *busyPods) spare(in input, a *Answer, isHandingOver bool) {
 
 	longest := in.LongestJob
 	isDoubtful := longest.Grace > 0 && !longest.IsSettled
+	a.KeepsBusyPods = isAlways || isDoubtful || longest.CouldOutlastGrace()
 	hold := Hold{Kind: BusyPods}
 	switch {
 	case hasProblem && (isAlways || isDoubtful && mayPass):
@@ -65,7 +66,7 @@ func (b *busyPods) spare(in input, a *Answer, isHandingOver bool) {
 		hold.Reason = fmt.Sprintf("a job could run for %s, and scale-in might give it only %s: "+
 			"a longer terminationGracePeriodSeconds would allow it. Idle pods cannot go first, since %s",
 			words.Duration(longest.Bound), words.Duration(longest.Grace), busy.Problem)
-	case !hasProblem && (isAlways || isDoubtful || longest.CouldOutlastGrace()):
+	case a.KeepsBusyPods:
 		hold.Replicas, hold.Reason = min(busy.Count, current), busyReason(busy.Removal)
 	}
 	if hold.Replicas > a.Replicas {

@@ -21,6 +21,8 @@ type Answer struct {
 	Denied bool
 	// Holds lists what keeps Replicas above the winning vote.
 	Holds []Hold
+	// KeepsBusyPods means that the count relies on scale-in taking idle pods first.
+	KeepsBusyPods bool
 	// Activation says why the workload is active or not.
 	Activation string
 	Warnings   []string

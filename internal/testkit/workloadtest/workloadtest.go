@@ -133,8 +133,11 @@ func (t target) Fleet(context.Context) signal.Fleet {
 	return signal.Fleet{Status: signal.Nothing("there is no Kubernetes access")}
 }
 
-func (target) CanMark(context.Context) error                  { return errors.ErrUnsupported }
-func (target) Mark(context.Context, map[string]float64) error { return errors.ErrUnsupported }
-func (target) KeepAwake(context.Context, signal.Wish) error   { return nil }
-func (target) Announce(bool, string, string)                  {}
-func (target) Close()                                         {}
+func (target) CanMark(context.Context) error { return errors.ErrUnsupported }
+func (target) Mark(context.Context, map[string]float64) (signal.Marks, error) {
+	return signal.Marks{}, errors.ErrUnsupported
+}
+
+func (target) KeepAwake(context.Context, signal.Wish) error { return nil }
+func (target) Announce(bool, string, string)                {}
+func (target) Close()                                       {}

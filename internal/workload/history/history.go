@@ -63,6 +63,15 @@ func (r *Record) Add(s *Sample) {
 	r.episodes.add(s, seconds, score.Late)
 }
 
+// AddKilled counts the killed jobs of another queue than the samples'.
+func (r *Record) AddKilled(jobs float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.latest.IsZero() {
+		r.scores.add(r.latest, Score{Killed: jobs, Has: HasKilled})
+	}
+}
+
 // covers leaves out a pause of the process, of which nothing is known.
 func (s *Sample) covers(sinceLast time.Duration) time.Duration {
 	const longestGapIntervals, longestGap = 3, time.Minute
