@@ -87,7 +87,8 @@ func (r *Registry) SetFleet(id string, fleet signal.Fleet) {
 	r.fleets[id] = fleet
 }
 
-// Call asks about a trigger as KEDA does, and waits for its first sample.
+// Call asks about a trigger as KEDA does, and waits for its first sample. That reaches the history a moment
+// later, so a test of charts or scores must wait again, as with synctest.Wait.
 func (r *Registry) Call(ref workload.Ref) *workload.Trigger {
 	r.t.Helper()
 	w, err := r.Get(ref)

@@ -45,6 +45,8 @@ func playDay(r *workloadtest.Registry) {
 		r.Set("render", sample)
 		wanted := r.Call(ref).Latest().Decision.Replicas
 		time.Sleep(time.Minute)
+		// A sample is due at this very moment, and must not race with the changes below.
+		synctest.Wait()
 
 		pods = slices.Clone(pods[:min(len(pods), wanted)])
 		for added := 0; len(pods) < wanted && added < 3; added++ {

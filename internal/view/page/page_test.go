@@ -3,6 +3,7 @@
 package page_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/workloadtest"
 	"github.com/inferscale/inferscale/internal/view/page"
 )
@@ -35,7 +37,13 @@ func TestInChromium(t *testing.T) {
 	r := workloadtest.New(t, time.Minute)
 	r.Set("load", workloadtest.Healthy(30, 10))
 	r.Set(hostile, source.Failure("%s", hostile+strings.Repeat("long", 100)))
-	r.Call(workloadtest.Ref("a/llm", "load", workloadtest.AllSignals()...))
+	charted := r.Call(workloadtest.Ref("a/llm", "load", workloadtest.AllSignals()...))
+	testkit.Eventually(t, func() error {
+		if len(charted.Points()) == 0 {
+			return errors.New("the first sample has not reached the charts")
+		}
+		return nil
+	})
 	r.Call(workloadtest.Ref("b/"+hostile, hostile))
 	for i := range 25 {
 		r.Call(workloadtest.Ref(fmt.Sprintf("c/worker-%02d", i), "load"))
