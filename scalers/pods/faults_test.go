@@ -17,7 +17,9 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/connect"
+	"github.com/inferscale/inferscale/internal/source/poll"
 	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
 const planted = "planted-s3cret"
@@ -106,10 +108,11 @@ func TestTriggersShareNeitherTokensNorResults(t *testing.T) {
 		fmt.Fprint(w, vllm{waiting: 20})
 	}))
 	defer server.Close()
-	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Minute})
+	env := source.Env{Network: testkit.Loopback(t), Interval: time.Minute}
+	patient := &provider{env: env, poller: poll.NewPoller(env, sourcetest.Patient(name))}
 	address := server.Listener.Addr().String()
 	read := func(token string) source.Sample {
-		reader := provider.Open("default", parse(t, metadata{"podAddresses": address, "podTokenFromEnv": token}))
+		reader := patient.Open("default", parse(t, metadata{"podAddresses": address, "podTokenFromEnv": token}))
 		t.Cleanup(reader.Close)
 		return reader.Read(t.Context(), source.Request{Now: time.Now()})
 	}

@@ -269,7 +269,15 @@ func TestRealCeleryWithEarlyAcknowledgement(t *testing.T) {
 
 	app.run("send", "1", "-1")
 	app.release(2)
-	wantCompleted(t, p.await(0, 0), 2)
+	// A heartbeat between the two tasks shows an idle worker too.
+	completed := 0.0
+	p.until("both tasks to end", func(s source.Sample) bool {
+		completed += s.Queue.Completed
+		return has(s, 0, 0) && completed >= 2
+	})
+	if completed != 2 {
+		t.Errorf("%v completed", completed)
+	}
 }
 
 func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {

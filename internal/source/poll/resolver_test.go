@@ -47,7 +47,10 @@ func (z *zone) guard(t *testing.T, allow ...string) *netguard.Guard {
 }
 
 func resolver(t *testing.T, guard *netguard.Guard, addresses []trigger.Address) *Resolver {
-	r := NewPoller(source.Env{Network: guard}, testOptions).NewResolver("a", addresses, 80)
+	// These tests run on the real clock, and each must see its own lookup however busy the machine is.
+	patient := testOptions
+	patient.Timeout, patient.MaxWait = time.Minute, time.Minute
+	r := NewPoller(source.Env{Network: guard}, patient).NewResolver("a", addresses, 80)
 	t.Cleanup(r.Close)
 	return r
 }
