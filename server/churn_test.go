@@ -58,6 +58,7 @@ func TestExpiredTriggersOfEverySourceLeaveNothingBehind(t *testing.T) {
 	clientsBefore, goroutinesBefore := redisClients(), goleak.IgnoreCurrent()
 
 	address := web.Listener.Addr().String()
+	var closeStreams []func()
 	for i := range 20 {
 		for _, metadata := range []map[string]string{
 			{"queueSource": "redis", "redisURL": redis.Addr, "redisQueue": "jobs", "redisLayout": "celery", "redisDatabase": fmt.Sprint(i % 4)},
@@ -70,11 +71,22 @@ func TestExpiredTriggersOfEverySourceLeaveNothingBehind(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			if i == 0 {
+				// A stream keeps one trigger of each source from expiring before it has been seen.
+				_, closeStream, err := w.WatchWakes()
+				if err != nil {
+					t.Fatal(err)
+				}
+				closeStreams = append(closeStreams, closeStream)
+			}
 			_, _ = w.Await(t.Context()) // Whatever it read, it has connected.
 		}
 	}
 	if opened.Load() == 0 || redisClients() == clientsBefore || series() == 0 {
 		t.Fatal("the triggers opened nothing that could leak")
+	}
+	for _, closeStream := range closeStreams {
+		closeStream()
 	}
 
 	testkit.Eventually(t, func() error {
