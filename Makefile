@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RACE = $(if $(CI)$(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test e2e image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-sizing
+.PHONY: help build demo test e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-sizing
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -25,6 +25,9 @@ test: ## Run the tests with the race detector
 
 e2e: ## Test under real KEDA on a real control plane
 	scripts/e2e.sh
+
+cluster-test: ## Test the chart and an example on a real kubelet, through edits, restarts and faults
+	scripts/cluster-test.sh
 
 image-test: ## Build the container images with buildah and run their binaries
 	scripts/image-test.sh

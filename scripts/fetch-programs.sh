@@ -1,14 +1,16 @@
 #!/bin/sh
 # Puts the pinned programs of the tests in $INFERSCALE_CACHE, unless they are there.
 #
-#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers]     (all by default)
+#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [node]     (all but node by default)
 #
-# conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubectl,helm,grpcurl,actionlint}
+# conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubelet,kube-proxy,kubectl,helm,
+#        grpcurl,actionlint}
 # llama: llama/bin/{llama-server,python3}, with gguf to generate a model
 # rabbitmq: rabbitmq/bin/{rabbitmq-server,epmd}
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS
+# node: coredns/bin/coredns, and Debian's containerd/usr/bin/{containerd,ctr}
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -18,6 +20,7 @@ conda_packages="$conda_packages actionlint=1.7.12"
 llama_packages='llama.cpp=9222=cpu* gguf=0.17.1'
 rabbitmq_packages='rabbitmq-server=4.2.5'
 moto_packages='moto=5.1.22 flask=3.1.3 flask-cors=6.0.2'
+coredns_packages='coredns=1.8.4'
 
 # has_packages FOLDER PACKAGES
 has_packages() {
@@ -74,6 +77,21 @@ fetch_rollout_crd() (
 	mv rollout-crd.partial rollout-crd.yaml
 )
 
+# Installing it would start a service, and remove Docker's own containerd.
+unpack_containerd() (
+	[ ! -d "$cache/containerd" ] || exit 0
+	echo "Unpacking containerd into $cache/containerd"
+	scratch=$(mktemp -d "$cache/partial.XXXXXX")
+	trap 'rm -rf "$scratch"' EXIT
+	cd "$scratch"
+	if ! apt-get download -qq -o APT::Sandbox::User="$(id -un)" containerd; then
+		echo "containerd comes from Debian: run apt-get update, and then this again." >&2
+		exit 1
+	fi
+	dpkg --extract containerd_*.deb containerd
+	mv containerd "$cache/"
+)
+
 [ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
@@ -95,8 +113,12 @@ for what; do
 		ln -sf ../moto/bin/moto_server "$cache/brokers/"
 		go build -C tools/kfake -buildvcs=false -trimpath -o "$cache/brokers/" .
 		;;
+	node)
+		fetch_packages coredns "$coredns_packages"
+		unpack_containerd
+		;;
 	*)
-		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers]" >&2
+		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [node]" >&2
 		exit 2
 		;;
 	esac

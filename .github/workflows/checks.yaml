@@ -34,3 +34,5 @@ jobs:
           path: ~/.cache/inferscale
           key: programs-${{ hashFiles('scripts/fetch-programs.sh', 'tools/**/go.sum') }}
       - run: .ci/run
+        env:
+          SKIP_CLUSTER_TEST: its sealed node needs cgroup v1, and GitHub's runners have v2
