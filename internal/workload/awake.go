@@ -38,13 +38,13 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 	fleet := &next.Observation.Fleet
 	switch {
 	case fleet.Paused, !decision.Active && previous != nil && previous.Decision.Active:
-		t.zeroings.expectZero()
+		t.Workload.zeroings.expectZero()
 	case wish == signal.StayAwake && fleet.State == signal.Known && fleet.SleepsOnOurWord:
-		if t.zeroings.observe(next.At, fleet) {
+		if t.Workload.zeroings.observe(next.At, fleet) {
 			t.pushWake()
 		}
 	}
-	if t.zeroings.isRecent(next.At) {
+	if t.Workload.zeroings.isRecent(next.At) {
 		decision.Warnings = append(decision.Warnings, zeroingWarning)
 	}
 
@@ -65,7 +65,7 @@ func (t *Trigger) wasJustAsked() bool {
 	return time.Since(t.LastAsked()) < supersededAfter
 }
 
-// zeroings counts the times that KEDA took an active fleet to zero. A workload's triggers share it, since
+// zeroings counts the times that KEDA took an active fleet to zero. It belongs to the workload, since
 // that happens most often as an edit replaces one trigger by another.
 type zeroings struct {
 	mu    sync.Mutex
@@ -105,8 +105,8 @@ func (z *zeroings) isRecent(now time.Time) bool {
 }
 
 // Zeroings is how often KEDA has taken the workload to zero while it was active.
-func (t *Trigger) Zeroings() int {
-	t.zeroings.mu.Lock()
-	defer t.zeroings.mu.Unlock()
-	return t.zeroings.count
+func (w *Workload) Zeroings() int {
+	w.zeroings.mu.Lock()
+	defer w.zeroings.mu.Unlock()
+	return w.zeroings.count
 }

@@ -65,8 +65,8 @@ func TestFileEntriesWriteNothing(t *testing.T) {
 		w := r.get(streamKeys...)
 		after(5*time.Second, w)
 		r.change(func() { r.fleet = readyFleet() })
-		if d := after(5*time.Second, w); !d.Active || r.wish != signal.NoWish || r.marks != nil || w.Zeroings() != 0 {
-			t.Errorf("got the wish %d, marks %v and %d zeroings for %+v", r.wish, r.marks, w.Zeroings(), d)
+		if d := after(5*time.Second, w); !d.Active || r.wish != signal.NoWish || r.marks != nil || w.Workload.Zeroings() != 0 {
+			t.Errorf("got the wish %d, marks %v and %d zeroings for %+v", r.wish, r.marks, w.Workload.Zeroings(), d)
 		}
 	})
 }
@@ -118,8 +118,8 @@ func TestZeroingOfAnActiveFleetIsCountedAndUndone(t *testing.T) {
 					r.change(func() { r.fleet = readyFleet() })
 				}
 				warnings := strings.Join(after(time.Minute, w).Warnings, "\n")
-				if w.Zeroings() != test.want || strings.Contains(warnings, "KEDA took the fleet to zero") != (test.want > 0) {
-					t.Errorf("got %d zeroings and the warnings %q, want %d", w.Zeroings(), warnings, test.want)
+				if w.Workload.Zeroings() != test.want || strings.Contains(warnings, "KEDA took the fleet to zero") != (test.want > 0) {
+					t.Errorf("got %d zeroings and the warnings %q, want %d", w.Workload.Zeroings(), warnings, test.want)
 				}
 			})
 		})

@@ -161,7 +161,7 @@ func (l *loop) adopt(config *trigger.Config) {
 	}
 	l.config = config
 	if !isSameWork {
-		l.registry.startOver(t, config)
+		t.startOver(config)
 		return
 	}
 	t.mu.Lock()

@@ -27,31 +27,23 @@ func (r *Registry) supersede(t *Trigger) bool {
 	if t.IsSuperseded() {
 		return true
 	}
-	if !t.hasHadSibling.Load() {
-		return false
-	}
-	r.mu.RLock()
-	dropped := r.isDropped(t)
-	r.mu.RUnlock()
-	if !dropped {
+	if len(t.Workload.list()) == 1 || !t.isDropped() {
 		return false
 	}
 	// A call may come before the lock is ours, and none must be answered by a trigger that has stopped.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t.superseded.Store(r.isDropped(t))
+	t.superseded.Store(t.isDropped())
 	return t.IsSuperseded()
 }
 
-// isDropped needs the registry's lock.
-func (r *Registry) isDropped(t *Trigger) bool {
+func (t *Trigger) isDropped() bool {
 	hasStream, hadStream := t.streamHistory()
 	if hasStream || t.Pinned() {
 		return false
 	}
-	first, end := r.span(t.Namespace, t.Name)
 	idleFor := time.Since(t.LastAsked())
-	return slices.ContainsFunc(r.sorted[first:end], func(other *Trigger) bool {
+	return slices.ContainsFunc(t.Workload.list(), func(other *Trigger) bool {
 		calledLater := other.LastAsked().Sub(t.LastAsked())
 		otherHasStream, _ := other.streamHistory()
 		streamMoved := hadStream && otherHasStream && calledLater >= 0 && idleFor > streamSupersededAfter
@@ -65,12 +57,12 @@ func (t *Trigger) streamHistory() (has, had bool) {
 	return len(t.streams) > 0, t.hadStream
 }
 
-// inheritFrom keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
+// inherit keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
 // workload's other triggers that read the same work, the one that was called last hands on its state.
-func (t *Trigger) inheritFrom(others []*Trigger, config *trigger.Config) *policy.State {
+func (t *Trigger) inherit(config *trigger.Config) *policy.State {
 	state := new(policy.State)
 	var predecessor *Trigger
-	for _, other := range others {
+	for _, other := range slices.Backward(t.Workload.list()) {
 		// An entry of the workloads file may have the same name and scale something else.
 		if other == t || other.scaleTarget != t.scaleTarget || other.isOutOfDate() {
 			continue
@@ -100,8 +92,8 @@ func (t *Trigger) isOutOfDate() bool {
 }
 
 // startOver treats a trigger whose Secret has named other work as if it were new.
-func (r *Registry) startOver(t *Trigger, config *trigger.Config) {
-	state := t.inheritFrom(r.Named(t.Namespace, t.Name), config)
+func (t *Trigger) startOver(config *trigger.Config) {
+	state := t.inherit(config)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.state, t.current = state, config

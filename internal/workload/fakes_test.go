@@ -105,6 +105,16 @@ func readyFleet(names ...string) signal.Fleet {
 	return fleet
 }
 
+// List returns the triggers of all workloads.
+func (r *rig) List() (all []*workload.Trigger) {
+	for _, w := range r.Workloads() {
+		for _, t := range w.Status().Triggers {
+			all = append(all, t.Trigger)
+		}
+	}
+	return all
+}
+
 // after lets time pass and returns the decision that then stands.
 func after(d time.Duration, w *workload.Trigger) policy.Decision {
 	time.Sleep(d)

@@ -3,7 +3,6 @@ package workload
 import (
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload/history"
@@ -26,62 +25,29 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config) {
 	t.recent.Add(history.PointOf(&sample))
 	t.mu.Unlock()
 
-	if t.hasHadSibling.Load() {
-		deciding := t.decidingSiblings()
-		if len(deciding) == 0 || deciding[0] != t {
-			t.recordKilled(s, deciding)
-			return
-		}
-		sample.Desired, sample.HasAnswer = joinAnswers(deciding)
-	}
-	t.History.Add(&sample)
-}
-
-// recordKilled is for a trigger that does not keep the record. During an edit, an older one sees the same jobs.
-func (t *Trigger) recordKilled(s *Snapshot, deciding []*Trigger) {
-	if s.Observation.Killed == 0 {
-		return
-	}
-	first := slices.IndexFunc(deciding, func(other *Trigger) bool { return other.Config.Work() == t.Config.Work() })
-	if first >= 0 && deciding[first] == t {
-		t.History.AddKilled(s.Observation.Killed)
+	status := t.Workload.Status()
+	if status.keeper() == t {
+		sample.Desired, sample.HasAnswer = status.Desired()
+		status.History.Add(&sample)
+	} else if s.Observation.Killed > 0 && t.isFirstOfItsQueue(status) {
+		status.History.AddKilled(s.Observation.Killed)
 	}
 }
 
-// decidingSiblings returns the triggers that the workload's count follows. The first keeps its record: the
-// entry of the workloads file, or else the oldest, which no later caller can displace.
-func (t *Trigger) decidingSiblings() []*Trigger {
-	// The registry puts the newest first.
-	siblings := slices.DeleteFunc(t.registry.Named(t.Namespace, t.Name), (*Trigger).IsSuperseded)
-	slices.Reverse(siblings)
-	if at := slices.IndexFunc(siblings, (*Trigger).Pinned); at >= 0 {
-		return siblings[at : at+1]
-	}
-	return siblings
-}
-
-// joinAnswers leaves out a trigger that has yet to answer, so that an edit does not show as an outage.
-func joinAnswers(triggers []*Trigger) (replicas int, known bool) {
-	decisions := make([]*policy.Decision, 0, len(triggers))
-	for _, t := range triggers {
-		if snapshot := t.latest.Load(); snapshot != nil {
-			decisions = append(decisions, &snapshot.Decision)
-		}
-	}
-	return policy.Join(decisions)
-}
-
-// IsPaused reports whether KEDA has been told not to scale the workload.
-func (t *Trigger) IsPaused() bool {
-	snapshot := t.latest.Load()
-	return snapshot != nil && snapshot.Observation.Fleet.Paused
+// isFirstOfItsQueue is false during an edit, when an older trigger sees the same jobs.
+func (t *Trigger) isFirstOfItsQueue(status Status) bool {
+	first := slices.IndexFunc(status.Triggers, func(other TriggerStatus) bool {
+		return other.Decides && other.Config.Work() == t.Config.Work()
+	})
+	return first >= 0 && status.Triggers[first].Trigger == t
 }
 
 // outlastsPause keeps one trigger of a paused workload, which KEDA no longer calls, in sight.
 func (t *Trigger) outlastsPause() bool {
-	if !t.IsPaused() || t.IsSuperseded() || t.latest.Load().Observation.Fleet.State != signal.Known {
+	snapshot := t.latest.Load()
+	if snapshot == nil {
 		return false
 	}
-	deciding := t.decidingSiblings()
-	return len(deciding) > 0 && deciding[0] == t
+	fleet := &snapshot.Observation.Fleet
+	return fleet.Paused && fleet.State == signal.Known && t.Workload.Status().keeper() == t
 }

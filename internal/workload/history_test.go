@@ -39,7 +39,7 @@ func TestAWorkloadsHistoryOutlastsAnEditAndCountsNothingTwice(t *testing.T) {
 		r := newRig(t, true)
 		r.redis, r.fleet = queued(0, 3), signal.Fleet{Status: signal.OK(), Wanted: 3, Ready: 3}
 		r.poll(10 * time.Minute)
-		total := r.poll(20*time.Minute, "activationQueueDepth=2").History.Total()
+		total := r.poll(20*time.Minute, "activationQueueDepth=2").Workload.History.Total()
 		if want := 3.0 * 30 * 60; math.Abs(total.ReplicaSeconds-want) > 6 || math.Abs(total.DesiredSeconds-want) > 6 {
 			t.Errorf("got %+v, want %g replica-seconds", total, want)
 		}

@@ -44,7 +44,7 @@ func TestJobsThatDieWithTheirPodAreCountedOnce(t *testing.T) {
 				found.Queue.Stranded = test.abandoned
 				r.change(func() { r.redis = returns(found) })
 				after(time.Hour, w)
-				if got := w.History.Total().Killed; got != test.want {
+				if got := w.Workload.History.Total().Killed; got != test.want {
 					t.Errorf("got %g killed, want %g", got, test.want)
 				}
 			})
@@ -62,7 +62,7 @@ func TestJobsAbandonedBeforeAnyPodWentAreNotKilledOnes(t *testing.T) {
 		after(time.Minute, w)
 		r.change(func() { r.fleet = readyFleet("a") })
 		after(time.Minute, w)
-		if got := w.History.Total().Killed; got != 0 {
+		if got := w.Workload.History.Total().Killed; got != 0 {
 			t.Errorf("got %g killed", got)
 		}
 	})
@@ -78,7 +78,7 @@ func TestKilledJobsAreCountedForEachQueueAndOnceAcrossAnEdit(t *testing.T) {
 			after(5*time.Second, w)
 			r.change(func() { r.fleet, r.redis = readyFleet("a"), holding() })
 			after(5*time.Second, w)
-			if got := w.History.LastHour().Killed; got != want {
+			if got := w.Workload.History.LastHour().Killed; got != want {
 				t.Errorf("with %s: got %g killed, want %g", second, got, want)
 			}
 		})
@@ -97,7 +97,7 @@ func TestAPodThatWasBusyLongAgoKillsNothing(t *testing.T) {
 		after(5*time.Second, w)
 		r.change(func() { r.fleet = readyFleet("a") })
 		after(5*time.Second, w)
-		if got := w.History.Total().Killed; got != 0 {
+		if got := w.Workload.History.Total().Killed; got != 0 {
 			t.Errorf("got %g killed", got)
 		}
 	})

@@ -1,4 +1,4 @@
-// Package workload runs one sampling loop per trigger and keeps its latest snapshot.
+// Package workload keeps the live workloads. Each of a workload's triggers has a sampling loop and a latest snapshot.
 package workload
 
 import (
@@ -16,7 +16,6 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/fair"
 	"github.com/inferscale/inferscale/internal/trigger"
-	"github.com/inferscale/inferscale/internal/workload/history"
 )
 
 const (
@@ -48,7 +47,7 @@ type Options struct {
 	Log    *zap.Logger
 }
 
-// Registry holds the live triggers.
+// Registry holds the live workloads and their triggers.
 type Registry struct {
 	options Options
 	// epoch is the origin of every loop's ticks.
@@ -65,8 +64,8 @@ type Registry struct {
 	// mu guards the fields below, and is never held during I/O.
 	mu       sync.RWMutex
 	triggers map[identity]*Trigger
-	// sorted holds the same triggers by namespace and name.
-	sorted    []*Trigger
+	// workloads is sorted by namespace and name.
+	workloads []*Workload
 	nextPhase int
 }
 
@@ -176,21 +175,19 @@ func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 	if err := r.triggerQuota.Take(t.Namespace, 1); err != nil {
 		return nil, err
 	}
-	first, end := r.span(t.Namespace, t.Name)
-	t.state = t.inheritFrom(r.sorted[first:end], t.Config)
-	if first < end {
-		t.History, t.zeroings = r.sorted[first].History, r.sorted[first].zeroings
-	} else {
-		t.History, t.zeroings = new(history.Record), new(zeroings)
+	place, found := r.place(t.Namespace, t.Name)
+	if !found {
+		r.workloads = slices.Insert(r.workloads, place, newWorkload(t.Namespace, t.Name))
 	}
+	t.Workload = r.workloads[place]
+	t.state = t.inherit(t.Config)
 	t.touch()
 	r.triggers[t.identity] = t
-	r.sorted = slices.Insert(r.sorted, first, t)
-	for _, sibling := range r.sorted[first+1 : end+1] {
-		t.hasHadSibling.Store(true)
-		sibling.hasHadSibling.Store(true)
+	siblings := t.Workload.list()
+	t.Workload.setTriggers(append(slices.Clip(siblings), t))
+	for _, sibling := range siblings {
 		// The views need not wait for the sibling's next tick.
-		if r.isDropped(sibling) {
+		if sibling.isDropped() {
 			sibling.superseded.Store(true)
 		}
 	}
@@ -220,36 +217,36 @@ func (r *Registry) remove(t *Trigger) {
 		return
 	}
 	delete(r.triggers, t.identity)
-	r.sorted = slices.DeleteFunc(r.sorted, func(other *Trigger) bool { return other == t })
 	r.triggerQuota.Return(t.Namespace, 1)
+	others := slices.DeleteFunc(slices.Clone(t.Workload.list()), func(other *Trigger) bool { return other == t })
+	t.Workload.setTriggers(others)
+	if place, _ := r.place(t.Namespace, t.Name); len(others) == 0 {
+		r.workloads = slices.Delete(r.workloads, place, place+1)
+	}
 }
 
-// List returns the triggers by namespace and name. It does not postpone their expiry.
-func (r *Registry) List() []*Trigger {
+// Workloads returns them all, by namespace and name.
+func (r *Registry) Workloads() []*Workload {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.Clone(r.sorted)
+	return slices.Clone(r.workloads)
 }
 
-// Named is List for the triggers of one workload.
-func (r *Registry) Named(namespace, name string) []*Trigger {
+// Workload returns nil if there is none of that name.
+func (r *Registry) Workload(namespace, name string) *Workload {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	first, end := r.span(namespace, name)
-	return slices.Clone(r.sorted[first:end])
+	if place, found := r.place(namespace, name); found {
+		return r.workloads[place]
+	}
+	return nil
 }
 
-// span returns where one workload's triggers are in sorted, or would be.
-func (r *Registry) span(namespace, name string) (first, end int) {
-	compare := func(t *Trigger, name string) int {
-		return cmp.Or(cmp.Compare(t.Namespace, namespace), cmp.Compare(t.Name, name))
-	}
-	first, _ = slices.BinarySearchFunc(r.sorted, name, compare)
-	end = first
-	for end < len(r.sorted) && compare(r.sorted[end], name) == 0 {
-		end++
-	}
-	return first, end
+// place returns where a workload is in the list, or would be. It needs the lock.
+func (r *Registry) place(namespace, name string) (index int, found bool) {
+	return slices.BinarySearchFunc(r.workloads, name, func(w *Workload, name string) int {
+		return cmp.Or(cmp.Compare(w.Namespace, namespace), cmp.Compare(w.Name, name))
+	})
 }
 
 // Close stops every loop and waits for their connections to close.
@@ -257,8 +254,9 @@ func (r *Registry) Close() {
 	// Under the lock, so that no trigger is added afterwards.
 	r.mu.Lock()
 	r.cancel()
+	triggers := slices.Collect(maps.Values(r.triggers))
 	r.mu.Unlock()
-	for _, t := range r.List() {
+	for _, t := range triggers {
 		t.loop.stop()
 	}
 	r.loops.Wait()

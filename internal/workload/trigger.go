@@ -27,7 +27,8 @@ const (
 	maxStreamsPerTrigger = 256
 )
 
-// Trigger is one live trigger. Its exported fields never change.
+// Trigger is one set of metadata that KEDA sends, or one entry of the workloads file.
+// Its exported fields never change.
 type Trigger struct {
 	Namespace, Name string
 	// ID tells triggers of one workload apart. It covers no secret, so two triggers that differ only in
@@ -36,10 +37,8 @@ type Trigger struct {
 	// Metadata holds the keys that may be shown.
 	Metadata map[string]string
 	// Config is what the call's metadata says. It lacks whatever a TriggerAuthentication adds.
-	Config *trigger.Config
-	// History is the workload's, and is shared by its triggers.
-	History  *history.Record
-	zeroings *zeroings
+	Config   *trigger.Config
+	Workload *Workload
 
 	registry    *Registry
 	identity    identity
@@ -58,8 +57,6 @@ type Trigger struct {
 	pinned atomic.Bool
 	// superseded is set once KEDA has moved on. The trigger is no longer sampled, and a call replaces it.
 	superseded atomic.Bool
-	// hasHadSibling spares the usual, lone trigger the search for a successor.
-	hasHadSibling atomic.Bool
 
 	latest atomic.Pointer[Snapshot]
 	// sampled is closed once there is a snapshot.

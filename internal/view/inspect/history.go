@@ -12,9 +12,6 @@ import (
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 
-// History is the workload's record, which all of its triggers share.
-func (w Workload) History() *history.Record { return w.Triggers[0].History }
-
 func scoreView(s history.Score) *inferscalev1.Score {
 	figure := func(needs history.Figures, value float64) *float64 {
 		if s.Has&needs == 0 {
@@ -70,7 +67,7 @@ var delayKinds = [...]struct{ name, words string }{
 
 // Episodes returns those of the last day, oldest first.
 func (w Workload) Episodes() (views []*inferscalev1.Episode) {
-	record := w.History()
+	record := &w.History
 	canJudge := record.Total().Has&history.HasLate != 0
 	for _, e := range record.Episodes() {
 		view := &inferscalev1.Episode{

@@ -194,7 +194,7 @@ func TestLookingDoesNotKeepATriggerAlive(t *testing.T) {
 			get(t, r, "ml/llm")
 		}
 		time.Sleep(2 * time.Minute)
-		equal(t, "triggers", len(r.List()), 0)
+		equal(t, "workloads", len(r.Workloads()), 0)
 	})
 }
 
@@ -211,7 +211,7 @@ func TestUnknownNames(t *testing.T) {
 				t.Errorf("%.20s: got %.1000v, want NotFound with %q", id, err, want)
 			}
 		}
-		equal(t, "triggers", len(r.List()), 1)
+		equal(t, "workloads", len(r.Workloads()), 1)
 	})
 }
 

@@ -59,12 +59,12 @@ func (s *service) ListWorkloads(
 func (s *service) GetWorkload(
 	_ context.Context, request *inferscalev1.GetWorkloadRequest,
 ) (*inferscalev1.GetWorkloadResponse, error) {
-	found := group(s.registry.Named(request.GetNamespace(), request.GetName()))
-	if len(found) == 0 {
+	w, found := look(s.registry.Workload(request.GetNamespace(), request.GetName()))
+	if !found {
 		return nil, status.Error(codes.NotFound,
 			Missing(Workloads(s.registry), request.GetNamespace(), request.GetName()))
 	}
-	return &inferscalev1.GetWorkloadResponse{Workload: found[0].Detail(time.Now())}, nil
+	return &inferscalev1.GetWorkloadResponse{Workload: w.Detail(time.Now())}, nil
 }
 
 // Missing says that no workload has this name, and what was probably meant or went wrong.

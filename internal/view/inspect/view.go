@@ -53,9 +53,9 @@ func (w Workload) view(convert func(Trigger) *inferscalev1.Trigger) *inferscalev
 		Namespace: text(w.Namespace), Name: text(w.Name), DesiredReplicas: countIf(w.Desired()),
 		Paused: w.IsPaused(),
 	}
-	view.LastHour, view.LastDay = scoreView(w.History().LastHour()), scoreView(w.History().LastDay())
+	view.LastHour, view.LastDay = scoreView(w.History.LastHour()), scoreView(w.History.LastDay())
 	size := 0
-	for _, t := range w.Triggers {
+	for _, t := range w.Shown {
 		if size >= maxViewBytes {
 			view.OmittedTriggers++
 			continue

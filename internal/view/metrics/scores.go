@@ -32,7 +32,7 @@ func declareScores(declare declareFunc) scoreFamilies {
 }
 
 func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
-	total := w.History().Total()
+	total := w.History.Total()
 	set := func(family *gauge, needs history.Figures, value float64) {
 		if total.Has&needs != 0 {
 			family.set(workload, rounded(value))
@@ -46,7 +46,7 @@ func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
 	set(f.requests, history.HasRequests, total.Requests)
 	set(f.late, history.HasLate, total.Late)
 	set(f.killed, history.HasKilled, total.Killed)
-	if latency := &w.Triggers[0].Config.Latency; latency.On {
+	if latency := &w.Shown[0].Config.Latency; latency.On {
 		set(f.allowedLate, history.HasLate, latency.MissShare())
 	}
 }

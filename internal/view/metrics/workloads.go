@@ -129,7 +129,7 @@ func (s *scrape) addFleet(workload labels, t inspect.Trigger) {
 	if waited := t.Snapshot.Decision.PlacementWait; waited > 0 {
 		s.placementWait.set(workload, seconds(waited))
 	}
-	if zeroings := t.Zeroings(); zeroings > 0 || fleet.SleepsOnOurWord {
+	if zeroings := t.Workload.Zeroings(); zeroings > 0 || fleet.SleepsOnOurWord {
 		s.zeroed.set(workload, float64(zeroings))
 	}
 	if fleet.Max > 0 {

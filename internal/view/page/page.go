@@ -177,17 +177,17 @@ func newCard(w inspect.Workload, q query, now time.Time) card {
 		c.Alarm = "More of the last hour's requests were late than latencyPercentile allows."
 	}
 
-	line := timeline{points: w.Triggers[lead].Points(), episodes: w.Episodes(), now: now}
+	line := timeline{points: w.Shown[lead].Points(), episodes: w.Episodes(), now: now}
 	if q.Day {
-		line.points = w.History().Points()
+		line.points = w.History.Points()
 	}
-	c.Charts = line.charts(w.Triggers[lead], !q.Detail)
+	c.Charts = line.charts(w.Shown[lead], !q.Detail)
 	for i, t := range view.GetTriggers() {
 		if i == lead || q.Detail && i < maxTriggers {
 			c.Panels = append(c.Panels, panel{Trigger: t, Origin: inspect.Origin(t, now), Detail: q.Detail})
 		}
 	}
 	c.Panels[0].Scorecard = inspect.ScorecardOf(view)
-	c.Others = len(w.Triggers) - len(c.Panels)
+	c.Others = len(w.Shown) - len(c.Panels)
 	return c
 }
