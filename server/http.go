@@ -23,8 +23,8 @@ func (s *Server) newHTTPServer() *http.Server {
 	// Neither probe looks at a source: one tenant's outage must not restart the scaler of all.
 	mux.HandleFunc("GET /healthz", serveOK)
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
-	mux.Handle("GET /metrics", limitStalledReaders(s.metrics.Handler(s.registry)))
-	mux.Handle("GET /{$}", limitStalledReaders(page.New(s.registry)))
+	mux.Handle("GET /metrics", s.metrics.Handler(s.registry))
+	mux.Handle("GET /{$}", page.New(s.registry))
 	return &http.Server{
 		Handler:           mux,
 		ErrorLog:          zap.NewStdLog(s.log),

@@ -55,7 +55,7 @@ func (h *handler) renderInTurn() *bytes.Buffer {
 	compressor, _ := gzip.NewWriterLevel(page, gzip.BestSpeed) // Only a bad level fails.
 	text := bufio.NewWriter(compressor)
 	for _, family := range gatherWorkloads(inspect.Workloads(h.workloads), time.Now()) {
-		family.write(text)
+		_, _ = expfmt.MetricFamilyToText(text, family.message()) // It refuses a family with no series.
 	}
 	// An HPA may depend on the series above, so a collector that fails costs only its own.
 	families, _ := h.process.Gather()

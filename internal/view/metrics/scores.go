@@ -8,12 +8,12 @@ import (
 	"github.com/inferscale/inferscale/internal/workload/history"
 )
 
-type declareFunc func(name, help string) *gauge
+type declareFunc func(name, help string) *family
 
 // scoreFamilies are the scorecard's counters, from which Prometheus keeps the long history.
 type scoreFamilies struct {
-	replicas, desired, busy, gpus, starts *gauge
-	requests, late, allowedLate, killed   *gauge
+	replicas, desired, busy, gpus, starts *family
+	requests, late, allowedLate, killed   *family
 }
 
 func declareScores(declare declareFunc) scoreFamilies {
@@ -33,9 +33,9 @@ func declareScores(declare declareFunc) scoreFamilies {
 
 func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
 	total := w.History.Total()
-	set := func(family *gauge, needs history.Figures, value float64) {
+	set := func(counter *family, needs history.Figures, value float64) {
 		if total.Has&needs != 0 {
-			family.set(workload, rounded(value))
+			counter.set(workload, rounded(value))
 		}
 	}
 	set(f.replicas, history.HasReplicas, total.ReplicaSeconds)
@@ -55,7 +55,7 @@ func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
 func rounded(value float64) float64 { return math.Round(value*1e4) / 1e4 }
 
 // learnedFamilies are what learned sizing has measured. A guess is no measurement, and is left out.
-type learnedFamilies struct{ service, longJob, startup, capacity *gauge }
+type learnedFamilies struct{ service, longJob, startup, capacity *family }
 
 func declareLearned(declare declareFunc) learnedFamilies {
 	return learnedFamilies{

@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
@@ -13,27 +12,27 @@ import (
 // scrape is the workloads' series at one moment.
 type scrape struct {
 	now time.Time
-	all []*gauge
+	all []*family
 
-	triggers *gauge
+	triggers *family
 	// For each workload.
-	desired, current, ready, maximum, active, callAge *gauge
-	unplaced, placementWait, paused, zeroed           *gauge
+	desired, current, ready, maximum, active, callAge *family
+	unplaced, placementWait, paused, zeroed           *family
 	scores                                            scoreFamilies
 	learned                                           learnedFamilies
 	// For each trigger.
-	warnings, holds, state, age, votes *gauge
-	waiting, running, gpuRatio         *gauge
-	p99, target, unreachable           *gauge
-	percentile                         *gauge
+	warnings, holds, state, age, votes *family
+	waiting, running, gpuRatio         *family
+	p99, target, unreachable           *family
+	percentile                         *family
 }
 
-func newScrape(now time.Time, workloads int) *scrape {
+func newScrape(now time.Time) *scrape {
 	s := &scrape{now: now}
-	declare := func(name, help string) *gauge {
-		g := &gauge{name: name, help: help, isCounter: strings.HasSuffix(name, "_total"), expected: workloads}
-		s.all = append(s.all, g)
-		return g
+	declare := func(name, help string) *family {
+		declared := &family{name: name, help: help}
+		s.all = append(s.all, declared)
+		return declared
 	}
 	s.triggers = declare("inferscale_triggers", "Triggers being sampled, superseded ones included.")
 
@@ -71,19 +70,19 @@ func newScrape(now time.Time, workloads int) *scrape {
 	return s
 }
 
-func gatherWorkloads(workloads []inspect.Workload, now time.Time) []*gauge {
-	s := newScrape(now, len(workloads))
+func gatherWorkloads(workloads []inspect.Workload, now time.Time) []*family {
+	s := newScrape(now)
 	triggers := 0
 	for _, workload := range workloads {
 		triggers += len(workload.Triggers)
 		s.addWorkload(workload)
 	}
-	s.triggers.set("", float64(triggers))
+	s.triggers.set(nil, float64(triggers))
 	return s.all
 }
 
 func (s *scrape) addWorkload(w inspect.Workload) {
-	workload := label("name", w.Name) + label("namespace", w.Namespace)
+	workload := labels{label("name", w.Name), label("namespace", w.Namespace)}
 	deciding := w.Deciding()
 	if replicas, known := w.Desired(); known {
 		s.desired.set(workload, float64(replicas))
@@ -106,7 +105,7 @@ func (s *scrape) addWorkload(w inspect.Workload) {
 			s.addFleet(workload, t)
 		}
 		seen[t.ID] = true
-		trigger := workload + label("trigger", t.ID)
+		trigger := append(slices.Clip(workload), label("trigger", t.ID))
 		s.addDecision(trigger, t)
 		s.addSignals(trigger, t)
 		s.learned.add(trigger, t.Snapshot.Decision.Learned)
@@ -145,7 +144,7 @@ func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
 		highest[hold.Kind] = max(highest[hold.Kind], hold.Replicas)
 	}
 	for kind, replicas := range highest {
-		s.holds.setWith(trigger, label("kind", kind), float64(replicas))
+		s.holds.set(trigger, float64(replicas), label("kind", kind))
 	}
 	if t.Config.LatencySource != "" {
 		s.target.set(trigger, t.Config.Latency.Target.Seconds())
@@ -156,14 +155,14 @@ func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
 func (s *scrape) addSignals(trigger labels, t inspect.Trigger) {
 	observed := &t.Snapshot.Observation
 	// A fleet that cannot be counted stops every scale-in, so it alerts like a signal.
-	s.state.setWith(trigger, label("signal", "fleet")+label("state", observed.Fleet.State.String()), 1)
+	s.state.set(trigger, 1, label("signal", "fleet"), label("state", observed.Fleet.State.String()))
 
 	for reading := range t.Readings(s.now) {
 		name := label("signal", reading.Signal)
-		s.state.setWith(trigger, name+label("state", reading.State.String()), 1)
-		s.age.setWith(trigger, name, seconds(reading.Age))
+		s.state.set(trigger, 1, name, label("state", reading.State.String()))
+		s.age.set(trigger, seconds(reading.Age), name)
 		if !reading.Vote.Abstains {
-			s.votes.setWith(trigger, name, float64(reading.Vote.Replicas))
+			s.votes.set(trigger, float64(reading.Vote.Replicas), name)
 		}
 		if !reading.HasValue() {
 			continue
@@ -176,7 +175,7 @@ func (s *scrape) addSignals(trigger labels, t inspect.Trigger) {
 			}
 		case policy.Latency:
 			s.p99.set(trigger, reading.Value)
-			s.percentile.setWith(trigger, label("basis", observed.Latency.Basis.String()), t.Config.Latency.Percentile)
+			s.percentile.set(trigger, t.Config.Latency.Percentile, label("basis", observed.Latency.Basis.String()))
 		case policy.Memory:
 			s.gpuRatio.set(trigger, reading.Value)
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,7 +69,7 @@ func serveOnPipes(t *testing.T) pipeListener {
 	return listener
 }
 
-func TestStalledReadersBlockNobodyAndOnlyAFewAreKept(t *testing.T) {
+func TestStalledReadersBlockNobodyAndAreCutOff(t *testing.T) {
 	for name, c := range map[string]struct{ path, encoding string }{
 		"metrics":            {"/metrics", "identity"},
 		"compressed metrics": {"/metrics", "gzip"},
@@ -78,19 +79,16 @@ func TestStalledReadersBlockNobodyAndOnlyAFewAreKept(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				listener := serveOnPipes(t)
 				start := time.Now()
-				stalled := make([]net.Conn, 2*maxStalledReaders)
+				stalled := make([]net.Conn, 32)
 				for i := range stalled {
 					stalled[i] = listener.request(t, c.path, c.encoding)
 				}
 				if !readsWholeReply(listener.request(t, c.path, c.encoding)) || !time.Now().Equal(start) {
 					t.Fatal("a reader was not served until the stalled ones timed out")
 				}
-				// The reader above took one of the places.
-				firstKept := len(stalled) - (maxStalledReaders - 1)
-				for i, client := range stalled {
-					if kept := readsWholeReply(client); kept != (i >= firstKept) {
-						t.Errorf("stalled reader %d of %d: its reply was kept: %t", i, len(stalled), kept)
-					}
+				time.Sleep(httpWriteTimeout + time.Second)
+				if slices.ContainsFunc(stalled, readsWholeReply) {
+					t.Error("a stalled reader's reply was kept beyond the timeout")
 				}
 			})
 		})
