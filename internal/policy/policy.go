@@ -27,8 +27,10 @@ type State struct {
 	guard    guard.State
 }
 
-// Decide returns the answer for one observation, and advances the state.
+// Decide returns the answer for one observation, and advances the state. It first makes impossible readings
+// Unknown, in place, so that the caller is left with the readings that the decision went by.
 func Decide(config Config, state *State, observation *signal.Observation, now time.Time) Decision {
+	estimate.Sanitize(config, observation)
 	believed := state.estimate.Update(config, observation, now)
 	standing := state.guard.Begin(&believed)
 	planned := state.plan.Propose(config.Scaling, &believed, standing)

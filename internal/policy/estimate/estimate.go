@@ -62,11 +62,8 @@ type State struct {
 	servers                     serversState
 }
 
-// Update takes in one observation.
-func (s *State) Update(config Config, observation *signal.Observation, now time.Time) (e Estimate) {
-	o := *observation
-	sanitize(&o)
-	sanitizeEngines(config, &o)
+// Update takes in one observation, which Sanitize has seen.
+func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e Estimate) {
 	isFirst := s.clock.Now.IsZero()
 	s.clock.advance(now, config.Interval, o.Queue.State != signal.Unknown && !o.Queue.Overdue)
 	s.latencyOutage.follow(o.Latency.Status, s.clock)
@@ -122,8 +119,8 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 // maxValue is above any real count, and leaves room to add and multiply.
 const maxValue = 1e15
 
-// sanitize makes a reading with an impossible value Unknown, and clears values that mean nothing.
-func sanitize(o *signal.Observation) {
+// Sanitize makes a reading with an impossible value Unknown, and clears values that mean nothing.
+func Sanitize(config Config, o *signal.Observation) {
 	possible := func(value float64) bool { return value >= 0 && value < maxValue }
 	q := &o.Queue
 	for _, value := range [...]float64{
@@ -147,6 +144,7 @@ func sanitize(o *signal.Observation) {
 	if o.Fleet.State == signal.Unknown {
 		o.Fleet.Cause = cmp.Or(o.Fleet.Cause, "no reading")
 	}
+	sanitizeEngines(config, o)
 }
 
 // MaxReplicas keeps absurd demand within what the HPA's arithmetic can hold.
