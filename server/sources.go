@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/catalog"
@@ -54,7 +55,7 @@ func (s *Server) openCluster(kubeconfig string) (*kube.Client, error) {
 func followIn(client *kube.Client) func(workload.Ref) workload.Target {
 	return func(ref workload.Ref) workload.Target {
 		return client.Follow(kube.Ref{
-			Namespace: ref.Namespace, Name: ref.Name, Metadata: ref.Metadata, Target: (*kube.ScaleTarget)(ref.Target),
+			Namespace: ref.Namespace, Name: ref.Name, Metadata: ref.Metadata, Target: (*kedaapi.ScaleTarget)(ref.Target),
 			IsFromFile: ref.IsFromFile,
 		})
 	}

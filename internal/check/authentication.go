@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
-
-const clusterAuthentication = "ClusterTriggerAuthentication"
 
 // authenticationSpec is the spec of a TriggerAuthentication or a ClusterTriggerAuthentication.
 type authenticationSpec struct {
@@ -56,8 +55,8 @@ func (c *checker) readAuthentication(o object, m *manifest) {
 	spec := yamldoc.Decode[authenticationSpec](m.Spec)
 	found := &authentication{object: o, entries: map[string]parameterEntry{}}
 	add := func(provider string, entries []parameterSpec) {
-		if o.kind == clusterAuthentication {
-			provider = "a " + clusterAuthentication
+		if o.kind == kedaapi.ClusterAuthentication {
+			provider = "a " + kedaapi.ClusterAuthentication
 		}
 		for _, entry := range entries {
 			name := entry.Parameter.Text()
@@ -127,7 +126,7 @@ func (c *checker) parseAuthenticated(s *scaler, t *scalerTrigger) (*trigger.Conf
 // assumeParameters trusts a TriggerAuthentication that is not in the input to hold what the trigger lacks.
 func (c *checker) assumeParameters(t *scalerTrigger, aloneErr error) (*trigger.Config, error) {
 	outline := c.schema.Outline(t.metadata)
-	if outline == nil || t.authentication.kind == clusterAuthentication {
+	if outline == nil || t.authentication.kind == kedaapi.ClusterAuthentication {
 		return nil, aloneErr
 	}
 	c.add(Note, t.place, advice{

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
@@ -35,7 +36,7 @@ func (c *checker) readTriggerHolder(o object, m *manifest, spec *scalerSpec) *tr
 	if spec.Fallback.Present() {
 		holder.fallbackLine = spec.Fallback.KeyLine()
 	}
-	if pause, found := FindPause(texts(m.Metadata.Annotations)); found && pause.StopsKEDA() {
+	if pause, _ := kedaapi.FindPause(texts(m.Metadata.Annotations)); pause.StopsKEDA {
 		holder.pauseLine = m.Metadata.Annotations.Fields()[pause.Annotation].Line()
 	}
 	for _, item := range spec.Triggers.Items() {

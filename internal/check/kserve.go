@@ -1,6 +1,9 @@
 package check
 
-import "github.com/inferscale/inferscale/internal/yamldoc"
+import (
+	"github.com/inferscale/inferscale/internal/kedaapi"
+	"github.com/inferscale/inferscale/internal/yamldoc"
+)
 
 // llmServiceSpec is the spec of KServe's LLMInferenceService, or of its prefill part.
 type llmServiceSpec struct {
@@ -40,6 +43,6 @@ func (c *checker) readLLMScaling(o object, part *llmServiceSpec, suffix string) 
 	}
 	c.scalers = append(c.scalers, s)
 	s.minimum = c.readSetting(o, part.Scaling.Minimum, 1)
-	s.maximum = c.readSetting(o, part.Scaling.Maximum, defaultMaxReplicas)
+	s.maximum = c.readSetting(o, part.Scaling.Maximum, kedaapi.DefaultMaxReplicas)
 	c.readScaledObject(s, &spec)
 }

@@ -7,14 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-// The defaults of KEDA, the HPA and Kubernetes. The settings that are not here default to zero.
+// The defaults of the HPA and Kubernetes.
 const (
-	defaultMaxReplicas       = 100
-	defaultPollingSeconds    = 30
-	defaultCooldownSeconds   = 300
 	defaultDownWindowSeconds = 300
 	defaultGraceSeconds      = 30
 	defaultProbeSeconds      = 1
@@ -72,7 +70,7 @@ func (c *checker) readObject(file string, m *manifest) {
 		c.readService(o, m)
 	case "Secret":
 		c.readSecret(o, m)
-	case "TriggerAuthentication", clusterAuthentication:
+	case "TriggerAuthentication", kedaapi.ClusterAuthentication:
 		c.readAuthentication(o, m)
 	default:
 		c.readWorkload(o, m)
@@ -119,7 +117,7 @@ func (c *checker) readScaler(o object, m *manifest) {
 	c.checkPause(s, m.Metadata.Annotations)
 
 	s.minimum = c.readSetting(o, spec.Minimum, 0)
-	s.maximum = c.readSetting(o, spec.Maximum, defaultMaxReplicas)
+	s.maximum = c.readSetting(o, spec.Maximum, kedaapi.DefaultMaxReplicas)
 	if s.job {
 		readScaledJob(s, &spec)
 		return
@@ -129,7 +127,7 @@ func (c *checker) readScaler(o object, m *manifest) {
 }
 
 func (s *scalerSpec) target() reference {
-	return reference{kind: cmp.Or(s.Target.Kind.Text(), "Deployment"), name: s.Target.Name.Text()}
+	return reference{kind: cmp.Or(s.Target.Kind.Text(), kedaapi.DefaultTargetKind), name: s.Target.Name.Text()}
 }
 
 func (m *manifest) isAnnotated(name string) bool {
@@ -145,13 +143,13 @@ func readScaledJob(s *scaler, spec *scalerSpec) {
 func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
 	s.envContainer = spec.Target.EnvContainer.Text()
 	s.idle = c.readSetting(s.object, spec.Idle, 0)
-	s.polling = c.readSetting(s.object, spec.Polling, defaultPollingSeconds)
-	s.cooldown = c.readSetting(s.object, spec.Cooldown, defaultCooldownSeconds)
+	s.polling = c.readSetting(s.object, spec.Polling, kedaapi.DefaultPollingSeconds)
+	s.cooldown = c.readSetting(s.object, spec.Cooldown, kedaapi.DefaultCooldownSeconds)
 
 	s.modifiers = readModifiers(s.object, spec.Advanced.Modifiers)
 
 	hpa := spec.Advanced.HPA
-	s.hpaName = cmp.Or(hpa.Name.Text(), kedaHPAPrefix+s.name)
+	s.hpaName = cmp.Or(hpa.Name.Text(), kedaapi.HPAPrefix+s.name)
 	s.downWindow = c.readSetting(s.object, hpa.Behavior.Down.Window, defaultDownWindowSeconds)
 	s.upWindow = c.readSetting(s.object, hpa.Behavior.Up.Window, 0)
 

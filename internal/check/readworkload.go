@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/internal/yamldoc"
@@ -111,7 +112,7 @@ func newContainer(spec *containerSpec) *container {
 	}
 	found.readCommand(joined(slices.Concat(spec.Command, spec.Args)))
 	for resource := range spec.Resources.Limits.Fields() {
-		found.hasGPU = found.hasGPU || strings.Contains(resource, "gpu") || strings.HasPrefix(resource, "nvidia.com/")
+		found.hasGPU = found.hasGPU || kedaapi.IsGPU(resource)
 	}
 	for _, one := range []probeSpec{spec.Startup, spec.Readiness, spec.Liveness} {
 		timeout, _ := one.Timeout.Count()

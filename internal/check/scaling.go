@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
@@ -209,6 +210,18 @@ func (c *checker) checkFallback(s *scaler) {
 			consequence: "While the broker cannot be read, KEDA wakes every sleeping workload that has one.",
 			fix: "Remove fallback, unless inferscale may not set KEDA's force-activation here: " +
 				"it lacks the right to patch this object, or the object has scalingModifiers.",
+		})
+	}
+}
+
+func (c *checker) checkPause(s *scaler, annotations value) {
+	pause, found := kedaapi.FindPause(texts(annotations))
+	if found {
+		c.add(Warning, s.at(annotations.Fields()[pause.Annotation].Line()), advice{
+			rule:        "paused",
+			problem:     "the annotation " + pause.Annotation + " " + pause.Effect,
+			consequence: "It overrides inferscale's answer, and each apply puts it back.",
+			fix:         "Remove it.",
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -12,8 +13,6 @@ import (
 
 const (
 	leaderWorkerSet = "LeaderWorkerSet"
-	// kedaHPAPrefix, with a ScaledObject's name, is the default name of its HPA.
-	kedaHPAPrefix = "keda-hpa-"
 	// skipScaledObject keeps an HTTPScaledObject from making a ScaledObject.
 	skipScaledObject = "httpscaledobject.keda.sh/skip-scaledobject-creation"
 	// shutdownMarginSeconds is suggested on top of a job's length, for the process to end.
@@ -113,7 +112,7 @@ func (s *scaler) owns(hpa *autoscaler) bool {
 	}
 	owned := s.name != "" && hpa.owner == s.name
 	adopted := s.adoptsHPA && hpa.name == s.hpaName
-	return owned || adopted || hpa.name == kedaHPAPrefix+s.name
+	return owned || adopted || hpa.name == kedaapi.HPAPrefix+s.name
 }
 
 // jobLength returns the seconds that a stopping pod needs, and what says so.

@@ -13,20 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
-)
-
-// KEDA takes an object for inactive whenever it has just closed its own clients, which an edit or a failed call
-// makes it do. So inferscale holds an active object awake with these annotations, and removes them to sleep.
-const (
-	// ForceActivation is KEDA's. While it is true, KEDA takes the object to be active whatever its triggers say.
-	ForceActivation = "autoscaling.keda.sh/force-activation"
-	// KeptAwakeBy marks ForceActivation as inferscale's. Its value is the scalerAddress of the one that set it.
-	KeptAwakeBy = "inferscale/kept-awake-by"
-
-	// forcedByUs is true to KEDA, and is not what people type. So a user who writes "true" over it has changed
-	// the annotation, and owns it from then on.
-	forcedByUs = "True"
 )
 
 // The waits after a write that was denied, and after one that failed in another way.
@@ -38,16 +26,10 @@ const (
 const exposure = "KEDA may take the busy fleet to zero on an edit, or while it cannot reach inferscale"
 
 var (
-	errTurnedOff = errors.New("the annotation " + ForceActivation + " is false, so " + exposure + ": remove it")
+	errTurnedOff = errors.New("the annotation " + kedaapi.ForceActivation + " is false, so " + exposure + ": remove it")
 	errModifiers = errors.New("a formula in scalingModifiers says when the object is active, so " + exposure +
 		": remove it, or raise cooldownPeriod")
 )
-
-// IsKeptAwake reports whether the annotations hold a ForceActivation that inferscale set.
-func IsKeptAwake(annotations map[string]string) bool {
-	_, isMarked := annotations[KeptAwakeBy]
-	return isMarked && annotations[ForceActivation] == forcedByUs
-}
 
 // forcing is what an object's two annotations say.
 type forcing struct {
@@ -59,9 +41,9 @@ type forcing struct {
 }
 
 func forcingOf(annotations map[string]string) forcing {
-	f := forcing{isOurs: IsKeptAwake(annotations)}
-	f.keptBy, f.isMarked = annotations[KeptAwakeBy]
-	text, isSet := annotations[ForceActivation]
+	f := forcing{isOurs: kedaapi.IsKeptAwake(annotations)}
+	f.keptBy, f.isMarked = annotations[kedaapi.KeptAwakeBy]
+	text, isSet := annotations[kedaapi.ForceActivation]
 	isOn, err := strconv.ParseBool(text)
 	f.isUsers, f.isOff = isSet && !f.isOurs, err == nil && !isOn
 	return f
@@ -110,7 +92,9 @@ func (w *Workload) annotate(ctx context.Context) error {
 	case w.wishFor(own) == signal.StayAwake && object.forcing.isOff:
 		return errTurnedOff
 	case w.wishFor(own) == signal.StayAwake && !object.forcing.isUsers && !object.hasKeeper():
-		return w.write(ctx, object, annotationPatch{ForceActivation: new(forcedByUs), KeptAwakeBy: &own.scalerAddress})
+		return w.write(ctx, object, annotationPatch{
+			kedaapi.ForceActivation: new(kedaapi.ForcedByUs), kedaapi.KeptAwakeBy: &own.scalerAddress,
+		})
 	case w.wishFor(own) == signal.Sleep && object.forcing.isOurs && w.mayRelease(object, own.scalerAddress):
 		return w.write(ctx, object, object.withoutOurs())
 	}
@@ -155,9 +139,9 @@ type annotationPatch map[string]*string
 
 func (o *owner) withoutOurs() annotationPatch {
 	if o.forcing.isOurs {
-		return annotationPatch{KeptAwakeBy: nil, ForceActivation: nil}
+		return annotationPatch{kedaapi.KeptAwakeBy: nil, kedaapi.ForceActivation: nil}
 	}
-	return annotationPatch{KeptAwakeBy: nil}
+	return annotationPatch{kedaapi.KeptAwakeBy: nil}
 }
 
 // write spaces out the attempts after a failure, and repeats its warning meanwhile.
@@ -176,11 +160,11 @@ func (w *Workload) write(ctx context.Context, object *owner, patch annotationPat
 			"install the chart with rbac.patchScaledObjects=true, and see that no admission webhook refuses it", w.namespace)
 	}
 	w.nextWrite = time.Now().Add(wait)
-	if patch[ForceActivation] != nil {
+	if patch[kedaapi.ForceActivation] != nil {
 		w.writeFailure = fmt.Errorf("%s, since %w", exposure, cause)
 	} else {
 		w.writeFailure = fmt.Errorf("the annotation %s keeps the workload awake until it is removed, and %w",
-			ForceActivation, cause)
+			kedaapi.ForceActivation, cause)
 	}
 	return w.writeFailure
 }
@@ -198,6 +182,6 @@ func (c *Client) patchAnnotations(ctx context.Context, namespace, name, version 
 	if err != nil {
 		return err
 	}
-	request := c.api.request(http.MethodPatch, KEDA).Namespace(namespace).Resource("scaledobjects").Name(name)
-	return c.mergePatch(ctx, namespace, request, body, new(ownerManifest))
+	request := c.api.request(http.MethodPatch, kedaapi.Version).Namespace(namespace).Resource("scaledobjects").Name(name)
+	return c.mergePatch(ctx, namespace, request, body, new(kedaapi.Object))
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
 const (
@@ -63,8 +65,8 @@ func newScheme() *runtime.Scheme {
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{})
 	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SelfSubjectAccessReview{})
 	for _, kind := range []string{"ScaledObject", "ScaledJob"} {
-		scheme.AddKnownTypeWithName(KEDA.WithKind(kind), &ownerManifest{})
-		scheme.AddKnownTypeWithName(KEDA.WithKind(kind+"List"), &ownerManifestList{})
+		scheme.AddKnownTypeWithName(kedaapi.Version.WithKind(kind), &kedaapi.Object{})
+		scheme.AddKnownTypeWithName(kedaapi.Version.WithKind(kind+"List"), &kedaapi.ObjectList{})
 	}
 	return scheme
 }

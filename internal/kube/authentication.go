@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -127,7 +128,7 @@ func (a *Authentication) choose(found *owner) (key secretsKey, problem string) {
 	switch {
 	case chosen == nil:
 		return key, ""
-	case chosen.authentication.Kind == "ClusterTriggerAuthentication":
+	case chosen.authentication.Kind == kedaapi.ClusterAuthentication:
 		return key, "inferscale reads no ClusterTriggerAuthentication: if the trigger's credentials are in one, " +
 			"move them to a TriggerAuthentication and a Secret in the workload's namespace"
 	case !isName(chosen.authentication.Name):

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -298,7 +299,7 @@ func TestAHangingAPIGroupBlocksNoOther(t *testing.T) {
 		cancel()
 		var slow *Workload
 		for i := range 100 {
-			slow = c.Follow(Ref{Namespace: "ml", Target: &ScaleTarget{"slow.example/v1", "Pool", fmt.Sprint("pool-", i)}})
+			slow = c.Follow(Ref{Namespace: "ml", Target: &kedaapi.ScaleTarget{APIVersion: "slow.example/v1", Kind: "Pool", Name: fmt.Sprint("pool-", i)}})
 			slow.Fleet(expired)
 		}
 		synctest.Wait()
@@ -357,9 +358,9 @@ func TestBadNamesReachNoRequest(t *testing.T) {
 	for cause, ref := range map[string]Ref{
 		"the namespace is not":       {Namespace: "ml/pods", Name: "worker"},
 		"the name is not":            {Namespace: "ml", Name: "a,b"},
-		"target's name is not":       {Namespace: "ml", Target: &ScaleTarget{Name: ".."}},
-		"target's kind is not":       {Namespace: "ml", Target: &ScaleTarget{Kind: "a b", Name: "worker"}},
-		"target's apiVersion is not": {Namespace: "ml", Target: &ScaleTarget{APIVersion: "apps/v1/more", Name: "worker"}},
+		"target's name is not":       {Namespace: "ml", Target: &kedaapi.ScaleTarget{Name: ".."}},
+		"target's kind is not":       {Namespace: "ml", Target: &kedaapi.ScaleTarget{Kind: "a b", Name: "worker"}},
+		"target's apiVersion is not": {Namespace: "ml", Target: &kedaapi.ScaleTarget{APIVersion: "apps/v1/more", Name: "worker"}},
 	} {
 		withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
 			w := c.Follow(ref)

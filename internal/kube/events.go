@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
 const (
@@ -35,7 +37,7 @@ func (w *Workload) Announce(isWarning bool, reason, message string) {
 		return
 	}
 	object := &corev1.ObjectReference{
-		APIVersion: KEDA.String(), Kind: "ScaledObject", Namespace: w.namespace, Name: w.name, UID: found.uid,
+		APIVersion: kedaapi.Version.String(), Kind: "ScaledObject", Namespace: w.namespace, Name: w.name, UID: found.uid,
 	}
 	if found.job != nil {
 		object.Kind = "ScaledJob"

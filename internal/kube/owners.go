@@ -8,12 +8,14 @@ import (
 	"sync"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
 // owners mirrors one namespace's ScaledObjects and ScaledJobs.
 type owners struct {
 	namespace     string
-	objects, jobs *mirror[*ownerManifest, owner]
+	objects, jobs *mirror[*kedaapi.Object, owner]
 
 	// mu guards callers, which holds the open workloads by name.
 	mu      sync.Mutex
@@ -21,12 +23,12 @@ type owners struct {
 }
 
 func (c *Client) watchOwners(namespace string) *owners {
-	start := func(resource string) *mirror[*ownerManifest, owner] {
-		m := newMirror(c, collection[*ownerManifest, owner]{
+	start := func(resource string) *mirror[*kedaapi.Object, owner] {
+		m := newMirror(c, collection[*kedaapi.Object, owner]{
 			namespace: namespace,
-			resource:  resource + "." + KEDA.Group,
-			request:   func() *rest.Request { return c.api.Get(KEDA.WithResource(resource), namespace) },
-			trim: func(manifest *ownerManifest, previous *owner) *owner {
+			resource:  resource + "." + kedaapi.Version.Group,
+			request:   func() *rest.Request { return c.api.Get(kedaapi.Version.WithResource(resource), namespace) },
+			trim: func(manifest *kedaapi.Object, previous *owner) *owner {
 				return trimOwner(manifest, previous, c.publicKeys)
 			},
 		})

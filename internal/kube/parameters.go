@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -96,7 +97,7 @@ func (c *Client) readSupply(ctx context.Context, key secretsKey) (trigger.Supply
 func (c *Client) readValues(
 	ctx context.Context, key secretsKey,
 ) (values map[string]trigger.Secret, problems []string, err error) {
-	manifest, err := fetchNamed[authenticationManifest](ctx, c, "TriggerAuthentication", KEDA, key.namespace, key.name)
+	manifest, err := fetchNamed[authenticationManifest](ctx, c, "TriggerAuthentication", kedaapi.Version, key.namespace, key.name)
 	if err != nil {
 		return nil, nil, err
 	}

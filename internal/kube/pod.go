@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -150,6 +151,19 @@ func crashLoop(container corev1.ContainerStatus) string {
 // JobPods selects the pods of a ScaledJob.
 func JobPods(name string) labels.Selector {
 	return labels.SelectorFromValidatedSet(labels.Set{"scaledjob.keda.sh/name": name})
+}
+
+// countGPUs goes by limits, which a device must have, and which its request must equal.
+func countGPUs(pod *corev1.Pod) uint16 {
+	var devices int64
+	for i := range pod.Spec.Containers {
+		for name, quantity := range pod.Spec.Containers[i].Resources.Limits {
+			if kedaapi.CountsGPUs(string(name)) {
+				devices += quantity.Value()
+			}
+		}
+	}
+	return uint16(min(max(devices, 0), math.MaxUint16))
 }
 
 func stuckReason(pod *corev1.Pod) string {

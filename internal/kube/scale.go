@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,22 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
-// ScaleTarget names anything with a /scale subresource. It is an apps/v1 Deployment unless it says
-// otherwise.
-type ScaleTarget struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Name       string `json:"name"`
-}
-
-func (s ScaleTarget) withDefaults() ScaleTarget {
-	return ScaleTarget{cmp.Or(s.APIVersion, "apps/v1"), cmp.Or(s.Kind, "Deployment"), s.Name}
-}
-
-// validate keeps what tenants write from changing the path of a request.
-func (s ScaleTarget) validate() error {
+// validateTarget keeps what tenants write from changing the path of a request.
+func validateTarget(s kedaapi.ScaleTarget) error {
 	group, version, grouped := strings.Cut(s.APIVersion, "/")
 	switch {
 	case !isName(group) || grouped && !isName(version):

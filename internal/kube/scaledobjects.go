@@ -7,19 +7,16 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/source"
 )
-
-var externalMetrics = schema.GroupVersion{Group: "external.metrics.k8s.io", Version: "v1beta1"}
 
 // scaledObjects serves the keda source from the watch that workloads already share.
 type scaledObjects struct {
@@ -32,7 +29,7 @@ type scaledObjects struct {
 
 // ScaledObjects implements source.KEDA.
 func (c *Client) ScaledObjects(namespace string) source.ScaledObjects {
-	s := &scaledObjects{client: c, refused: Ref{Namespace: namespace, Target: new(ScaleTarget)}.validate()}
+	s := &scaledObjects{client: c, refused: Ref{Namespace: namespace, Target: new(kedaapi.ScaleTarget)}.validate()}
 	if s.refused != nil {
 		return s
 	}
@@ -87,8 +84,8 @@ func (s *scaledObjects) ReadMetric(ctx context.Context, object, metric string) (
 	if s.refused != nil {
 		return source.Metric{}, s.refused
 	}
-	request := s.client.api.Get(externalMetrics.WithResource(metric), s.owners.namespace).
-		Param("labelSelector", "scaledobject.keda.sh/name="+object)
+	request := s.client.api.Get(kedaapi.ExternalMetrics.WithResource(metric), s.owners.namespace).
+		Param("labelSelector", kedaapi.MetricSelector(object))
 	list, err := Fetch[metricList](ctx, request)
 	if err != nil {
 		return source.Metric{}, s.explainMetric(ctx, err)
@@ -108,7 +105,7 @@ func (s *scaledObjects) explainMetric(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	action := "list " + externalMetrics.Group + " in namespace " + s.owners.namespace
+	action := "list " + kedaapi.ExternalMetrics.Group + " in namespace " + s.owners.namespace
 	switch statusCode(err) {
 	case http.StatusInternalServerError:
 		refusal, _ := errors.AsType[*apierrors.StatusError](err)
@@ -138,16 +135,8 @@ func (s *scaledObjects) Failures(ctx context.Context, object string) ([]source.K
 	}
 	failures := make([]source.KEDAError, len(list.Items))
 	for i := range list.Items {
-		failures[i] = source.KEDAError{Text: list.Items[i].Message, At: lastSeen(&list.Items[i])}
+		failures[i] = source.KEDAError{Text: list.Items[i].Message, At: kedaapi.LastSeen(&list.Items[i])}
 	}
 	slices.SortStableFunc(failures, func(a, b source.KEDAError) int { return b.At.Compare(a.At) })
 	return failures, nil
-}
-
-// lastSeen covers both of Kubernetes' event APIs, which keep the time in different fields.
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.Time
-	}
-	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"k8s.io/client-go/rest"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/catalog"
 )
@@ -174,7 +175,7 @@ func withServer(t *testing.T, test func(*testing.T, *faultyServer, *Client, *obs
 func worker() Ref { return Ref{Namespace: "ml", Name: "worker"} }
 
 func deployment(namespace string, number int) Ref {
-	return Ref{Namespace: namespace, Target: &ScaleTarget{Name: fmt.Sprint("worker-", number)}}
+	return Ref{Namespace: namespace, Target: &kedaapi.ScaleTarget{Name: fmt.Sprint("worker-", number)}}
 }
 
 func expectKnown(t *testing.T, w *Workload, wanted, pods int) {

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
 const (
@@ -54,14 +56,14 @@ func (c *Client) sweep(namespace string) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		return c.api.Get(KEDA.WithResource("scaledobjects"), namespace).
+		return c.api.Get(kedaapi.Version.WithResource("scaledobjects"), namespace).
 			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx).Get()
 	})
 	pages.PageSize, pages.PageBufferSize = pageSize, 0
 
 	var failures []error
 	err := pages.EachListItem(c.ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		manifest := item.(*ownerManifest)
+		manifest := item.(*kedaapi.Object)
 		object := trimOwner(manifest, nil, c.publicKeys)
 		if object.hasStrayMark() || object.forcing.isMarked && !object.hasKeeper() {
 			err := c.patchAnnotations(c.ctx, manifest.Namespace, manifest.Name, object.version, object.withoutOurs())

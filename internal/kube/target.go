@@ -11,13 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
 // targetKey identifies a scale target, or the Jobs of a ScaledJob.
 type targetKey struct {
 	namespace string
-	ScaleTarget
+	kedaapi.ScaleTarget
 	jobs bool
 }
 

@@ -7,23 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
-
-// triggerManifest is the part of a trigger that is decoded.
-type triggerManifest struct {
-	Name              string             `json:"name"`
-	Type              string             `json:"type"`
-	Metadata          map[string]string  `json:"metadata"`
-	UseCachedMetrics  bool               `json:"useCachedMetrics"`
-	AuthenticationRef *authenticationRef `json:"authenticationRef"`
-}
-
-// authenticationRef names a TriggerAuthentication, unless its kind says otherwise.
-type authenticationRef struct {
-	Name string `json:"name"`
-	Kind string `json:"kind"`
-}
 
 // ownerTrigger is what is kept of one of an owner's triggers. Metadata may hold secrets, so only its hashes stay.
 type ownerTrigger struct {
@@ -38,52 +24,37 @@ type ownerTrigger struct {
 	// hasVariables means that it has FromEnv keys. KEDA replaces their values, or leaves them out.
 	hasVariables bool
 	// authentication is nil without an authenticationRef.
-	authentication *authenticationRef
+	authentication *kedaapi.AuthenticationRef
 	scalerAddress  string
 	// foundInactive is KEDA's record of its last poll, which it keeps from 2.19 on.
 	foundInactive bool
 	cached        bool
-	// ours means an external trigger with the one key that inferscale always requires.
-	ours bool
+	ours          bool
 }
 
 // literals is a digest of the keys that KEDA sends as they are written, and so is the same for a trigger in a
 // manifest and in a call. Unlike a fingerprint, it covers secret keys and cannot be forged.
 type literals [sha256.Size]byte
 
-func trimTriggers(manifest *ownerManifest, public publicKeys) []ownerTrigger {
+func trimTriggers(manifest *kedaapi.Object, public publicKeys) []ownerTrigger {
 	kept := make([]ownerTrigger, len(manifest.Spec.Triggers))
 	for i, given := range manifest.Spec.Triggers {
 		t := &kept[i]
 		t.name, t.kind, t.cached = given.Name, given.Type, given.UseCachedMetrics
 		if given.Name != "" {
-			t.metric = metricAt(i, manifest.Status.ExternalMetricNames)
+			t.metric = manifest.MetricAt(i)
 		}
-		if !strings.HasPrefix(given.Type, "external") {
+		if !given.IsExternal() {
 			continue
 		}
 		t.fingerprint = public.fingerprint(given.Metadata)
-		_, t.ours = given.Metadata["queueSource"]
+		t.ours = given.IsOurs()
 		t.literals, t.hasVariables = digestLiterals(given.Metadata)
 		t.authentication, t.scalerAddress = given.AuthenticationRef, given.Metadata["scalerAddress"]
-		record, hasRecord := manifest.Status.TriggersActivity[MetricOf(i)]
+		record, hasRecord := manifest.Status.TriggersActivity[kedaapi.OurMetric(i)]
 		t.foundInactive = hasRecord && !record.IsActive
 	}
 	return kept
-}
-
-// MetricOf is KEDA's name for the metric of the inferscale trigger at that index of an object.
-func MetricOf(index int) string { return fmt.Sprintf("s%d-%s", index, trigger.MetricName) }
-
-// metricAt goes by the index in a name, since a trigger that gives no metric is left out of the list.
-func metricAt(index int, names []string) string {
-	prefix := fmt.Sprintf("s%d-", index)
-	for _, name := range names {
-		if strings.HasPrefix(name, prefix) {
-			return name
-		}
-	}
-	return ""
 }
 
 func digestLiterals(metadata map[string]string) (digest literals, hasVariables bool) {

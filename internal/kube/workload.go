@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -21,7 +22,7 @@ type Ref struct {
 	// IsFromFile means that inferscale's own workloads file has the trigger, so that no KEDA object needs to.
 	IsFromFile bool
 	// Target is set for a workload that has no KEDA object.
-	Target *ScaleTarget
+	Target *kedaapi.ScaleTarget
 }
 
 func (r Ref) validate() error {
@@ -151,9 +152,9 @@ func (w *Workload) resolve() (*target, *owner, error) {
 	if err != nil {
 		return w.target, w.owner, err
 	}
-	key := targetKey{w.namespace, found.target.withDefaults(), found.job != nil}
+	key := targetKey{w.namespace, found.target.WithDefaults(), found.job != nil}
 	if w.target == nil || w.target.key != key {
-		if err := key.validate(); err != nil {
+		if err := validateTarget(key.ScaleTarget); err != nil {
 			return w.target, w.owner, err
 		}
 		// The new target comes first, so that the namespace's pods stay mirrored.

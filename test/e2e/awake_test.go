@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/inferscale/inferscale/internal/kube"
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -31,7 +31,7 @@ func (s *scene) hasAnnotations(want keys) error {
 		return err
 	}
 	got := object.Metadata.Annotations
-	maps.DeleteFunc(got, func(name, _ string) bool { return name != kube.ForceActivation && name != kube.KeptAwakeBy })
+	maps.DeleteFunc(got, func(name, _ string) bool { return name != kedaapi.ForceActivation && name != kedaapi.KeptAwakeBy })
 	if !maps.Equal(got, want) {
 		return fmt.Errorf("the annotations are %v, want %v", got, want)
 	}
@@ -44,7 +44,7 @@ func (s *scene) awaitAnnotations(want keys) {
 }
 
 func (s *scene) keptAwake() keys {
-	return keys{kube.ForceActivation: "True", kube.KeptAwakeBy: s.scaler.GRPC}
+	return keys{kedaapi.ForceActivation: "True", kedaapi.KeptAwakeBy: s.scaler.GRPC}
 }
 
 func (s *scene) annotate(name, value string) {
@@ -81,17 +81,17 @@ func TestUsersOwnAnnotationIsNeverRemoved(t *testing.T) {
 	replicas, jobs := underLoad(s, q, scaling{trigger: q.trigger()})
 	s.awaitAnnotations(s.keptAwake())
 
-	s.annotate(kube.ForceActivation, `"false"`)
+	s.annotate(kedaapi.ForceActivation, `"false"`)
 	s.awaitExplanation("force-activation is false")
-	s.annotate(kube.ForceActivation, "null")
+	s.annotate(kedaapi.ForceActivation, "null")
 	s.awaitAnnotations(s.keptAwake())
 
-	s.annotate(kube.ForceActivation, `"true"`)
+	s.annotate(kedaapi.ForceActivation, `"true"`)
 	release(jobs...)
 	replicas.Await(1)
 	s.awaitExplanation("inactive: there is no work")
 	time.Sleep(outlast)
-	rig.Must(t, s.hasAnnotations(keys{kube.ForceActivation: "true"}))
+	rig.Must(t, s.hasAnnotations(keys{kedaapi.ForceActivation: "true"}))
 }
 
 func TestAnnotationYieldsToPausesAndGoesWithTheTrigger(t *testing.T) {
@@ -141,10 +141,10 @@ func TestManualsCommandClearsTheAnnotation(t *testing.T) {
 	command := strings.TrimPrefix(strings.Split(section, "```")[1], "sh")
 
 	s := &scene{Namespace: cluster.Namespace(t), t: t}
-	for value, want := range map[string]keys{"True": nil, "true": {kube.ForceActivation: "true", kube.KeptAwakeBy: "gone:6000"}} {
+	for value, want := range map[string]keys{"True": nil, "true": {kedaapi.ForceActivation: "true", kedaapi.KeptAwakeBy: "gone:6000"}} {
 		s.Apply(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: %s, annotations: %s},
   spec: {scaleTargetRef: {name: missing}, triggers: [{type: external, metadata: {scalerAddress: "gone:6000"}}]}}`,
-			workload, rig.JSON(keys{kube.ForceActivation: value, kube.KeptAwakeBy: "gone:6000"}))
+			workload, rig.JSON(keys{kedaapi.ForceActivation: value, kedaapi.KeptAwakeBy: "gone:6000"}))
 		_, err := cluster.Run("sh", "-c", command)
 		rig.Must(t, err)
 		rig.Must(t, s.hasAnnotations(want))
@@ -239,7 +239,7 @@ func TestPolicyAllowsOnlyOurAnnotations(t *testing.T) {
 	client, err := dynamic.NewForConfig(cluster.Config(cluster.APIServer, s.release.Token()))
 	rig.Must(t, err)
 	resources := map[string]schema.GroupVersionResource{
-		"pod": {Version: "v1", Resource: "pods"}, "scaledobject": kube.KEDA.WithResource("scaledobjects"),
+		"pod": {Version: "v1", Resource: "pods"}, "scaledobject": kedaapi.Version.WithResource("scaledobjects"),
 	}
 	patch := func(object, change string) error {
 		kind, name, _ := strings.Cut(object, "/")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inferscale/inferscale/internal/kube"
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
@@ -60,7 +60,7 @@ func TestTheSidecarsRoleKeepsItsFleetAwake(t *testing.T) {
 			var found struct {
 				Metadata struct{ Annotations map[string]string }
 			}
-			if err := object.Decode(&found); err != nil || kube.IsKeptAwake(found.Metadata.Annotations) != want {
+			if err := object.Decode(&found); err != nil || kedaapi.IsKeptAwake(found.Metadata.Annotations) != want {
 				return fmt.Errorf("want it kept awake: %t; got the annotations %v and the error %w", want, found.Metadata.Annotations, err)
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/catalog"
@@ -32,7 +33,7 @@ func BenchmarkFollow(b *testing.B) {
 	before, began := liveBytes(), time.Now()
 	workloads := make([]*kube.Workload, count)
 	for i := range workloads {
-		workloads[i] = client.Follow(kube.Ref{Namespace: n.Name, Target: &kube.ScaleTarget{Kind: "ReplicaSet", Name: fmt.Sprint("worker-", i)}})
+		workloads[i] = client.Follow(kube.Ref{Namespace: n.Name, Target: &kedaapi.ScaleTarget{Kind: "ReplicaSet", Name: fmt.Sprint("worker-", i)}})
 	}
 	sample := func() (problem error) {
 		for _, w := range workloads {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap/zaptest"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/catalog"
@@ -78,7 +79,7 @@ func (f *follower) follow(ref kube.Ref) *kube.Workload {
 }
 
 func (f *follower) followTarget(apiVersion, kind string) *kube.Workload {
-	return f.follow(kube.Ref{Target: &kube.ScaleTarget{APIVersion: apiVersion, Kind: kind, Name: workload}})
+	return f.follow(kube.Ref{Target: &kedaapi.ScaleTarget{APIVersion: apiVersion, Kind: kind, Name: workload}})
 }
 
 // pausedOwner creates a KEDA object that KEDA leaves alone.
@@ -219,7 +220,7 @@ func TestKubeNamesWhatIsDenied(t *testing.T) {
 	t.Parallel()
 	f := newFollower(t, false)
 	f.expect(f.follow(kube.Ref{Namespace: "default", Name: workload}), "unknown: inferscale may not list and watch scaledobjects.keda.sh in namespace default")
-	f.expect(f.follow(kube.Ref{Namespace: "default", Target: &kube.ScaleTarget{Name: workload}}), "rbac.namespaces")
+	f.expect(f.follow(kube.Ref{Namespace: "default", Target: &kedaapi.ScaleTarget{Name: workload}}), "rbac.namespaces")
 
 	deploy(f.Namespace, "Deployment", workload, 1)
 	w := f.followTarget("", "")

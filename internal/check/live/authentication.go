@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
@@ -17,13 +17,16 @@ import (
 func (c *cluster) findAuthentications(ctx context.Context, o *owner) (manifests []json.RawMessage, warnings []string) {
 	var seen []string
 	for _, t := range o.Spec.Triggers {
-		name := t.AuthenticationRef.Name
-		isInNamespace := t.AuthenticationRef.Kind != "ClusterTriggerAuthentication"
-		if name == "" || !isInNamespace || !strings.HasPrefix(t.Type, "external") || slices.Contains(seen, name) {
+		ref := t.AuthenticationRef
+		if ref == nil || ref.Kind == kedaapi.ClusterAuthentication || !t.IsExternal() {
+			continue
+		}
+		name := ref.Name
+		if name == "" || slices.Contains(seen, name) {
 			continue
 		}
 		seen = append(seen, name)
-		request := c.get(kube.KEDA.WithResource("triggerauthentications")).Name(name)
+		request := c.get(kedaapi.Version.WithResource("triggerauthentications")).Name(name)
 		manifest, err := kube.Fetch[json.RawMessage](ctx, request)
 		if err == nil {
 			manifests = append(manifests, manifest)

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
@@ -27,12 +26,12 @@ const (
 // checkCalls has KEDA call inferscale, by asking for the metric as the HPA does. Nothing else shows a stall:
 // KEDA sets no deadline on its calls, so while it waits, every condition stays as it was.
 func (c *cluster) checkCalls(ctx context.Context, o *owner, apiLink, ownerLink Link) (link Link, stalled bool) {
-	index := slices.IndexFunc(o.Spec.Triggers, ownerTrigger.isOurs)
-	pause, _ := check.FindPause(o.Metadata.Annotations)
-	if index < 0 || pause.StopsKEDA() || apiLink.State == Broken {
+	index := slices.IndexFunc(o.Spec.Triggers, kedaapi.Trigger.IsOurs)
+	pause, _ := kedaapi.FindPause(o.Annotations)
+	if index < 0 || pause.StopsKEDA || apiLink.State == Broken {
 		return Link{State: Affected, Detail: "KEDA was not asked for inferscale's metric"}, false
 	}
-	err := c.readMetric(ctx, o.Metadata.Name, kube.MetricOf(index))
+	err := c.readMetric(ctx, o.Name, kedaapi.OurMetric(index))
 	const fails = "KEDA answers with an error when it is asked for inferscale's metric"
 	switch {
 	case err == nil:
@@ -55,9 +54,9 @@ func (c *cluster) checkCalls(ctx context.Context, o *owner, apiLink, ownerLink L
 func (c *cluster) readMetric(ctx context.Context, object, metric string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	resource := schema.GroupVersionResource{Group: metricsGroup, Version: metricsVersion, Resource: metric}
+	resource := kedaapi.ExternalMetrics.WithResource(metric)
 	for range callAttempts {
-		request := c.get(resource).Param("labelSelector", "scaledobject.keda.sh/name="+object)
+		request := c.get(resource).Param("labelSelector", kedaapi.MetricSelector(object))
 		_, err = kube.Fetch[struct{}](ctx, request)
 		if !apierrors.IsInternalError(err) {
 			break

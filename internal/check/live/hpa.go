@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
@@ -21,12 +22,12 @@ type autoscaler struct {
 	Spec   struct{ MaxReplicas int32 }
 	Status struct {
 		CurrentReplicas, DesiredReplicas int
-		Conditions                       conditions
+		Conditions                       kedaapi.Conditions
 	}
 }
 
 func (c *cluster) checkHPA(ctx context.Context, o *owner, ownerBroken bool, workload *inferscalev1.Workload) Link {
-	name := cmp.Or(o.Status.HPAName, "keda-hpa-"+o.Metadata.Name)
+	name := cmp.Or(o.Status.HPAName, kedaapi.HPAPrefix+o.Name)
 	resource := schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}
 	hpa, err := kube.Fetch[autoscaler](ctx, c.get(resource).Name(name))
 	switch {
@@ -44,9 +45,9 @@ func (c *cluster) checkHPA(ctx context.Context, o *owner, ownerBroken bool, work
 func (a autoscaler) check(name string, o *owner, workload *inferscalev1.Workload) Link {
 	const raise = "Raise maxReplicaCount, or accept the wait."
 	asked := workload.GetDesiredReplicas()
-	able := a.Status.Conditions.get("AbleToScale")
-	active := a.Status.Conditions.get("ScalingActive")
-	limited := a.Status.Conditions.get("ScalingLimited")
+	able := a.Status.Conditions.Get("AbleToScale")
+	active := a.Status.Conditions.Get("ScalingActive")
+	limited := a.Status.Conditions.Get("ScalingLimited")
 	isCapped := limited.Status == "True" && limited.Reason == "TooManyReplicas"
 	capped := fmt.Sprintf("%s is capped at its maximum of %d", name, a.Spec.MaxReplicas)
 	switch {

@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
-const (
-	metricsGroup      = "external.metrics.k8s.io"
-	metricsVersion    = "v1beta1"
-	metricsAPIService = metricsVersion + "." + metricsGroup
+var (
+	metricsGroup      = kedaapi.ExternalMetrics.Group
+	metricsAPIService = kedaapi.ExternalMetrics.Version + "." + metricsGroup
 )
 
 // oldestKEDA is the first with the force-activation annotation. docs/start/install.md states it.
@@ -27,17 +27,17 @@ type apiService struct {
 	Spec     struct {
 		Service struct{ Namespace, Name string }
 	}
-	Status struct{ Conditions conditions }
+	Status struct{ Conditions kedaapi.Conditions }
 }
 
 // checkMetricsAPI calls the API itself, which any user may. The APIService only adds the reason.
 func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
-	const fix = "The HPA cannot read any metric. See that KEDA's metrics server runs and that the API server " +
+	fix := "The HPA cannot read any metric. See that KEDA's metrics server runs and that the API server " +
 		"can reach it: kubectl describe apiservice " + metricsAPIService
 	registry := c.api.Group(schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"})
 	service, err := kube.Fetch[apiService](ctx, registry.Resource("apiservices").Name(metricsAPIService))
 	registered := err == nil
-	if available := service.Status.Conditions.get("Available"); available.Status == "False" {
+	if available := service.Status.Conditions.Get("Available"); available.Status == "False" {
 		return broken(metricsGroup+" does not answer: "+available.String(), fix)
 	}
 
@@ -46,8 +46,7 @@ func (c *cluster) checkMetricsAPI(ctx context.Context) Link {
 			"Upgrade KEDA. An older one ignores force-activation, and so can take a busy fleet to zero.")
 	}
 
-	metrics := c.api.Group(schema.GroupVersion{Group: metricsGroup, Version: metricsVersion})
-	_, err = kube.Fetch[metav1.APIResourceList](ctx, metrics)
+	_, err = kube.Fetch[metav1.APIResourceList](ctx, c.api.Group(kedaapi.ExternalMetrics))
 	switch {
 	case denied(err):
 		return unchecked(err)

@@ -2,19 +2,17 @@ package live
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
@@ -26,33 +24,12 @@ var triggerFailures = []string{"TriggerError", "PartialTriggerError", "HPAMetric
 
 // owner is a ScaledObject or a ScaledJob.
 type owner struct {
+	kedaapi.Object
+
 	// report has what the rules for manifests find in it.
 	report *check.Report
 	// warnings are about the objects that it refers to.
 	warnings []string
-
-	Kind     string
-	Metadata metav1.ObjectMeta
-	Spec     struct {
-		ScaleTargetRef kube.ScaleTarget
-		Triggers       []ownerTrigger
-		Advanced       struct{ ScalingModifiers struct{ Formula string } }
-	}
-	Status struct {
-		Conditions      conditions
-		HPAName         string
-		ScaleTargetGVKR struct{ Group, Version, Kind, Resource string }
-	}
-}
-
-type ownerTrigger struct {
-	Type              string
-	Metadata          struct{ QueueSource string }
-	AuthenticationRef struct{ Name, Kind string }
-}
-
-func (t ownerTrigger) isOurs() bool {
-	return strings.HasPrefix(t.Type, "external") && t.Metadata.QueueSource != ""
 }
 
 func (o *owner) isJob() bool { return o.Kind == "ScaledJob" }
@@ -70,7 +47,7 @@ func (o *owner) hasOtherInputs() bool {
 // findOwner returns nil if there is none of that name.
 func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
 	for _, resource := range []string{"scaledobjects", "scaledjobs"} {
-		manifest, err := kube.Fetch[json.RawMessage](ctx, c.get(kube.KEDA.WithResource(resource)).Name(name))
+		manifest, err := kube.Fetch[json.RawMessage](ctx, c.get(kedaapi.Version.WithResource(resource)).Name(name))
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -86,7 +63,7 @@ func (c *cluster) findOwner(ctx context.Context, name string) (*owner, error) {
 // readOwner checks the manifest together with those of its TriggerAuthentications.
 func (c *cluster) readOwner(ctx context.Context, manifest json.RawMessage) (*owner, error) {
 	found := new(owner)
-	if err := json.Unmarshal(manifest, found); err != nil {
+	if err := json.Unmarshal(manifest, &found.Object); err != nil {
 		return nil, err
 	}
 	manifests, warnings := c.findAuthentications(ctx, found)
@@ -99,9 +76,9 @@ func (c *cluster) readOwner(ctx context.Context, manifest json.RawMessage) (*own
 }
 
 func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
-	if pause, found := check.FindPause(o.Metadata.Annotations); found {
+	if pause, found := kedaapi.FindPause(o.Annotations); found {
 		command := fmt.Sprintf("kubectl -n %s annotate %s %s %s-",
-			c.namespace, o.Kind, o.Metadata.Name, pause.Annotation)
+			c.namespace, o.Kind, o.Name, pause.Annotation)
 		return broken("the annotation "+pause.Annotation+" "+pause.Effect, "Remove it: "+command)
 	}
 	warnings := o.warnings
@@ -119,7 +96,7 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 	}
 
 	var link Link
-	ready := o.Status.Conditions.get("Ready")
+	ready := o.Status.Conditions.Get("Ready")
 	switch {
 	case ready.Status != "True" && ready.Reason == "":
 		return broken("KEDA has not taken it up", "See that KEDA's operator runs and watches this namespace.")
@@ -127,7 +104,7 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 		link = relayed(ready.String(), reachScaler)
 	case ready.Status != "True":
 		link = broken(ready.String(), "Correct what KEDA names. If it cannot get the metric: "+reachScaler)
-	case o.Status.Conditions.get("Fallback").Status == "True":
+	case o.Status.Conditions.Get("Fallback").Status == "True":
 		link = relayed("the trigger fails, so KEDA uses the fallback", reachScaler)
 	default:
 		return Link{State: OK, Detail: "ready, and not paused", Notes: warnings}
@@ -142,17 +119,14 @@ func (c *cluster) checkOwner(ctx context.Context, o *owner) Link {
 // latestWarning finds the cause that KEDA's conditions leave out, if the user may read events.
 func (c *cluster) latestWarning(ctx context.Context, o *owner) (message string) {
 	request := c.get(corev1.SchemeGroupVersion.WithResource("events")).
-		Param("fieldSelector", "type=Warning,involvedObject.uid="+string(o.Metadata.UID))
+		Param("fieldSelector", "type=Warning,involvedObject.uid="+string(o.UID))
 	events, err := kube.Fetch[corev1.EventList](ctx, request)
 	if err != nil {
 		return ""
 	}
 	var latest time.Time
 	for _, event := range events.Items {
-		at := cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
-		if event.Series != nil {
-			at = event.Series.LastObservedTime.Time
-		}
+		at := kedaapi.LastSeen(&event)
 		if !at.Before(latest) {
 			latest, message = at, event.Message
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/kube"
 )
 
@@ -20,17 +21,18 @@ const schedulingLimit = time.Minute
 
 // scaleTarget is any kind that KEDA scales.
 type scaleTarget struct {
-	Status struct{ Conditions conditions }
+	Status struct{ Conditions kedaapi.Conditions }
 }
 
 func (c *cluster) checkPods(ctx context.Context, o *owner) Link {
 	if o.isJob() {
-		return c.checkSelected(ctx, kube.JobPods(o.Metadata.Name).String())
+		return c.checkSelected(ctx, kube.JobPods(o.Name).String())
 	}
-	kind, name := o.Status.ScaleTargetGVKR, o.Spec.ScaleTargetRef.Name
-	if kind.Resource == "" {
+	kind := o.Status.ScaleTargetGVKR
+	if kind.Resource == "" || o.Spec.ScaleTargetRef == nil {
 		return unchecked(errors.New("KEDA has not found the scale target"))
 	}
+	name := o.Spec.ScaleTargetRef.Name
 	resource := schema.GroupVersionResource{Group: kind.Group, Version: kind.Version, Resource: kind.Resource}
 	scale, err := c.api.Scale(ctx, resource, c.namespace, name)
 	switch {
@@ -43,7 +45,7 @@ func (c *cluster) checkPods(ctx context.Context, o *owner) Link {
 	}
 	// A pod that a quota refuses never exists, so only its owner tells.
 	target, err := kube.Fetch[scaleTarget](ctx, c.get(resource).Name(name))
-	if failure := target.Status.Conditions.get("ReplicaFailure"); err == nil && failure.Status == "True" {
+	if failure := target.Status.Conditions.Get("ReplicaFailure"); err == nil && failure.Status == "True" {
 		return broken("pods cannot be created: "+failure.Message,
 			"Raise the quota or correct the pod template, as the message says.")
 	}
@@ -110,8 +112,10 @@ func checkStuck(pod *corev1.Pod) (link Link, stuck bool) {
 // lacksGPU reads the scheduler's list of reasons. A taint's name may mention GPUs too.
 func lacksGPU(message string) bool {
 	for reason := range strings.SplitSeq(strings.ToLower(message), ",") {
-		_, resource, found := strings.Cut(reason, "insufficient ")
-		if found && (strings.Contains(resource, "gpu") || strings.HasPrefix(resource, "nvidia.com/")) {
+		_, rest, found := strings.Cut(reason, "insufficient ")
+		// The last reason ends a sentence, which another may follow.
+		resource, _, _ := strings.Cut(rest+" ", ". ")
+		if found && kedaapi.IsGPU(strings.TrimSpace(resource)) {
 			return true
 		}
 	}
