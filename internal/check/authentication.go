@@ -96,7 +96,7 @@ func (c *checker) checkEnableTLS(t *scalerTrigger) {
 
 // parseAuthenticated parses a trigger as inferscale would, with the keys that its authenticationRef fills.
 func (c *checker) parseAuthenticated(s *scaler, t *scalerTrigger) (*trigger.Config, error) {
-	alone, aloneErr := c.schema.ParseManifest(t.metadata)
+	alone, aloneErr := c.schema.Parse(t.metadata, trigger.InManifest())
 	if t.authentication.name == "" {
 		return alone, aloneErr
 	}
@@ -113,7 +113,7 @@ func (c *checker) parseAuthenticated(s *scaler, t *scalerTrigger) (*trigger.Conf
 		return alone, aloneErr
 	}
 	c.checkFills(t, found, binding.Fills)
-	config, err := c.schema.ParseManifestFilled(t.metadata, binding.Fills)
+	config, err := c.schema.Parse(t.metadata, trigger.InManifest(binding.Fills...))
 	mistakes, isInvalid := errors.AsType[trigger.Mistakes](err)
 	if !isInvalid || aloneErr != nil {
 		return config, err

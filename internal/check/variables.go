@@ -127,7 +127,7 @@ func (c *checker) withLiterals(t *scalerTrigger, source *container) *trigger.Con
 		resolved[plain] = source.Env[t.metadata[key]]
 		delete(resolved, key)
 		// This fails for a key that has no plain form, or a value that refers to other variables.
-		parsed, err := c.schema.ParseManifest(resolved)
+		parsed, err := c.schema.Parse(resolved, trigger.InManifest())
 		if err == nil {
 			config, metadata = parsed, resolved
 		}
@@ -138,6 +138,6 @@ func (c *checker) withLiterals(t *scalerTrigger, source *container) *trigger.Con
 func (c *checker) needsKey(t *scalerTrigger, key string) bool {
 	without := maps.Clone(t.metadata)
 	delete(without, key)
-	_, err := c.schema.ParseManifest(without)
+	_, err := c.schema.Parse(without, trigger.InManifest())
 	return err != nil
 }

@@ -1,5 +1,7 @@
 package check
 
+import "github.com/inferscale/inferscale/internal/trigger"
+
 // fileEntry is a workload in a file for serve --workloads, or in the chart's values.
 type fileEntry struct {
 	object
@@ -24,7 +26,7 @@ func (c *checker) checkFileEntry(entry fileEntry) {
 	}
 	t := entry.trigger
 	c.report.Triggers++
-	config, err := c.schema.ParseManifest(t.metadata)
+	config, err := c.schema.Parse(t.metadata, trigger.InManifest())
 	c.checkKeys(t, config, err)
 	if t.config == nil {
 		return

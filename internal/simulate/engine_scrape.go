@@ -130,10 +130,10 @@ func (s *engineScaler) observe() signal.Observation {
 		gateway := signal.Queue{Status: signal.OK(), Running: float64(c.demand()), SeesRunning: true}
 		o.Queue = signal.JoinQueues(gateway, o.Queue, true)
 	}
-	if s.config.Engine.On() {
+	if s.config.ReadsEngines() {
 		o.Engines = signal.Engines{Status: status, Pods: engines}
 	}
-	if s.config.SizesByTokenTargets() {
+	if s.config.Sizing == trigger.TokenSizing {
 		// The planner reads the engines' own histograms, so a percentile of them would go unused.
 		o.Latency.Status = status
 	} else if s.config.Latency.On {

@@ -103,7 +103,7 @@ func (s *Settings) Configure(keys map[string]string) error {
 	if config.MemorySource != "" && s.CacheTokens == 0 {
 		return errors.New("--set gpuMemorySource: the simulated pods have no memory to read: give --kv-cache-tokens")
 	}
-	if config.SizesByTokenTargets() && s.Engine == nil {
+	if config.Sizing == trigger.TokenSizing && s.Engine == nil {
 		return errors.New("--set: token targets are for model servers: give --engine and --first-token-target")
 	}
 	if s.Percentile == DefaultPercentile {
@@ -141,7 +141,7 @@ func (s *Settings) queueKeys(given map[string]string) map[string]string {
 func addPlaceholders(metadata map[string]string) {
 	sources := []string{metadata["queueSource"], metadata["latencySource"], metadata["gpuMemorySource"]}
 	named := strings.ToLower(strings.Join(sources, ","))
-	for _, declared := range catalog.Schema() {
+	for _, declared := range catalog.Kinds() {
 		if !strings.Contains(named, string(declared.Name)) {
 			continue
 		}

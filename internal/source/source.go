@@ -28,11 +28,11 @@ type Kind struct {
 
 // SchemaOf returns the schema of triggers that may name these sources.
 func SchemaOf(kinds ...Kind) trigger.Schema {
-	schema := make(trigger.Schema, len(kinds))
+	declarations := make([]trigger.Declaration, len(kinds))
 	for i, kind := range kinds {
-		schema[i] = kind.Declaration
+		declarations[i] = kind.Declaration
 	}
-	return schema
+	return trigger.NewSchema(declarations...)
 }
 
 // Env is what every provider is built with.

@@ -38,11 +38,11 @@ type usedSource struct {
 
 // Scaling is the part of a trigger that the policy sees. It names no source.
 type Scaling struct {
-	// QueueTarget is zero for learned sizing.
+	Sizing Sizing
+	// QueueTarget is set with FixedSizing.
 	QueueTarget float64
-	Concurrency float64
-	// ConcurrencyIsGiven is false where Concurrency is only a default.
-	ConcurrencyIsGiven bool
+	// GivenConcurrency is zero if the key was left out. Slots and LeastSlots say what to believe then.
+	GivenConcurrency float64
 
 	ActivationDepth float64
 	// ActivationMaxWait is zero when off.
@@ -104,9 +104,6 @@ type Memory struct {
 	// Origin differs between two triggers that read this signal differently.
 	Origin uint64
 }
-
-// Learned reports whether the trigger uses learned sizing.
-func (s *Scaling) Learned() bool { return s.QueueTarget == 0 }
 
 // QueueFrom reports whether the source is one of the trigger's queue sources.
 func (c *Config) QueueFrom(source Source) bool {

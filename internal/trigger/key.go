@@ -30,7 +30,11 @@ type Key struct {
 	// Set's error gives the problem and the fix. It never quotes the value, which may be a secret
 	// under the wrong key.
 	Set func(text string) error
+	// bind returns the Set of a core key, which is declared once for all triggers.
+	bind func(*Config) setter
 }
+
+type setter = func(text string) error
 
 // Into builds a key's Set function.
 func Into[T any](field *T, parse func(string) (T, error)) func(string) error {
@@ -54,26 +58,10 @@ func (k Key) FromEnv(inKEDA ...string) Key {
 
 func (k Key) namesVariable() bool { return strings.HasSuffix(k.Name, FromEnv) }
 
-// Section is a group of keys on the reference page.
-type Section struct {
-	Title string
-	Keys  []Key
-}
-
-// Sections returns the declarations of all keys, the core ones first.
-func (s Schema) Sections() []Section {
-	p := s.newParser(nil)
-	sections := p.core
-	for _, source := range p.sources {
-		sections = append(sections, Section{source.Title, source.keys})
-	}
-	return sections
-}
-
 // publicMetadata returns the declared keys that hold no secret.
 func (p *Parser) publicMetadata() map[string]string {
 	public := make(map[string]string)
-	for key := range p.keys {
+	for _, key := range p.schema.keys {
 		value, given := p.metadata[key.Name]
 		if !given || key.Secret || p.isSupplied(key) {
 			continue

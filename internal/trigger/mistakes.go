@@ -58,7 +58,7 @@ func (p *Parser) Require(name, fix string) {
 func (p *Parser) Forbid(why string, names ...string) {
 	for _, name := range names {
 		for _, form := range []string{name, name + FromEnv} {
-			if p.Given(form) && p.declares(form) {
+			if p.Given(form) && p.schema.declares(form) {
 				p.Fail(form, "%s", why)
 			}
 		}

@@ -18,15 +18,6 @@ func (c *Config) Needs() []setup.Needs {
 // Given reports whether the trigger has a value for the key.
 func (c *Config) Given(name string) bool { return slices.Contains(c.given, name) }
 
-// Programs lists the software that any source knows.
-func (s Schema) Programs() []*setup.Program {
-	var programs []*setup.Program
-	for _, declared := range s {
-		programs = append(programs, declared.Programs...)
-	}
-	return programs
-}
-
 // Destinations returns a copy of the destination for the host of each address.
 func Destinations(destination setup.Destination, addresses []Address) []setup.Destination {
 	all := make([]setup.Destination, len(addresses))

@@ -68,15 +68,15 @@ type slot struct {
 }
 
 // slots lists the secret keys of the sources that are read, and those that KEDA has a parameter for.
-func (p *Parser) slots(isRead func(Source) bool) (slots []slot) {
-	for _, source := range p.sources {
+func (s Schema) slots(isRead func(Source) bool) (slots []slot) {
+	for _, source := range s.sources {
 		if !isRead(source.Name) {
 			continue
 		}
 		for _, key := range source.keys {
 			name := strings.TrimSuffix(key.Name, FromEnv)
-			isTwin := key.namesVariable() && p.declares(name)
-			if !isTwin && (key.Secret || len(key.Parameters) > 0 || p.declares(name+FromEnv)) {
+			isTwin := key.namesVariable() && s.declares(name)
+			if !isTwin && (key.Secret || len(key.Parameters) > 0 || s.declares(name+FromEnv)) {
 				slots = append(slots, slot{name, key})
 			}
 		}
@@ -86,14 +86,13 @@ func (p *Parser) slots(isRead func(Source) bool) (slots []slot) {
 
 // Vacancies takes metadata that may have mistakes, such as a missing address.
 func (s Schema) Vacancies(metadata map[string]string) Vacancies {
-	p := s.newParser(metadata)
-	p.unresolved = true
+	p := s.newParser(metadata, InManifest())
 	_, _ = p.parse() // It finds the sources whatever the mistakes.
 	var v Vacancies
 	for _, source := range p.Config.Sources() {
 		v.sources += string(source) + " "
 	}
-	for _, slot := range p.slots(p.Config.Uses) {
+	for _, slot := range s.slots(p.Config.Uses) {
 		if p.Given(slot.name, slot.name+FromEnv) {
 			v.given += slot.name + " "
 		}
@@ -124,7 +123,7 @@ type binder struct {
 // The trigger's own keys come first, then parameters that are named as keys, then KEDA's usual names.
 func (s Schema) Bind(v Vacancies, parameters []Parameter) Binding {
 	b := binder{
-		Vacancies: v, slots: s.newParser(nil).slots(v.reads), listed: map[string]bool{}, inSecrets: map[string]bool{},
+		Vacancies: v, slots: s.slots(v.reads), listed: map[string]bool{}, inSecrets: map[string]bool{},
 	}
 	for _, parameter := range parameters {
 		b.listed[parameter.Name] = true
@@ -221,7 +220,7 @@ func (b *binder) unknown(name string) *Unused {
 		keys[i].Name = s.name
 	}
 	const problem = "names no secret key of the trigger's sources"
-	if nearest, near := nearestKey(slices.Values(keys), strings.TrimSuffix(name, FromEnv)); near && len(keys) > 0 {
+	if nearest, near := nearestKey(keys, strings.TrimSuffix(name, FromEnv)); near && len(keys) > 0 {
 		return &Unused{Problem: problem, Fix: "rename it " + nearest.Name}
 	}
 	return &Unused{Problem: problem, Fix: "look up the parameters in the reference of trigger keys", Foreign: true}

@@ -72,7 +72,7 @@ func TestParametersFillKeysWhereTheyAreUnambiguous(t *testing.T) {
 
 func TestSuppliedValuesNeverBecomePublic(t *testing.T) {
 	values := map[string]trigger.Secret{"redisURL": "planted:6379", "redisUsername": "planted", "redisTLS": "enable"}
-	config, err := catalog.Schema().ParseSupplied(metadataOf(onRedis), values)
+	config, err := catalog.Schema().Parse(metadataOf(onRedis), trigger.Supplied(values))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,17 +12,9 @@ const MaxMetadataBytes = 64 << 10
 
 const maxKeys = 128
 
-// Parse reads metadata as KEDA sends it. Its error is always Mistakes.
-func (s Schema) Parse(metadata map[string]string) (*Config, error) {
-	return s.newParser(metadata).parse()
-}
-
-// ParseManifest reads metadata as a manifest holds it, where a FromEnv key names a variable that
-// KEDA has yet to look up. Such a key counts as given, and its field stays zero.
-func (s Schema) ParseManifest(metadata map[string]string) (*Config, error) {
-	p := s.newParser(metadata)
-	p.unresolved = true
-	return p.parse()
+// Parse reads metadata as KEDA sends it, unless an option says otherwise. Its error is always Mistakes.
+func (s Schema) Parse(metadata map[string]string, options ...Option) (*Config, error) {
+	return s.newParser(metadata, options...).parse()
 }
 
 // Parser reads one trigger. Sources report their mistakes to it.
@@ -36,47 +28,18 @@ type Parser struct {
 	supplied map[string]Secret
 	// unresolved means that FromEnv keys still hold the names of variables, and supplied keys no real value.
 	unresolved bool
-	// core has the keys that belong to no source, and sources fresh settings for every declared source.
-	core    []Section
-	sources []declaredSource
 
 	mistakes Mistakes
 	// misspelt holds the keys that an unknown key was probably meant to be.
 	misspelt []string
 }
 
-type declaredSource struct {
-	Declaration
-	settings Settings
-	keys     []Key
-}
-
-func (s Schema) newParser(metadata map[string]string) *Parser {
-	p := &Parser{Config: new(Config), schema: s, metadata: metadata, sources: make([]declaredSource, 0, len(s))}
-	p.core = p.coreSections()
-	for _, declaration := range s {
-		settings := declaration.NewSettings()
-		p.sources = append(p.sources, declaredSource{declaration, settings, settings.Keys()})
+func (s Schema) newParser(metadata map[string]string, options ...Option) *Parser {
+	p := &Parser{Config: new(Config), schema: s, metadata: metadata}
+	for _, option := range options {
+		option(p)
 	}
 	return p
-}
-
-// keys yields every declared key: the core's, and then each source's.
-func (p *Parser) keys(yield func(Key) bool) {
-	for _, section := range p.core {
-		for _, key := range section.Keys {
-			if !yield(key) {
-				return
-			}
-		}
-	}
-	for _, source := range p.sources {
-		for _, key := range source.keys {
-			if !yield(key) {
-				return
-			}
-		}
-	}
 }
 
 func (p *Parser) parse() (*Config, error) {
@@ -84,11 +47,20 @@ func (p *Parser) parse() (*Config, error) {
 		return nil, err
 	}
 	p.rejectUnknown()
-	for key := range p.keys {
-		p.read(key)
+	for _, section := range p.schema.core {
+		for _, key := range section.Keys {
+			key.Set = key.bind(p.Config)
+			p.read(key)
+		}
+	}
+	settings := make([]Settings, len(p.schema.sources))
+	for i, source := range p.schema.sources {
+		if slices.ContainsFunc(source.keys, func(key Key) bool { return p.metadata[key.Name] != "" }) {
+			settings[i] = p.readSource(source)
+		}
 	}
 	p.validateSignals()
-	p.validateSources()
+	p.validateSources(settings)
 	p.validateSizing()
 	if len(p.mistakes) > 0 {
 		return nil, p.mistakes
@@ -101,13 +73,13 @@ func (p *Parser) parse() (*Config, error) {
 
 // originOf hashes a source's name and its keys that hold no secret. It is zero if there is no such source.
 func (p *Parser) originOf(name Source) uint64 {
-	i := slices.IndexFunc(p.sources, func(source declaredSource) bool { return source.Name == name })
+	i := slices.IndexFunc(p.schema.sources, func(source declaredSource) bool { return source.Name == name })
 	if i < 0 {
 		return 0
 	}
 	hash := fnv.New64a()
 	fmt.Fprint(hash, name)
-	for _, key := range p.sources[i].keys {
+	for _, key := range p.schema.sources[i].keys {
 		fmt.Fprintf(hash, "%q", p.Config.Public[key.Name])
 	}
 	return hash.Sum64()
@@ -127,13 +99,13 @@ func CheckSize(metadata map[string]string) error {
 	return Mistakes{{"metadata", text}}
 }
 
-func (p *Parser) declares(name string) bool {
-	for key := range p.keys {
-		if key.Name == name {
-			return true
-		}
+// readSource fills fresh settings. Only the sources that a trigger mentions get any.
+func (p *Parser) readSource(source declaredSource) Settings {
+	settings := source.NewSettings()
+	for _, key := range settings.Keys() {
+		p.read(key)
 	}
-	return false
+	return settings
 }
 
 func (p *Parser) read(key Key) {
@@ -150,7 +122,7 @@ func (p *Parser) read(key Key) {
 		return
 	}
 	twin := strings.TrimSuffix(key.Name, FromEnv)
-	if key.namesVariable() && p.Given(twin) && p.declares(twin) {
+	if key.namesVariable() && p.Given(twin) && p.schema.declares(twin) {
 		p.Fail(key.Name, "repeats %s: keep one of the two", twin)
 		return
 	}

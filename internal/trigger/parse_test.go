@@ -35,11 +35,11 @@ func mustParse(t *testing.T, changes ...string) *trigger.Config {
 
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, "scalerAddress=inferscale:6000", "enableTLS=true", "unsafeSsl=false")
-	if c.Concurrency != 5 || c.Cooldown != 5*time.Minute || c.LatencySource != "" || c.MemorySource != "" || c.Learned() {
+	if c.Slots() != 5 || c.Cooldown != 5*time.Minute || c.LatencySource != "" || c.MemorySource != "" || c.Learned() {
 		t.Errorf("fixed sizing: %+v", c)
 	}
 	c = mustParse(t, "queueTarget=", "latencyTarget=3m", "redisProcessingList=busy")
-	if c.Concurrency != 1 || !c.LearnsCooldown || c.LatencySource != trigger.SourceQueue || !c.Learned() {
+	if c.Slots() != 1 || !c.LearnsCooldown || c.LatencySource != trigger.SourceQueue || !c.Learned() {
 		t.Errorf("learned sizing: %+v", c)
 	}
 	if c = mustParse(t, "latencyTarget=2s", "podServer=vllm"); c.LatencySource != "pods" || c.PodQueue != "" {
@@ -102,7 +102,7 @@ func TestAllMistakesComeAtOnce(t *testing.T) {
 }
 
 func TestAManifestNamesVariablesRatherThanValues(t *testing.T) {
-	if _, err := catalog.Schema().ParseManifest(listTrigger("redisURL=", "redisURLFromEnv=$(not a URL)")); err != nil {
+	if _, err := catalog.Schema().Parse(listTrigger("redisURL=", "redisURLFromEnv=$(not a URL)"), trigger.InManifest()); err != nil {
 		t.Error(err)
 	}
 }
@@ -129,7 +129,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, changes string) {
 		c, err := catalog.Schema().Parse(listTrigger(strings.Split(changes, "\n")...))
-		if err == nil && !(c.Concurrency > 0 && c.QueueTarget >= 0 && c.Latency.Window > 0 && len(c.Sources()) > 0) {
+		if err == nil && !(c.Slots() > 0 && c.QueueTarget >= 0 && c.Latency.Window > 0 && len(c.Sources()) > 0) {
 			t.Fatalf("accepted %+v", c)
 		}
 		if mistakes, _ := errors.AsType[trigger.Mistakes](err); err != nil && len(mistakes) == 0 {

@@ -9,9 +9,6 @@ type Source string
 // It has no reader and no keys.
 const SourceQueue Source = "queue"
 
-// Schema is the sources that triggers may name.
-type Schema []Declaration
-
 // Declaration tells the key engine about one source.
 type Declaration struct {
 	Name Source
@@ -68,24 +65,4 @@ func (s Signals) keyNames() string {
 		names = append(names, "gpuMemorySource")
 	}
 	return Alternatives(names, "")
-}
-
-func (s Schema) sourcesThat(signal Signals) []Source {
-	var names []Source
-	for _, declared := range s {
-		if declared.Gives&signal != 0 {
-			names = append(names, declared.Name)
-		}
-	}
-	return names
-}
-
-// podSource returns the name of the source that reads the workload's own pods.
-func (s Schema) podSource() Source {
-	for _, declared := range s {
-		if declared.InPods {
-			return declared.Name
-		}
-	}
-	return ""
 }

@@ -2,7 +2,6 @@ package trigger
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 func (p *Parser) rejectUnknown() {
 	for _, name := range slices.Sorted(maps.Keys(p.metadata)) {
-		if slices.Contains(kedaKeys, name) || p.declares(name) {
+		if slices.Contains(kedaKeys, name) || p.schema.declares(name) {
 			continue
 		}
 		shown := fmt.Sprintf("%.*q", maxKeyInErrors, name)
@@ -35,24 +34,24 @@ func (p *Parser) rejectUnknown() {
 
 // keyMeantBy also knows the names that KEDA's own triggers use.
 func (p *Parser) keyMeantBy(name string) (meant string, near bool) {
-	for key := range p.keys {
+	for _, key := range p.schema.keys {
 		if slices.Contains(key.InKEDA, name) {
 			return key.Name, true
 		}
 	}
-	nearest, near := nearestKey(p.keys, name)
+	nearest, near := nearestKey(p.schema.keys, name)
 	return nearest.Name, near
 }
 
 // NearKey returns the declared key that name is, or is a near miss of.
 func (s Schema) NearKey(name string) (nearest Key, near bool) {
-	return nearestKey(s.newParser(nil).keys, name)
+	return nearestKey(s.keys, name)
 }
 
-func nearestKey(keys iter.Seq[Key], name string) (nearest Key, near bool) {
+func nearestKey(keys []Key, name string) (nearest Key, near bool) {
 	folded := separators.Replace(strings.ToLower(name[:min(len(name), maxKeyInErrors)]))
 	best := -1
-	for key := range keys {
+	for _, key := range keys {
 		candidate := strings.ToLower(key.Name)
 		asWritten := levenshtein.ComputeDistance(folded, candidate)
 		// Leaving off the suffix counts as one slip.

@@ -16,74 +16,63 @@ type Supply struct {
 	Pending bool
 }
 
-// ParseSupplied is Parse for a trigger whose TriggerAuthentication gives the values of some keys. None of
-// those becomes public.
-func (s Schema) ParseSupplied(metadata map[string]string, values map[string]Secret) (*Config, error) {
-	p := s.newParser(metadata)
-	p.supply(values)
-	return p.parse()
+// Option tells Parse where a trigger's values are.
+type Option func(*Parser)
+
+// Supplied adds the values that a TriggerAuthentication gives some keys. None of those becomes public.
+func Supplied(values map[string]Secret) Option {
+	return func(p *Parser) {
+		merged := make(map[string]string, len(p.metadata)+len(values))
+		maps.Copy(merged, p.metadata)
+		for key, value := range values {
+			merged[key] = string(value)
+		}
+		p.metadata, p.supplied = merged, values
+	}
 }
 
-// ParseManifestFilled is ParseManifest for a trigger that takes some keys from parameters. Such a key counts
-// as given, and its field stays zero.
-func (s Schema) ParseManifestFilled(metadata map[string]string, fills []Fill) (*Config, error) {
-	keys := make([]string, len(fills))
-	for i, fill := range fills {
-		keys[i] = fill.Key
+// InManifest reads metadata as a manifest holds it: a FromEnv key names a variable that KEDA has yet to look
+// up, and fills are the keys that parameters will give. Both kinds count as given, and their fields stay zero.
+func InManifest(fills ...Fill) Option {
+	values := make(map[string]Secret, len(fills))
+	for _, fill := range fills {
+		values[fill.Key] = mask
 	}
-	return s.assuming(metadata, keys).parse()
+	return func(p *Parser) {
+		p.unresolved = true
+		Supplied(values)(p)
+	}
 }
 
 // Outline takes metadata that is not valid alone. It returns the trigger that parameters could make of it, or
 // nil if they could not. No source can be read with an outline, since it lacks every value but the public ones.
 func (s Schema) Outline(metadata map[string]string) *Config {
-	alone := s.assuming(metadata, nil)
+	alone := s.newParser(metadata, InManifest())
 	_, err := alone.parse()
 	mistakes, isInvalid := errors.AsType[Mistakes](err)
 	if !isInvalid {
 		return nil // The fault is in a variable's value.
 	}
-	var missing, optional []string
-	for _, slot := range alone.slots(alone.Config.Uses) {
+	var missing, optional []Fill
+	for _, slot := range s.slots(alone.Config.Uses) {
 		switch {
 		case alone.Given(slot.name, slot.name+FromEnv):
 		case mistakes.about(slot.name):
-			missing = append(missing, slot.key.Name)
+			missing = append(missing, Fill{Key: slot.key.Name})
 		default:
-			optional = append(optional, slot.key.Name)
+			optional = append(optional, Fill{Key: slot.key.Name})
 		}
 	}
-	if config, err := s.assuming(metadata, missing).parse(); err == nil {
+	if config, err := s.Parse(metadata, InManifest(missing...)); err == nil {
 		return config
 	}
 	// An optional key, such as the address of a management API, may show what the other keys need to see.
-	for _, key := range optional {
-		if config, err := s.assuming(metadata, append(slices.Clip(missing), key)).parse(); err == nil {
+	for _, fill := range optional {
+		if config, err := s.Parse(metadata, InManifest(append(slices.Clip(missing), fill)...)); err == nil {
 			return config
 		}
 	}
 	return nil
-}
-
-// assuming returns a parser that takes the keys for given, and looks no variable up.
-func (s Schema) assuming(metadata map[string]string, keys []string) *Parser {
-	values := make(map[string]Secret, len(keys))
-	for _, key := range keys {
-		values[key] = mask
-	}
-	p := s.newParser(metadata)
-	p.unresolved = true
-	p.supply(values)
-	return p
-}
-
-func (p *Parser) supply(values map[string]Secret) {
-	merged := make(map[string]string, len(p.metadata)+len(values))
-	maps.Copy(merged, p.metadata)
-	for key, value := range values {
-		merged[key] = string(value)
-	}
-	p.metadata, p.supplied = merged, values
 }
 
 // Unknown reports a key that counts as given, though its value is in a Secret that has not been read.

@@ -1,7 +1,6 @@
 package trigger
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,37 +12,30 @@ type EngineTargets struct {
 	FirstToken, PerToken time.Duration
 	// Request is set only from latencyTarget.
 	Request time.Duration
-	// FromLatencyTarget means that the trigger also describes a queue of fixed slots, which stands in
-	// while the pods show too little to learn from. The token counters are then optional.
-	FromLatencyTarget bool
 }
-
-// On reports whether replicas are sized from what each pod's engine shows.
-func (t EngineTargets) On() bool { return t != EngineTargets{} }
-
-// SizesByTokenTargets reports whether the trigger has firstTokenTarget or perTokenTarget.
-func (s *Scaling) SizesByTokenTargets() bool { return s.Engine.On() && !s.Engine.FromLatencyTarget }
 
 // The range of latencyPercentile.
 const lowestPercentile, highestPercentile = 50, 99.99
 
 var tokenTargetKeys = []string{"firstTokenTarget", "perTokenTarget"}
 
-func (p *Parser) targetKeys() []Key {
-	c := p.Config
+func targetKeys() []Key {
 	return []Key{
 		{
-			Name: "firstTokenTarget", DefaultDoc: "off", Set: Into(&c.Engine.FirstToken, ParsePositiveDuration),
-			Doc: "The time to a request's first token, such as `2s`. It turns on sizing for model servers.",
+			Name: "firstTokenTarget", DefaultDoc: "off",
+			bind: func(c *Config) setter { return Into(&c.Engine.FirstToken, ParsePositiveDuration) },
+			Doc:  "The time to a request's first token, such as `2s`. It turns on sizing for model servers.",
 		},
 		{
-			Name: "perTokenTarget", DefaultDoc: "off", Set: Into(&c.Engine.PerToken, ParsePositiveDuration),
+			Name: "perTokenTarget", DefaultDoc: "off",
+			bind: func(c *Config) setter { return Into(&c.Engine.PerToken, ParsePositiveDuration) },
 			Doc: "A request's mean time per token after the first, such as `50ms`. " +
 				"It turns on sizing for model servers.",
 		},
 		{
-			Name: "latencyPercentile", Default: "99", Set: Into(&c.Latency.Percentile, parsePercentile),
-			Doc: "The share of requests, in percent, that must meet the targets.",
+			Name: "latencyPercentile", Default: "99",
+			bind: func(c *Config) setter { return Into(&c.Latency.Percentile, parsePercentile) },
+			Doc:  "The share of requests, in percent, that must meet the targets.",
 		},
 	}
 }
@@ -95,17 +87,6 @@ func (p *Parser) validateTokenTargets() {
 	}
 }
 
-// sizeByTokenTargets is validateSizing for a trigger with such targets.
-func (p *Parser) sizeByTokenTargets() {
-	c := p.Config
-	c.Concurrency = cmp.Or(c.Concurrency, assumedEngineSlots)
-	c.LearnsCooldown = !p.Given("scaleDownCooldown")
-}
-
-// assumedEngineSlots is vLLM's default max-num-seqs. It serves only to tell how many replicas running work
-// proves, never how many are needed.
-const assumedEngineSlots = 256
-
 // adoptLatencyTarget lets a model server's latencyTarget be met as the token targets are. Behind a broker
 // the work waits in one shared queue, which the planner for queues knows better.
 func (c *Config) adoptLatencyTarget() {
@@ -113,7 +94,7 @@ func (c *Config) adoptLatencyTarget() {
 	if !c.Traits.CountsTokens || c.PodQueue == "" || isBehindBroker {
 		return
 	}
-	c.Engine.FromLatencyTarget = true
+	c.Sizing = ServerSizing
 	if c.Latency.Kind == LatencyFirstToken {
 		c.Engine.FirstToken = c.Latency.Target
 	} else {

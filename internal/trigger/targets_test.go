@@ -40,11 +40,11 @@ func TestEngineTargets(t *testing.T) {
 		},
 		{
 			[]string{"latencyTarget=2s", "concurrency=8"},
-			trigger.EngineTargets{Request: first, FromLatencyTarget: true}, trigger.LatencyRequest, first,
+			trigger.EngineTargets{Request: first}, trigger.LatencyRequest, first,
 		},
 		{
 			[]string{"latencyTarget=2s", "latencyKind=firstToken", "concurrency=8"},
-			trigger.EngineTargets{FirstToken: first, FromLatencyTarget: true}, trigger.LatencyFirstToken, first,
+			trigger.EngineTargets{FirstToken: first}, trigger.LatencyFirstToken, first,
 		},
 		// Fixed sizing, a server without token counters, and work that waits in a broker stay as they were.
 		{[]string{"latencyTarget=2s", "queueTarget=8"}, trigger.EngineTargets{}, trigger.LatencyRequest, first},
@@ -63,11 +63,11 @@ func TestEngineTargets(t *testing.T) {
 
 func TestTokenTargetsTakeAnOptionalCeilingAndCooldown(t *testing.T) {
 	c := mustParse(t, onVLLM("firstTokenTarget=2s")...)
-	if !c.Learned() || !c.LearnsCooldown || c.ConcurrencyIsGiven {
+	if !c.Learned() || !c.LearnsCooldown || c.GivenConcurrency != 0 {
 		t.Errorf("by default: %+v", c.Scaling)
 	}
 	c = mustParse(t, onVLLM("firstTokenTarget=2s", "concurrency=32", "scaleDownCooldown=1m")...)
-	if c.LearnsCooldown || c.Cooldown != time.Minute || !c.ConcurrencyIsGiven || c.Concurrency != 32 {
+	if c.LearnsCooldown || c.Cooldown != time.Minute || c.GivenConcurrency != 32 || c.Slots() != 32 {
 		t.Errorf("with both: %+v", c.Scaling)
 	}
 }
@@ -104,6 +104,27 @@ func TestTokenTargetMistakes(t *testing.T) {
 		mistakes, _ := errors.AsType[trigger.Mistakes](err)
 		if len(mistakes) != 1 || mistakes[0].Key != test.key || !strings.Contains(mistakes[0].Text, test.fix) {
 			t.Errorf("%s: got %v, want one mistake in %s that holds %q", test.changes, err, test.key, test.fix)
+		}
+	}
+}
+
+func TestTheKeysSettleTheSizingAndTheSlots(t *testing.T) {
+	for _, test := range []struct {
+		changes      []string
+		sizing       trigger.Sizing
+		slots, least float64
+	}{
+		{onVLLM("queueTarget=8", "latencyTarget=2s"), trigger.FixedSizing, 8, 1},
+		{onVLLM("queueTarget=8", "concurrency=4"), trigger.FixedSizing, 4, 4},
+		{[]string{"queueTarget=", "latencyTarget=1m", "serviceTime=5s"}, trigger.QueueSizing, 1, 1},
+		{onVLLM("latencyTarget=2s", "concurrency=8", "podServer=triton"), trigger.QueueSizing, 8, 8},
+		{onVLLM("latencyTarget=2s", "concurrency=8"), trigger.ServerSizing, 8, 8},
+		{onVLLM("latencyTarget=2s", "concurrency=8", "latencyKind=firstToken"), trigger.ServerSizing, 8, 8},
+		{onVLLM("firstTokenTarget=2s"), trigger.TokenSizing, 256, 1},
+	} {
+		c := mustParse(t, test.changes...)
+		if c.Sizing != test.sizing || c.Slots() != test.slots || c.LeastSlots() != test.least {
+			t.Errorf("%q: sizing %d with %g slots, and at least %g", test.changes, c.Sizing, c.Slots(), c.LeastSlots())
 		}
 	}
 }

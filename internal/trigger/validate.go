@@ -40,7 +40,7 @@ func (p *Parser) validateLatency() {
 }
 
 func (p *Parser) defaultLatencySource() Source {
-	for _, declared := range p.schema {
+	for _, declared := range p.schema.sources {
 		if declared.LatencyKey != "" && p.Given(declared.LatencyKey) {
 			return declared.Name
 		}
@@ -63,12 +63,16 @@ func (p *Parser) validateMemory() {
 }
 
 // validateSources has each source that is read check its keys, and refuses the keys of the others.
-func (p *Parser) validateSources() {
+// settings is in the schema's order, and nil for a source that was given no key.
+func (p *Parser) validateSources(settings []Settings) {
 	c := p.Config
-	for _, source := range p.sources {
+	for i, source := range p.schema.sources {
 		if c.Uses(source.Name) {
-			source.settings.Validate(p)
-			c.used = append(c.used, usedSource{source.Name, source.settings})
+			if settings[i] == nil {
+				settings[i] = p.readSource(source)
+			}
+			settings[i].Validate(p)
+			c.used = append(c.used, usedSource{source.Name, settings[i]})
 		} else if !p.Failed("queueSource", "latencySource", "gpuMemorySource", "latencyTarget") {
 			p.rejectUnused(source)
 		}
@@ -91,12 +95,11 @@ func (p *Parser) validateSizing() {
 	// What the sources see is in doubt while any of their keys is wrong.
 	traitsAreSure := !p.Failed("queueSource") && !p.sourceFailed()
 
-	c.ConcurrencyIsGiven = p.Given("concurrency")
 	switch {
 	case p.hasTokenTargets():
-		p.sizeByTokenTargets()
+		c.Sizing = TokenSizing
 	case p.Given("queueTarget") || p.Failed("queueTarget"):
-		c.Concurrency = cmp.Or(c.Concurrency, c.QueueTarget)
+		c.Sizing = FixedSizing
 		if !p.Given("scaleDownCooldown") {
 			c.Cooldown = defaultCooldown
 		}
@@ -109,14 +112,15 @@ func (p *Parser) validateSizing() {
 				"learned sizing needs the number of requests that one replica runs at once, such as 32"+
 					p.offerTokenTargets())
 		}
-		c.Concurrency = cmp.Or(c.Concurrency, 1)
-		c.LearnsCooldown = !p.Given("scaleDownCooldown")
+		c.Sizing = QueueSizing
 		c.adoptLatencyTarget()
 		if traitsAreSure && (!c.Traits.SeesRunning || !c.Traits.SeesCompletions) {
 			p.Require("serviceTime",
 				"this source cannot show how long a request runs: give a typical time, such as 30s")
 		}
 	}
+
+	c.LearnsCooldown = c.Learned() && !p.Given("scaleDownCooldown")
 
 	p.validateLongestJob()
 	if c.ProtectBusyPods == ProtectAlways && traitsAreSure && !c.Traits.SeesPods {
@@ -139,7 +143,7 @@ func (p *Parser) validateLongestJob() {
 }
 
 func (p *Parser) sourceFailed() bool {
-	return slices.ContainsFunc(p.sources, func(source declaredSource) bool {
+	return slices.ContainsFunc(p.schema.sources, func(source declaredSource) bool {
 		return slices.ContainsFunc(source.keys, func(key Key) bool { return p.Failed(key.Name) })
 	})
 }

@@ -127,7 +127,7 @@ func (l *loop) followSupply(ctx context.Context) {
 func (l *loop) configWith(values map[string]trigger.Secret) (config *trigger.Config, rejection string, invalid error) {
 	t := l.trigger
 	if len(values) > 0 {
-		config, err := l.registry.options.Schema.ParseSupplied(t.called, values)
+		config, err := l.registry.options.Schema.Parse(t.called, trigger.Supplied(values))
 		if err == nil {
 			return config, "", nil
 		}

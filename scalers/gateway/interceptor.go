@@ -121,7 +121,7 @@ func (i interceptor) split(sum signal.Queue, fleet signal.Fleet) signal.Queue {
 		sum.Running, sum.Completed = 0, 0
 	case fleet.State == signal.Known && !i.config.Traits.QueuesInPods:
 		pods := max(fleet.Ready+fleet.Terminating, len(fleet.Pods)-fleet.Starting)
-		sum.Running = min(held, float64(pods)*i.config.Concurrency)
+		sum.Running = min(held, float64(pods)*i.config.Slots())
 	}
 	// Otherwise all count as running: demand takes the larger of that and the pods' own counts,
 	// whereas it would add them to what waits here.

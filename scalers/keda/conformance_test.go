@@ -15,6 +15,7 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit/conformance"
 	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
+	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/scalers/keda"
 )
 
@@ -92,7 +93,7 @@ func (r *routedObjects) at(name string) source.ScaledObjects {
 		c := r.clusters
 		client, release := c.clients.Acquire(name, func() *kube.Client {
 			config := &rest.Config{Host: "http://" + strings.ReplaceAll(name, "-", ":"), Dial: c.env.Network.DialContext}
-			client, err := kube.New(config, nil, c.env.Logger())
+			client, err := kube.New(config, trigger.Schema{}, c.env.Logger())
 			if err != nil {
 				c.t.Error(err)
 			}

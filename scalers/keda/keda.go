@@ -40,7 +40,7 @@ func New(env source.Env) source.Provider {
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	return &reader{
 		provider: p, namespace: namespace,
-		settings: trigger.SettingsOf[*settings](config), concurrency: config.Concurrency,
+		settings: trigger.SettingsOf[*settings](config), concurrency: config.Slots(),
 	}
 }
 

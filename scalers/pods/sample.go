@@ -42,7 +42,7 @@ func (r *reader) sample(listed roster, pods []*pod, request source.Request) sour
 		warn(t.warning)
 		sample.Latency = r.takeLatency(t, now)
 	}
-	if r.config.Engine.On() {
+	if r.config.ReadsEngines() {
 		t := r.callRoll(engineSignal, listed, pods, now)
 		warn(t.warning)
 		sample.Engines = r.takeEngines(t)

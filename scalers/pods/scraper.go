@@ -45,7 +45,7 @@ func newScraper(config *trigger.Config) *scraper {
 		s.latency = latencyOfKind(s.preset, config.Latency.Kind)
 	}
 	var engine *modelserver.EngineRequest
-	if config.Engine.On() {
+	if config.ReadsEngines() {
 		engine = &modelserver.EngineRequest{PerToken: config.Engine.PerToken > 0}
 	}
 	s.reader = modelserver.NewReader(s.preset, settings.model, s.latency, engine)

@@ -99,7 +99,7 @@ func (d deployment) listenerTraps() []setup.Trap {
 
 func (d deployment) slotTraps() []setup.Trap {
 	slots, known := d.Number(presumedSlots, d.program.slotOptions...)
-	if !known || slots >= presumedSlots || !d.config.Engine.On() {
+	if !known || slots >= presumedSlots || !d.config.ReadsEngines() {
 		return nil
 	}
 	// Each of vLLM's data-parallel engines has that many.
@@ -107,7 +107,7 @@ func (d deployment) slotTraps() []setup.Trap {
 	if d.program.server == "vllm" && known {
 		slots *= engines
 	}
-	isTold := d.config.ConcurrencyIsGiven && d.config.Concurrency <= float64(slots)
+	isTold := d.config.GivenConcurrency > 0 && d.config.GivenConcurrency <= float64(slots)
 	if slots < 1 || slots >= presumedSlots || isTold {
 		return nil
 	}

@@ -73,7 +73,7 @@ type histogramTarget struct {
 func (d deployment) targetTraps() (traps []setup.Trap) {
 	engine, server := d.config.Engine, d.program
 	firstKey := firstTokenKey
-	if engine.FromLatencyTarget {
+	if d.config.Sizing == trigger.ServerSizing {
 		firstKey = "latencyTarget"
 	}
 	for _, target := range []histogramTarget{

@@ -56,7 +56,7 @@ func TestPrometheusKeys(t *testing.T) {
 	})
 
 	valid["prometheusCAFromEnv"] = "CA"
-	if _, err := schema.ParseManifest(valid); !strings.Contains(fmt.Sprint(err), "without TLS") {
+	if _, err := schema.Parse(valid, trigger.InManifest()); !strings.Contains(fmt.Sprint(err), "without TLS") {
 		t.Errorf("a CA without TLS: %v", err)
 	}
 }

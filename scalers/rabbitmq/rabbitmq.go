@@ -107,7 +107,7 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 		Load: signal.PodLoad{Status: signal.Nothing("messages are not traced to pods")},
 	}
 	if b.oneConsumerAtATime && len(r.queues) == 1 {
-		sample.Queue.MaxRunning = r.config.Concurrency
+		sample.Queue.MaxRunning = r.config.Slots()
 	}
 	r.layout.complete(ctx, &request, &b, &sample)
 	return sample
@@ -144,7 +144,7 @@ func (r *reader) canRun(held float64, workers int) float64 {
 	if workers == 0 {
 		return held
 	}
-	return min(held, float64(workers)*r.config.Concurrency)
+	return min(held, float64(workers)*r.config.Slots())
 }
 
 // isHoarded allows each worker one message more than it runs.

@@ -57,7 +57,7 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 	settings := settingsOf(config)
 	naming := celeryNaming{prefix: settings.KeyPrefix, separator: settings.PrioritySeparator}
 	l := &celery{
-		client: client, names: settings.Queues, concurrency: config.Concurrency,
+		client: client, names: settings.Queues, concurrency: config.Slots(),
 		wantsLoad: config.SparesBusyPods(), sightings: make([]sighting, len(settings.Queues)),
 		losses: celeryLosses{declared: make([]bool, len(settings.Queues))},
 	}

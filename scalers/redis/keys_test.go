@@ -93,12 +93,12 @@ func TestRedisMistakes(t *testing.T) {
 }
 
 func TestRedisKeysFromEnvNeedNoValueInAManifest(t *testing.T) {
-	_, err := schema.ParseManifest(map[string]string{
+	_, err := schema.Parse(map[string]string{
 		"queueSource": "redis", "queueTarget": "1", "redisQueue": "gpu", "redisURLFromEnv": "URL",
 		"redisCAFromEnv":         "CA",
 		"redisClientCertFromEnv": "CERT", "redisClientKeyFromEnv": "KEY", "redisServerName": "redis.test",
 		"redisSentinelMaster": "main", "redisSentinelPasswordFromEnv": "PASSWORD",
-	})
+	}, trigger.InManifest())
 	if err != nil {
 		t.Error(err)
 	}

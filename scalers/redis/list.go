@@ -50,7 +50,7 @@ func newLists(client tenant, config *trigger.Config) *lists {
 	settings := settingsOf(config)
 	l := &lists{
 		client: client, prefix: settings.KeyPrefix,
-		concurrency: config.Concurrency, concurrencyIsGiven: config.ConcurrencyIsGiven,
+		concurrency: config.Slots(), concurrencyIsGiven: config.GivenConcurrency > 0,
 	}
 	for _, name := range settings.Queues {
 		l.queues = append(l.queues, listQueue{name: name, key: l.prefix + name})

@@ -47,8 +47,8 @@ func newStreams(client tenant, config *trigger.Config) *streams {
 	settings := settingsOf(config)
 	l := &streams{
 		client: client, prefix: settings.KeyPrefix, group: settings.Group,
-		wantsLoad: config.SparesBusyPods(), concurrency: config.Concurrency,
-		knowsConcurrency: config.ConcurrencyIsGiven || config.Learned(),
+		wantsLoad: config.SparesBusyPods(), concurrency: config.Slots(),
+		knowsConcurrency: config.KnowsSlots(),
 	}
 	for _, name := range settings.Queues {
 		l.streams = append(l.streams, stream{name: name, key: l.prefix + name, follower: newFollower(config)})

@@ -16,7 +16,7 @@ type capacity struct {
 	fullest float64
 }
 
-func (c *capacity) slots(config Config) float64 { return cmp.Or(c.fillsAt, config.Concurrency) }
+func (c *capacity) slots(config Config) float64 { return cmp.Or(c.fillsAt, config.Slots()) }
 
 func (c *capacity) update(config Config, e *Estimate, flow Flow, wasWaiting bool) {
 	q, m := e.Queue, flow.Model
@@ -38,8 +38,8 @@ func (c *capacity) update(config Config, e *Estimate, flow Flow, wasWaiting bool
 	}
 	slots += sampleWeight(flow.Seconds, capacityServices*m.Service) * (shown - slots)
 
-	c.fillsAt = max(slots, 1, config.Concurrency/leastCapacityDivisor)
-	if c.fillsAt >= config.Concurrency {
+	c.fillsAt = max(slots, 1, config.Slots()/leastCapacityDivisor)
+	if c.fillsAt >= config.Slots() {
 		c.fillsAt = 0
 	}
 }

@@ -90,10 +90,10 @@ func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e E
 		e.LongestJob = s.longestJob.update(config, &e, o.Fleet.Pods)
 		e.Warnings = append(e.Warnings, e.LongestJob.warnings()...)
 	}
-	if config.Learned() && !config.SizesByTokenTargets() && !e.Fleet.IsJob {
+	if config.Learned() && config.Sizing != trigger.TokenSizing && !e.Fleet.IsJob {
 		e.Work = s.work.update(config, &e)
 	}
-	if config.Engine.On() && !e.Fleet.IsJob {
+	if config.ReadsEngines() && !e.Fleet.IsJob {
 		e.Servers = s.servers.update(config, &e, o.Engines)
 	}
 	return e
@@ -111,7 +111,7 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 	if before.Latency != after.Latency || before.Engine != after.Engine {
 		s.servers.forgetVerdicts()
 	}
-	if before.Concurrency != after.Concurrency {
+	if before.Slots() != after.Slots() {
 		s.work.capacity = capacity{}
 	}
 }

@@ -121,7 +121,7 @@ func (f *fleetState) finishAssumedStarts(clock Clock) {
 
 // inferFromWork takes running work as proof of replicas that nothing can count, as after a restart.
 func (f *fleetState) inferFromWork(config Config, clock Clock, queue signal.Queue) {
-	f.current = ReplicasFor(queue.Running, config.Concurrency)
+	f.current = ReplicasFor(queue.Running, config.Slots())
 	switch {
 	case !config.Traits.HoldsRequests:
 		f.ready = f.current

@@ -6,6 +6,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // Servers is what is believed about model servers that are sized by their engines.
@@ -47,13 +48,13 @@ func (s *serversState) forgetVerdicts() {
 // sanitizeEngines makes a reading with an impossible value Unknown. Token targets cannot be sized for without
 // the engines, so the queue is then no more than a lower bound.
 func sanitizeEngines(config Config, o *signal.Observation) {
-	if !config.Engine.On() {
+	if !config.ReadsEngines() {
 		return
 	}
 	if !o.Engines.IsPossible() {
 		o.Engines = signal.Engines{Status: signal.Failed("an engine's reading is negative or not a number")}
 	}
-	if config.SizesByTokenTargets() && o.Engines.State == signal.Unknown && o.Queue.State != signal.Unknown {
+	if config.Sizing == trigger.TokenSizing && o.Engines.State == signal.Unknown && o.Queue.State != signal.Unknown {
 		o.Queue.Partial = o.Queue.HasValue()
 		o.Queue.State, o.Queue.Cause = signal.Unknown, cmp.Or(o.Engines.Cause, "no reading of the engines")
 	}

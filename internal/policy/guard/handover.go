@@ -41,7 +41,7 @@ func (h *handOver) hold(in input, awake bool) Hold {
 	if !awake || h.mayBeRunning == 0 {
 		return Hold{}
 	}
-	occupied := estimate.ReplicasFor(in.Queue.Running+h.mayBeRunning, in.config.Concurrency)
+	occupied := estimate.ReplicasFor(in.Queue.Running+h.mayBeRunning, in.config.Slots())
 	return Hold{
 		Kind: RunningWork, Replicas: min(occupied, max(in.Fleet.Current, 1)),
 		Reason: "work that left the queue may be running, " +

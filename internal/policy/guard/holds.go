@@ -77,7 +77,7 @@ func (s *State) cooldownHold(in input) Hold {
 // so there it is only for work that the source cannot see.
 func (s *State) runningWorkHold(in input) Hold {
 	if !in.config.Learned() {
-		occupied := min(estimate.ReplicasFor(in.Queue.Running, in.config.Concurrency), in.Fleet.Current)
+		occupied := min(estimate.ReplicasFor(in.Queue.Running, in.config.Slots()), in.Fleet.Current)
 		return Hold{Kind: RunningWork, Replicas: occupied, Reason: words.Count(in.Queue.Running) + " running"}
 	}
 	unseen := in.Work.UnseenUntil

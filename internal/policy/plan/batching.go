@@ -44,7 +44,7 @@ func (b *batching) learn(in input) {
 	if flow.Seconds == 0 {
 		return
 	}
-	mayBatch := in.config.Concurrency > 1 && in.config.Traits.Latency != trigger.LatencyEstimated
+	mayBatch := in.config.Slots() > 1 && in.config.Traits.Latency != trigger.LatencyEstimated
 	if !mayBatch || flow.Model.Unreachable || b.hasGivenUp(in) {
 		b.emptyShare, b.unmetShare = 0, 0
 		return

@@ -14,7 +14,7 @@ func jobsVote(in input) Vote {
 	if !q.HasValue() {
 		return abstain(Queue, q.Cause)
 	}
-	perJob := cmp.Or(in.config.QueueTarget, in.config.Concurrency)
+	perJob := cmp.Or(in.config.QueueTarget, in.config.Slots())
 	running := q.Running
 	if !q.SeesRunning {
 		// KEDA subtracts running Jobs, so work that the source cannot see must be added back.

@@ -35,7 +35,7 @@ func (l *learnedPlanner) propose(in input, memoryIsMuted bool, p *Plan) {
 	l.batching.vote(in, p)
 
 	p.Learned = &Learned{
-		model: m, lengths: in.Work.Lengths, startup: in.Startup, fillsEarly: m.Slots < in.config.Concurrency,
+		model: m, lengths: in.Work.Lengths, startup: in.Startup, fillsEarly: m.Slots < in.config.Slots(),
 	}
 	if m.Unreachable {
 		p.TargetUnreachable = true

@@ -96,7 +96,7 @@ func (s *State) vote(in input, p *Plan) {
 	case in.Fleet.IsJob:
 		p.add(jobsVote(in))
 		return
-	case in.config.SizesByTokenTargets():
+	case in.config.Sizing == trigger.TokenSizing:
 		proposeForServers(in, p)
 	case in.Servers != nil && in.Servers.Learned && in.Servers.HasValue():
 		proposeForServers(in, p)

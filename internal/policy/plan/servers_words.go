@@ -7,6 +7,7 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
 	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 var objectiveNames = [...]string{
@@ -15,7 +16,7 @@ var objectiveNames = [...]string{
 
 func targetKey(in input, objective engines.Objective) string {
 	switch {
-	case in.config.Engine.FromLatencyTarget:
+	case in.config.Sizing == trigger.ServerSizing:
 		return "latencyTarget"
 	case objective == engines.FirstToken:
 		return "firstTokenTarget"

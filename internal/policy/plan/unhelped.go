@@ -25,12 +25,7 @@ func (p *Plan) limitToWhatMayRun(in input) {
 	if in.Queue.MaxRunning == 0 {
 		return
 	}
-	// The default concurrency may be far more than a replica runs, which would make the limit too low.
-	perReplica := 1.0
-	if in.config.ConcurrencyIsGiven {
-		perReplica = in.config.Concurrency
-	}
-	limit := estimate.ReplicasFor(in.Queue.MaxRunning, perReplica)
+	limit := estimate.ReplicasFor(in.Queue.MaxRunning, in.config.LeastSlots())
 	p.Headroom.Replicas = min(p.Headroom.Replicas, limit)
 	for i := range p.Votes {
 		vote := &p.Votes[i]

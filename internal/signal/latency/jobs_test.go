@@ -21,9 +21,13 @@ type timedQueue struct {
 }
 
 func newTimedQueue(percentile, queueTarget float64) *timedQueue {
+	sizing := trigger.QueueSizing
+	if queueTarget > 0 {
+		sizing = trigger.FixedSizing
+	}
 	return &timedQueue{now: time.Unix(1_800_000_000, 0), estimator: latency.NewEstimator(&trigger.Scaling{
-		QueueTarget: queueTarget,
-		Traits:      trigger.Traits{Latency: trigger.LatencyEstimated, TimesJobs: true},
+		Sizing: sizing,
+		Traits: trigger.Traits{Latency: trigger.LatencyEstimated, TimesJobs: true},
 		Latency: trigger.Latency{
 			Target: 100 * time.Second, Percentile: percentile, Window: time.Minute, MinSamples: 20,
 		},

@@ -92,7 +92,7 @@ func (t Trigger) flagTraps(worker setup.Container) []setup.Trap {
 		})
 	}
 	slots, _ := worker.Number(1, "--concurrency", "-c")
-	if slots > 1 && t.Config.Learned() && !t.Config.ConcurrencyIsGiven {
+	if slots > 1 && t.Config.Learned() && t.Config.GivenConcurrency == 0 {
 		traps = append(traps, setup.Trap{
 			Rule: "worker-setting", Key: "latencyTarget",
 			Problem:     fmt.Sprintf("a worker runs %d tasks at once, and the trigger has no concurrency", slots),

@@ -75,7 +75,7 @@ func NewTimer(roster *Roster, config *trigger.Scaling) *Timer {
 	}
 	return &Timer{
 		roster: roster, release: roster.keepHistory(), workers: make(map[string]*workerRuns),
-		severalAtOnce: config.ConcurrencyIsGiven && config.Concurrency > 1,
+		severalAtOnce: config.LeastSlots() > 1,
 	}
 }
 

@@ -26,7 +26,7 @@ func checkPlaceholders(t *testing.T, subject Subject) {
 		}
 		metadata := Keys{"queueTarget": "5", "queueSource": subject.Keys(source.Nowhere)["queueSource"]}
 		maps.Copy(metadata, keys)
-		for _, declared := range subject.schema() {
+		for _, declared := range subject.kinds() {
 			maps.Copy(metadata, declared.Placeholders(metadata))
 		}
 		if _, err := subject.schema().Parse(metadata); err != nil {
@@ -39,7 +39,7 @@ func checkWork(t *testing.T, subject Subject) {
 	const address = hostName + ":1"
 	work := subject.parse(t, address).Work()
 	otherTarget := Keys{"queueTarget": "17"}
-	if subject.parse(t, address).Engine.On() {
+	if subject.parse(t, address).ReadsEngines() {
 		otherTarget = Keys{"firstTokenTarget": "17s"}
 	}
 	same := []Keys{otherTarget}

@@ -91,9 +91,9 @@ func (r *rig) proxyTo(backend Backend, config *tls.Config) *proxy {
 // byName writes a proxy's address with hostName.
 func byName(address string) string { return strings.Replace(address, "127.0.0.1", hostName, 1) }
 
-func (s Subject) schema() trigger.Schema {
-	return source.SchemaOf(append([]source.Kind{s.Kind}, s.Beside...)...)
-}
+func (s Subject) kinds() []source.Kind { return append([]source.Kind{s.Kind}, s.Beside...) }
+
+func (s Subject) schema() trigger.Schema { return source.SchemaOf(s.kinds()...) }
 
 // parse returns the subject's trigger, with the right credentials and then the changes.
 func (s Subject) parse(t *testing.T, address string, changes ...Keys) *trigger.Config {
@@ -151,7 +151,7 @@ func (r *reader) read() source.Sample {
 	if status := r.status(sample); status.State != signal.Known && status.Cause == "" {
 		r.t.Fatalf("the reading has no cause: %+v", sample)
 	}
-	if r.config.Engine.On() {
+	if r.config.ReadsEngines() {
 		r.checkEngines(sample)
 	}
 	r.completed += sample.Queue.Completed

@@ -30,7 +30,7 @@ type scene struct {
 
 func newScene() *scene {
 	s := &scene{now: time.Date(2026, 3, 2, 9, 17, 0, 0, time.UTC)}
-	s.config.Concurrency, s.config.Latency.Target, s.config.Traits.Latency = 2, target, trigger.LatencyEstimated
+	s.config.GivenConcurrency, s.config.Latency.Target, s.config.Traits.Latency = 2, target, trigger.LatencyEstimated
 	s.seen.Jobs.Timed = true
 	s.seen.Fleet = signal.Fleet{Status: signal.OK(), Pods: []signal.Pod{}}
 	return s.queue(0, 0).run(interval)

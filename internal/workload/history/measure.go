@@ -71,7 +71,7 @@ func busyReplicas(s *Sample) (replicas float64, isKnown bool) {
 		servers := learned.Servers
 		return servers.Load.Now / servers.Capacity.Busy, servers.Learned
 	}
-	return queue.Running / s.Config.Concurrency, queue.SeesRunning
+	return queue.Running / s.Config.Slots(), queue.SeesRunning
 }
 
 func addRequests(score *Score, s *Sample) {

@@ -44,8 +44,8 @@ func (s *slotLimit) presumed(config *trigger.Scaling) slotCount {
 	if s.queues >= queuesToProveSlots {
 		slots = slotCount{s.most, LimitSlots}
 	}
-	if config.ConcurrencyIsGiven && config.Concurrency <= slots.count {
-		slots = slotCount{config.Concurrency, LimitConcurrency}
+	if config.GivenConcurrency > 0 && config.GivenConcurrency <= slots.count {
+		slots = slotCount{config.GivenConcurrency, LimitConcurrency}
 	}
 	return slots
 }
