@@ -33,7 +33,7 @@ type Decision struct {
 	// PlacementWait is how long recent pods waited for a node or a quota.
 	PlacementWait time.Duration
 	// Learned is nil with fixed sizing.
-	Learned *plan.Learned
+	Learned *Learned
 	// Warnings name what a user should fix. Their text is stable while the problem lasts.
 	Warnings []string
 	// TargetUnreachable is set while more replicas cannot meet the latency target.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
-	"github.com/inferscale/inferscale/internal/policy/plan"
 )
 
 // Warning is one that inferscale gave during a run.
@@ -20,7 +19,7 @@ type Warning struct {
 // findings gathers what inferscale would have told its user.
 type findings struct {
 	// learned is from the last decision at the largest fleet, whose size is mostReplicas.
-	learned      *plan.Learned
+	learned      *policy.Learned
 	mostReplicas int
 	warnings     []Warning
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
-	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
+	"github.com/inferscale/inferscale/internal/policy/servers/engines"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 )

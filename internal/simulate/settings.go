@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/queue"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 	"github.com/inferscale/inferscale/internal/source/catalog"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -51,7 +51,7 @@ type Settings struct {
 	SampleInterval, PollingInterval, HPAPeriod time.Duration
 
 	// Tuning, if set, replaces the constants of learned sizing, so that they can be fitted.
-	Tuning *estimate.Tuning
+	Tuning *queue.Tuning
 
 	// Trigger is set by Configure.
 	Trigger *trigger.Config

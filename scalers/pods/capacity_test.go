@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
+	"github.com/inferscale/inferscale/internal/policy/servers/engines"
 	"github.com/inferscale/inferscale/internal/testkit/llamatest"
 )
 

@@ -10,6 +10,9 @@ import (
 // means that the process was paused, and nothing was seen during it that could justify shrinking.
 const maxStepIntervals = 5
 
+// LongestGap is the most time between two readings across which their counts are believed.
+func (c Config) LongestGap() time.Duration { return max(10*c.Interval, time.Minute) }
+
 // Clock is the policy's time. It has two hands, which both start at zero with the trigger.
 type Clock struct {
 	// Now is the time of the sample.
@@ -66,10 +69,4 @@ func (o *Outage) follow(status signal.Status, clock Clock) {
 	case !o.Since.Set:
 		*o = Outage{Since: MomentAt(clock.Covered)}
 	}
-}
-
-// Duration converts seconds. It stops at a year, so that absurd readings cannot overflow it.
-func Duration(seconds float64) time.Duration {
-	const year = 365 * 24 * 3600
-	return time.Duration(min(seconds, year) * float64(time.Second))
 }

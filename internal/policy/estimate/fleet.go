@@ -131,7 +131,7 @@ func (f *fleetState) inferFromWork(config Config, clock Clock, queue signal.Queu
 	}
 }
 
-// Assume tells the stage what the workload was just scaled to. Where nothing can count the replicas,
+// Assume notes what the workload was just scaled to. Where nothing can count the replicas,
 // they are taken to be ready after startupTime.
 func (s *State) Assume(config Config, e *Estimate, replicas int) {
 	if e.Fleet.State != signal.Empty || e.Fleet.IsJob {

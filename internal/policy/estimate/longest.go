@@ -44,7 +44,7 @@ func (l LongestJob) warnings() []string {
 type longestJob struct {
 	// seen holds the seconds that single jobs are known to have run for.
 	seen Peaks
-	mean serviceTime
+	mean ServiceTime
 	// demand and running are from the previous reading.
 	demand, running float64
 	// changedAt, on the evidence clock, is when a job last may have ended, or none ran.
@@ -63,9 +63,9 @@ func (l *longestJob) update(config Config, e *Estimate, pods []signal.Pod) Longe
 	}
 
 	longest.Bound = Duration(longestMargin * seen.Seconds())
-	longest.IsSettled = l.mean.timed >= jobsToSettle
+	longest.IsSettled = l.mean.Timed >= jobsToSettle
 	if !e.Jobs.Timed {
-		mean, _ := l.mean.estimate(config)
+		mean, _ := l.mean.Estimate(config)
 		longest.Bound = max(longest.Bound, Duration(trigger.LongJobFactor*mean))
 		longest.Bound = max(longest.Bound, Duration(longestMargin*l.unchangedFor(e).Seconds()))
 	}
@@ -88,7 +88,7 @@ func (l *longestJob) observe(config Config, e *Estimate) {
 		ended = max(l.demand-q.Demand(), 0)
 	}
 	if q.SeesRunning && (q.SeesCompleted || config.ServiceTime == 0) {
-		l.mean.add(running*e.Clock.Step.Seconds(), max(running-l.running+ended, 0), ended, running)
+		l.mean.Add(running*e.Clock.Step.Seconds(), max(running-l.running+ended, 0), ended, running)
 	}
 	mayHaveEnded := q.Moved() || running < l.running || !q.SeesCompleted && q.Demand() != l.demand
 	if mayHaveEnded || l.running == 0 {

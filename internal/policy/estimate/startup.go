@@ -90,17 +90,3 @@ func meanStartup(pods []signal.Pod) (waited, took time.Duration) {
 	}
 	return Duration(waitSeconds / max(timed, 1)), Duration(seconds / max(timed, 1))
 }
-
-// headStart is the seconds that the pods which are starting have behind them, in all.
-type headStart struct {
-	seconds  float64
-	starting int
-}
-
-func (h *headStart) update(fleet Fleet, elapsed, startup float64) {
-	starting := fleet.OnTheWay()
-	finished := max(h.starting-starting, 0)
-	h.seconds += float64(h.starting-finished)*elapsed - float64(finished)*startup
-	h.seconds = clamp(h.seconds, 0, float64(starting)*startup)
-	h.starting = starting
-}

@@ -1,7 +1,6 @@
-// Package guard is the policy's last stage. It turns a plan into an answer that is safe to act on: it
-// keeps replicas for unknown signals, running work, busy pods, the cooldown and a takeover, decides
-// whether the workload is active, and withholds an answer that would be a guess. It knows nothing of
-// how a count was worked out.
+// Package guard turns a plan into an answer that is safe to act on. It keeps replicas for unknown signals,
+// running work, busy pods, the cooldown and a takeover, decides whether the workload is active, and withholds
+// an answer that would be a guess. It knows nothing of how a count was worked out.
 package guard
 
 import (
@@ -28,16 +27,21 @@ type Answer struct {
 	Warnings   []string
 }
 
-// State is what the stage remembers. The zero value is a new trigger, and a copy is independent.
+// State is what the guard remembers. The zero value is a new trigger, and a copy is independent.
 type State struct {
+	Learned
 	// answer is the previous count, before busy pods raised it.
 	answer      int
 	recentVotes estimate.Peaks
 	takeover    takeover
-	dataLoss    dataLoss
-	handOver    handOver
 	activation  activation
 	busyPods    busyPods
+}
+
+// Learned is the part of State that outlives an edit of the trigger: the work that may be running out of sight.
+type Learned struct {
+	dataLoss dataLoss
+	handOver handOver
 }
 
 // input is what every rule reads.
@@ -57,10 +61,6 @@ func (s *State) Begin(e *estimate.Estimate) plan.Standing {
 	}
 	return plan.Standing{Awake: s.activation.awake, Answer: s.answer, Inherited: inherited}
 }
-
-// Edit adapts the state to a trigger whose scaling keys have changed. Votes under the old keys go. What
-// protects work that may be running stays.
-func (s *State) Edit() { *s = State{dataLoss: s.dataLoss, handOver: s.handOver} }
 
 // Decide answers a plan. Begin must have seen the same estimate.
 func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Plan) Answer {

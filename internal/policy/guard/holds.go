@@ -80,7 +80,7 @@ func (s *State) runningWorkHold(in input) Hold {
 		occupied := min(estimate.ReplicasFor(in.Queue.Running, in.config.Slots()), in.Fleet.Current)
 		return Hold{Kind: RunningWork, Replicas: occupied, Reason: words.Count(in.Queue.Running) + " running"}
 	}
-	unseen := in.Work.UnseenUntil
+	unseen := in.plan.UnseenUntil
 	if !s.activation.awake || !unseen.Set || in.Clock.Evidence >= unseen.At {
 		return Hold{}
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/words"
 )
 
-// jobsVote answers a ScaledJob from the queue alone, since any more would start Jobs with nothing to do.
-func jobsVote(in input) Vote {
+// JobsVote answers a ScaledJob from the queue alone, since any more would start Jobs with nothing to do.
+func JobsVote(in Input) Vote {
 	q := in.Queue
 	if !q.HasValue() {
-		return abstain(Queue, q.Cause)
+		return Abstain(Queue, q.Cause)
 	}
-	perJob := cmp.Or(in.config.QueueTarget, in.config.Slots())
+	perJob := cmp.Or(in.Config.QueueTarget, in.Config.Slots())
 	running := q.Running
 	if !q.SeesRunning {
 		// KEDA subtracts running Jobs, so work that the source cannot see must be added back.

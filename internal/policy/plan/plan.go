@@ -1,16 +1,11 @@
-// Package plan is the policy's second stage. It turns estimates and objectives into votes for a replica
-// count, each with its reason. It knows nothing of faults and holds.
-//
-// The queue's vote comes from one planner: fixed.go with a queueTarget, learned.go without one, servers.go
-// for a model server's targets, and jobs.go for a ScaledJob. Latency and GPU memory can only adjust that count: see correction.go, and
-// batching.go for latency under learned sizing.
+// Package plan is what the planners have in common: the Input that they read, the Plan of votes that they
+// fill, and the rules that hold for all of them. It knows nothing of faults and holds.
 package plan
 
 import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
-	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -36,7 +31,7 @@ type Vote struct {
 type Plan struct {
 	// Votes has one entry per signal that is turned on, the queue first.
 	Votes []Vote
-	// Winner has the highest vote, which is Replicas. It is "" if all abstain.
+	// Winner has the highest vote, which is Replicas. It is "" if all Abstain.
 	Winner   Signal
 	Replicas int
 
@@ -46,9 +41,9 @@ type Plan struct {
 	SettleTime time.Duration
 	// Headroom is the spare capacity that recent peaks called for, and Warm the last pod of an idle workload.
 	Headroom, Warm Reserve
+	// UnseenUntil, on the evidence clock, is how long work that the source cannot see may still run.
+	UnseenUntil estimate.Moment
 
-	// Learned is nil with fixed sizing.
-	Learned  *Learned
 	Warnings []string
 	// TargetUnreachable is set while more replicas cannot meet the latency target.
 	TargetUnreachable bool
@@ -63,24 +58,31 @@ type Standing struct {
 	Inherited int
 }
 
-// State is what the stage remembers. The zero value is a new trigger, and a copy is independent.
-type State struct {
-	learned     learnedPlanner
-	corrections corrections
+// Reserve is replicas to keep for work that new pods would come too late for. The zero value keeps none.
+type Reserve struct {
+	Replicas int
+	Reason   string
+	// Until is zero if they stay for good.
+	Until time.Time
 }
 
-// input is what every planner reads.
-type input struct {
+// Input is what every planner reads.
+type Input struct {
 	*estimate.Estimate
-	config   *trigger.Scaling
-	standing Standing
+	Config   *trigger.Scaling
+	Standing Standing
 }
 
-// Propose casts the votes for one estimate.
-func (s *State) Propose(config *trigger.Scaling, e *estimate.Estimate, standing Standing) Plan {
-	in := input{e, config, standing}
-	p := Plan{Votes: make([]Vote, 0, 3), Cooldown: config.Cooldown, SettleTime: config.Cooldown}
-	s.vote(in, &p)
+// New returns a plan without votes.
+func New(config *trigger.Scaling) Plan {
+	return Plan{Votes: make([]Vote, 0, 3), Cooldown: config.Cooldown, SettleTime: config.Cooldown}
+}
+
+// Add casts a vote.
+func (p *Plan) Add(vote Vote) { p.Votes = append(p.Votes, vote) }
+
+// Settle picks the winner, once all votes are cast.
+func (p *Plan) Settle(in Input) {
 	p.allowForStrandedWork(in)
 	p.limitToWhatMayRun(in)
 	for _, vote := range p.Votes {
@@ -88,50 +90,9 @@ func (s *State) Propose(config *trigger.Scaling, e *estimate.Estimate, standing 
 			p.Winner, p.Replicas = vote.Signal, vote.Replicas
 		}
 	}
-	return p
 }
 
-func (s *State) vote(in input, p *Plan) {
-	switch {
-	case in.Fleet.IsJob:
-		p.add(jobsVote(in))
-		return
-	case in.config.Sizing == trigger.TokenSizing:
-		proposeForServers(in, p)
-	case in.Servers != nil && in.Servers.Learned && in.Servers.HasValue():
-		proposeForServers(in, p)
-		s.learned.standBy(in, p)
-	case in.config.Learned():
-		s.learned.propose(in, s.corrections.memory.isMuted(), p)
-	default:
-		p.add(fixedVote(in))
-	}
-
-	if in.Queue.State != signal.Unknown {
-		s.corrections.queueCount = p.Votes[0].Replicas
-	}
-	if in.config.Latency.On && !in.config.Learned() {
-		s.corrections.vote(&s.corrections.latency, latencyGauge(in), in, p)
-	}
-	if in.config.Memory.On {
-		s.corrections.vote(&s.corrections.memory, memoryGauge(in), in, p)
-	}
-}
-
-// Edit adapts the state to a trigger whose scaling keys have changed. Peaks in load stay. Steps were
-// judged by the old keys, and go.
-func (s *State) Edit(before, after *trigger.Scaling) {
-	s.corrections = corrections{}
-	if before.Latency != after.Latency {
-		s.learned.batching = batching{}
-	}
-	if before.Memory != after.Memory {
-		s.learned.cachePeaks = nil
-	}
-}
-
-func (p *Plan) add(vote Vote) { p.Votes = append(p.Votes, vote) }
-
-func abstain(name Signal, reason string) Vote {
+// Abstain is the vote of a signal that asks for nothing.
+func Abstain(name Signal, reason string) Vote {
 	return Vote{Signal: name, Abstains: true, Reason: reason}
 }

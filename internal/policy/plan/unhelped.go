@@ -10,7 +10,7 @@ import (
 // These rules hold for every planner. They are about work that more replicas cannot help.
 
 // allowForStrandedWork keeps one replica, since only a live worker can recover abandoned work.
-func (p *Plan) allowForStrandedWork(in input) {
+func (p *Plan) allowForStrandedWork(in Input) {
 	vote := &p.Votes[0]
 	// Under some scaling strategies each poll would start one more Job.
 	hasJob := in.Fleet.IsJob && in.Fleet.Current > 0
@@ -21,11 +21,11 @@ func (p *Plan) allowForStrandedWork(in input) {
 }
 
 // limitToWhatMayRun asks for no replica that the queue's own limit would leave idle.
-func (p *Plan) limitToWhatMayRun(in input) {
+func (p *Plan) limitToWhatMayRun(in Input) {
 	if in.Queue.MaxRunning == 0 {
 		return
 	}
-	limit := estimate.ReplicasFor(in.Queue.MaxRunning, in.config.LeastSlots())
+	limit := estimate.ReplicasFor(in.Queue.MaxRunning, in.Config.LeastSlots())
 	p.Headroom.Replicas = min(p.Headroom.Replicas, limit)
 	for i := range p.Votes {
 		vote := &p.Votes[i]

@@ -70,3 +70,12 @@ func Queue(q signal.Queue) string {
 	}
 	return text
 }
+
+// Counted prints a quantity with its noun, as in "1 replica" and "2.5 requests".
+func Counted(quantity float64, noun string) string {
+	text := Count(quantity)
+	if text != "1" {
+		noun += "s"
+	}
+	return text + " " + noun
+}

@@ -1,12 +1,12 @@
 package inspect
 
 import (
-	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/servers"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 
 // addServers adds what a replica of a model server can serve, and the share of requests within all its targets.
-func addServers(view *inferscalev1.Learned, s *estimate.Servers) {
+func addServers(view *inferscalev1.Learned, s *servers.Findings) {
 	if !s.Learned {
 		return
 	}

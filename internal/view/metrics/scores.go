@@ -3,7 +3,7 @@ package metrics
 import (
 	"math"
 
-	"github.com/inferscale/inferscale/internal/policy/plan"
+	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/view/inspect"
 	"github.com/inferscale/inferscale/internal/workload/history"
 )
@@ -67,7 +67,7 @@ func declareLearned(declare declareFunc) learnedFamilies {
 	}
 }
 
-func (f *learnedFamilies) add(trigger labels, learned *plan.Learned) {
+func (f *learnedFamilies) add(trigger labels, learned *policy.Learned) {
 	if learned == nil {
 		return
 	}

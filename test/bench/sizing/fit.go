@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/queue"
 	"github.com/inferscale/inferscale/internal/simulate"
 )
 
@@ -27,7 +27,7 @@ type constant struct {
 	low, high, step float64
 }
 
-func constantsOf(t *estimate.Tuning) []constant {
+func constantsOf(t *queue.Tuning) []constant {
 	return []constant{
 		{"SpareReplicas", &t.SpareReplicas, 1, 3, 0.2},
 		{"HeadroomShare", &t.HeadroomShare, 0.5, 1.5, 0.04},
@@ -89,7 +89,7 @@ func (b bench) fit(l *library, rounds int) error {
 	if err != nil {
 		return err
 	}
-	b.with.tuning = new(estimate.Fitted())
+	b.with.tuning = new(queue.Fitted())
 	for i := range trials {
 		if trials[i].loss, err = b.lossOf(trials[i]); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (b bench) fit(l *library, rounds int) error {
 				return err
 			}
 		}
-		fmt.Printf("After round %d, for internal/policy/estimate/fitted.go:\n", round+1)
+		fmt.Printf("After round %d, for internal/policy/queue/fitted.go:\n", round+1)
 		for _, c := range constants {
 			fmt.Printf("\t%s: %.4g,\n", c.name, *c.value)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/queue"
 	"github.com/inferscale/inferscale/internal/simulate"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
@@ -47,7 +48,7 @@ func (s scenario) last(seconds float64) scenario {
 type setup struct {
 	keys     map[string]string
 	interval time.Duration
-	tuning   *estimate.Tuning
+	tuning   *queue.Tuning
 }
 
 func (s scenario) replay(with setup) (simulate.Replay, error) {

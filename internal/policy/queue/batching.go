@@ -1,10 +1,11 @@
-package plan
+package queue
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -35,7 +36,7 @@ func (b *batching) hasGivenUp(in input) bool {
 	return b.gaveUpAt.Set && in.Clock.Covered-b.gaveUpAt.At < batchingRetry
 }
 
-func (b *batching) replicas(in input, m estimate.Model) int {
+func (b *batching) replicas(in input, m Model) int {
 	return estimate.ReplicasFor(in.Work.Arrivals.Recent*m.Service, m.Slots*(1-b.emptyShare))
 }
 
@@ -44,7 +45,7 @@ func (b *batching) learn(in input) {
 	if flow.Seconds == 0 {
 		return
 	}
-	mayBatch := in.config.Slots() > 1 && in.config.Traits.Latency != trigger.LatencyEstimated
+	mayBatch := in.Config.Slots() > 1 && in.Config.Traits.Latency != trigger.LatencyEstimated
 	if !mayBatch || flow.Model.Unreachable || b.hasGivenUp(in) {
 		b.emptyShare, b.unmetShare = 0, 0
 		return
@@ -54,7 +55,7 @@ func (b *batching) learn(in input) {
 
 	// Misses count against the idea only once the fleet that it asks for is serving.
 	isInEffect := fleet.Ready >= fleet.Current && fleet.ReadingsAreFresh &&
-		fleet.Current >= smallestStepDown(b.replicas(in, flow.Model))
+		fleet.Current >= plan.SmallestStepDown(b.replicas(in, flow.Model))
 	if isInEffect {
 		b.unmetShare = max(b.unmetShare+wanted-maxEmptyShare, 0)
 	}
@@ -63,19 +64,19 @@ func (b *batching) learn(in input) {
 	}
 }
 
-func (b *batching) vote(in input, p *Plan) {
-	reading, target := in.Latency, in.config.Latency.Target
-	vote := abstain(Latency, reading.Cause)
+func (b *batching) vote(in input, p *plan.Plan) {
+	reading, target := in.Latency, in.Config.Latency.Target
+	vote := plan.Abstain(plan.Latency, reading.Cause)
 	if !reading.HasValue() {
-		p.add(vote)
+		p.Add(vote)
 		return
 	}
 	action := "the queue's vote allows for it"
-	isMissing := isSurelyAbove(reading, float64(target))
+	isMissing := plan.IsSurelyAbove(reading, float64(target))
 	switch {
 	case b.isRelieving():
 		vote.Abstains = false
-		vote.Replicas = min(b.replicas(in, in.Work.Model), maxQueueMultiple*p.Votes[0].Replicas)
+		vote.Replicas = min(b.replicas(in, in.Work.Model), plan.MaxQueueMultiple*p.Votes[0].Replicas)
 		action = fmt.Sprintf("leaving %.0f%% of each replica empty, since requests missed it as they ran",
 			100*b.emptyShare)
 	case isMissing && b.hasGivenUp(in):
@@ -86,15 +87,15 @@ func (b *batching) vote(in input, p *Plan) {
 	case isMissing && missesWithoutWaiting(in):
 		action = "requests miss it without waiting"
 	}
-	vote.Reason = againstTarget(reading, in.config.Latency) + ": " + action
-	p.add(vote)
+	vote.Reason = plan.AgainstTarget(reading, in.Config.Latency) + ": " + action
+	p.Add(vote)
 }
 
 // missesWithoutWaiting goes by the jobs' lengths where they are timed. Their percentile then covers hours,
 // so it may show a queue that is long gone.
 func missesWithoutWaiting(in input) bool {
 	if lengths := in.Work.Lengths; lengths.Timed > 0 {
-		return lengths.OverTarget > in.config.Latency.MissShare()
+		return lengths.OverTarget > in.Config.Latency.MissShare()
 	}
 	return !in.Work.QueuedLately
 }

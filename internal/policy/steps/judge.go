@@ -1,4 +1,4 @@
-package plan
+package steps
 
 import "math"
 
@@ -39,7 +39,7 @@ func (c *corrector) isDue(s step) bool {
 	if fleet.MostServing >= s.to || reachedMax {
 		return fleet.ReadingsAreFresh
 	}
-	return c.in.Clock.Covered-s.at >= c.in.config.StartDeadline
+	return c.in.Clock.Covered-s.at >= c.in.Config.StartDeadline
 }
 
 func (c *corrector) keep(s step, drained bool) {
@@ -87,7 +87,7 @@ func (c *corrector) reviewFindings() {
 // better than before the first of them.
 func (c *corrector) reviewHelpfulSteps() {
 	first := c.firstHelpful
-	settled := !c.pending.exists() && c.in.Fleet.SinceGrowth >= settledWindows*c.in.config.Latency.Window
+	settled := !c.pending.exists() && c.in.Fleet.SinceGrowth >= settledWindows*c.in.Config.Latency.Window
 	switch {
 	case c.gauge.level != high || c.in.MeanDemand > first.demand*(1+demandNoise):
 		c.firstHelpful = step{}

@@ -1,8 +1,9 @@
-package estimate
+package queue
 
 import (
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -14,7 +15,7 @@ type Work struct {
 	// Running is the running work at the last reading, or a guess at it where the source cannot see it.
 	Running float64
 	// UnseenUntil, on the evidence clock, is how long work that left such a source's queue may still run.
-	UnseenUntil Moment
+	UnseenUntil estimate.Moment
 	// ExpectedWait is the seconds that a request which arrives now would wait.
 	ExpectedWait float64
 	// HeldShare is the share of the slots whose jobs are expected to outlast the slack, while work waits.
@@ -42,18 +43,6 @@ type Flow struct {
 	Model Model
 }
 
-type workState struct {
-	previous  queueReading
-	service   serviceTime
-	lengths   jobLengths
-	arrivals  arrivalRates
-	unseen    unseenWork
-	capacity  capacity
-	misses    misses
-	idle      idleSpells
-	headStart headStart
-}
-
 // queueReading is a reading of the queue as learned sizing takes it.
 type queueReading struct {
 	at               time.Time
@@ -65,35 +54,35 @@ type queueReading struct {
 	guessed bool
 }
 
-func (w *workState) update(config Config, e *Estimate) Work {
+func (s *State) update(config Config, e *estimate.Estimate) Work {
 	work := Work{WasRead: e.Queue.State != signal.Unknown || e.Queue.Partial}
-	w.lengths.update(config, e, w.misses.budget.estimate(config).Caution)
+	s.lengths.update(config, e, s.misses.budget.estimate(config).Caution)
 	if work.WasRead {
-		work.Flow = w.learn(config, e)
-		w.idle.update(e, budgetKept(config, work.Flow))
+		work.Flow = s.learn(config, e)
+		s.idle.update(e, budgetKept(config, work.Flow))
 	}
-	work.Model = w.model(config, e.Startup)
-	work.Lengths = w.lengths.summary
-	work.Wakes = w.wakes(config, e.Clock, work.Model)
+	work.Model = s.model(config, e.Startup)
+	work.Lengths = s.lengths.summary
+	work.Wakes = s.wakes(config, e.Clock, work.Model)
 	if e.Queue.Waiting > 0 {
 		slots := max(float64(e.Fleet.Serving())*work.Model.Slots, e.Queue.Running, 1)
-		work.HeldShare = min(w.lengths.stillRunning(e.Jobs.RunningFor, work.Model.Slack)/slots, 1)
+		work.HeldShare = min(s.lengths.stillRunning(e.Jobs.RunningFor, work.Model.Slack)/slots, 1)
 	}
-	work.Arrivals = w.arrivals.estimate()
-	work.Running = w.previous.running
-	work.UnseenUntil = w.unseen.runsUntil(work.Model)
+	work.Arrivals = s.arrivals.estimate()
+	work.Running = s.previous.running
+	work.UnseenUntil = s.unseen.runsUntil(work.Model)
 	work.ExpectedWait = work.Model.expectedWait(e)
-	work.HeadStart = w.headStart.seconds
-	work.QueuedLately = isInLatencyWindow(w.misses.queuedAt, config, e.Clock)
+	work.HeadStart = s.headStart.seconds
+	work.QueuedLately = isInLatencyWindow(s.misses.queuedAt, config, e.Clock)
 	return work
 }
 
 // learn takes in a reading of the queue.
-func (w *workState) learn(config Config, e *Estimate) (flow Flow) {
-	m, q := w.model(config, e.Startup), e.Queue
-	if w.previous.at.IsZero() && e.Fleet.Current == 0 {
+func (s *State) learn(config Config, e *estimate.Estimate) (flow Flow) {
+	m, q := s.model(config, e.Startup), e.Queue
+	if s.previous.at.IsZero() && e.Fleet.Current == 0 {
 		// A workload that is found asleep has been idle. One that is found awake has an unknown past.
-		w.arrivals.assumeIdlePast()
+		s.arrivals.assumeIdlePast()
 	}
 	reading := queueReading{
 		at: e.Clock.Now, waiting: q.Waiting, running: q.Running, partial: q.Partial,
@@ -101,29 +90,29 @@ func (w *workState) learn(config Config, e *Estimate) (flow Flow) {
 	}
 	if q.HasValue() && !q.SeesRunning && q.Running == 0 {
 		reading.guessed = true
-		reading.running = w.unseen.guess(e, m, w.previous, w.arrivals)
+		reading.running = s.unseen.guess(e, m, s.previous, s.arrivals)
 	}
 
 	// Counts cover all the time since the previous reading, even across lost samples.
-	gap := reading.at.Sub(w.previous.at)
-	isRecent := gap > 0 && gap <= max(longestGapIntervals*config.Interval, longestGap)
-	wasGivenUp := q.Stranded > w.previous.stranded && q.Demand() < w.previous.waiting+w.previous.running
+	gap := reading.at.Sub(s.previous.at)
+	isRecent := gap > 0 && gap <= config.LongestGap()
+	wasGivenUp := q.Stranded > s.previous.stranded && q.Demand() < s.previous.waiting+s.previous.running
 	if isRecent && q.DataLoss == "" && !wasGivenUp {
-		flow = w.measureFlow(q, reading, m)
+		flow = s.measureFlow(q, reading, m)
 		// What waits for the queue's own limit would miss on any fleet.
 		if !q.IsAtItsLimit() {
-			flow.SlowMisses = w.misses.update(config, e, flow)
+			flow.SlowMisses = s.misses.update(config, e, flow)
 		}
-		w.capacity.update(config, e, flow, w.previous.waiting > 0)
+		s.capacity.update(config, e, flow, s.previous.waiting > 0)
 	}
-	w.headStart.update(e.Fleet, clamp(gap.Seconds(), 0, m.Startup), m.Startup)
-	w.previous = reading
+	s.headStart.update(e.Fleet, estimate.Clamp(gap.Seconds(), 0, m.Startup), m.Startup)
+	s.previous = reading
 	return flow
 }
 
 // measureFlow works out what arrived, started and finished since the previous reading.
-func (w *workState) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
-	before := w.previous
+func (s *State) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
+	before := s.previous
 	seconds := now.at.Sub(before.at).Seconds()
 	busySeconds := ((now.running - now.doubtful) + (before.running - before.doubtful)) / 2 * seconds
 
@@ -135,7 +124,7 @@ func (w *workState) measureFlow(q signal.Queue, now queueReading, m Model) Flow 
 	started := now.running - before.running + completed
 	// A member that drops out of a partial reading would look like work that finished.
 	if countsCompletions && !now.guessed && now.partial == before.partial {
-		w.service.add(busySeconds, max(started, 0), completed, now.running)
+		s.service.Add(busySeconds, max(started, 0), completed, now.running)
 	}
 
 	queueGrowth := now.waiting - before.waiting
@@ -146,9 +135,9 @@ func (w *workState) measureFlow(q signal.Queue, now queueReading, m Model) Flow 
 	case now.guessed && now.waiting == 0:
 		rate = now.running / m.Service
 	}
-	w.arrivals.add(rate, seconds, m)
+	s.arrivals.add(rate, seconds, m)
 	if now.waiting+now.running > 0 || completed > 0 {
-		w.arrivals.whileBusy.add(rate, seconds, busyRateMemory)
+		s.arrivals.whileBusy.add(rate, seconds, busyRateMemory)
 	}
 	return Flow{Seconds: seconds, Started: max(started, 0), Completed: completed, Model: m}
 }

@@ -184,7 +184,7 @@ func (s *State) judge(sample *Sample, passed passage) {
 		capacity.Busy = max(capacity.Busy, deepestRepayment*s.recent.capacity(targets, aim, slots).Busy)
 	}
 	if slots.basis == LimitUntried {
-		// Room for a surge keeps pods emptier, so they would never try more if a mere doubt counted there too.
+		// Ignore an unproven slot limit when sizing for a surge. Otherwise pods never run enough requests to disprove it.
 		slots.count = math.MaxInt32
 	}
 	capacity.Brink = max(s.recent.capacity(targets, brinkShare, slots).Busy, capacity.Busy)

@@ -1,9 +1,10 @@
-package estimate
+package queue
 
 import (
 	"math"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -34,7 +35,7 @@ type jobLengths struct {
 	isStale bool
 }
 
-func (l *jobLengths) update(config Config, e *Estimate, caution float64) {
+func (l *jobLengths) update(config Config, e *estimate.Estimate, caution float64) {
 	ended := l.add(config, e.Jobs, e.Queue.Running)
 	if l.count == 0 || !e.Jobs.Timed {
 		return
@@ -60,8 +61,7 @@ func (l *jobLengths) add(config Config, jobs signal.Jobs, running float64) (ende
 	memory := tailMemoryMisses / config.Latency.MissShare()
 	finished := l.finished.edit()
 	finished.Fade(memory / (memory + ended))
-	memory = serviceMemory + serviceMemoryPerSlot*running
-	kept := memory / (memory + ended)
+	kept := estimate.ServiceKept(ended, running)
 	l.seconds, l.count = kept*l.seconds, kept*l.count+ended
 	for _, job := range jobs.Finished {
 		finished.Add(job.Run.Seconds(), job.Count)
@@ -82,7 +82,7 @@ func (l *jobLengths) summarize(config Config, running []time.Duration, caution f
 		seconds += min(age.Seconds(), max(target, l.finished.read().Longest()))
 	}
 	s := &l.summary
-	s.Mean = max(seconds/(l.count+float64(len(running))), shortestService)
+	s.Mean = max(seconds/(l.count+float64(len(running))), estimate.ShortestService)
 	s.Median, s.Percentile, s.Longest = all.ExceededBy(0.5), all.ExceededBy(missShare), all.Longest()
 	s.OverTarget = all.ShareAbove(target)
 	// An unspent budget lets more of the long jobs risk a miss.

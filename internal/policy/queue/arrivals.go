@@ -1,6 +1,6 @@
-package estimate
+package queue
 
-import "math"
+import "github.com/inferscale/inferscale/internal/policy/estimate"
 
 // Arrivals is the arrival rate, in requests a second, over three spans.
 type Arrivals struct {
@@ -42,7 +42,7 @@ func (a *arrivalRates) sustained(rate average) float64 {
 	if rate.sum == 0 {
 		return 0
 	}
-	return clamp(rate.mean()-1/rate.span, 0, silentArrivals/a.silence)
+	return estimate.Clamp(rate.mean()-1/rate.span, 0, silentArrivals/a.silence)
 }
 
 // average is an exponential moving average that does not depend on how often it is fed.
@@ -55,7 +55,7 @@ type average struct {
 
 func (a *average) add(value, seconds, span float64) {
 	const negligible = 1e-12
-	share := sampleWeight(seconds, span)
+	share := estimate.SampleWeight(seconds, span)
 	a.sum += share * (value - a.sum)
 	a.weight += share * (1 - a.weight)
 	a.span = span
@@ -70,6 +70,3 @@ func (a average) mean() float64 {
 	}
 	return a.sum / a.weight
 }
-
-// sampleWeight is the share, in a moving average over a span, of a sample that covers some seconds.
-func sampleWeight(seconds, span float64) float64 { return -math.Expm1(-seconds / span) }

@@ -1,4 +1,4 @@
-package plan
+package queue
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -18,14 +19,6 @@ const (
 	// Headroom is capped at demandCap times the work that is seen, plus demandCapDeviations.
 	demandCap, demandCapDeviations = 2, 3
 )
-
-// Reserve is replicas to keep for work that new pods would come too late for. The zero value keeps none.
-type Reserve struct {
-	Replicas int
-	Reason   string
-	// Until is zero if they stay for good.
-	Until time.Time
-}
 
 // headroom is the fleet that serves the present surge with no new pod.
 type headroom struct {
@@ -69,50 +62,50 @@ func (h headroom) reason(in input) string {
 }
 
 // recentHeadroom keeps the highest headroom for longer as more of the budget is spent.
-func (l *learnedPlanner) recentHeadroom(in input, voted int) Reserve {
+func (s *State) recentHeadroom(in input, voted int) plan.Reserve {
 	m := &in.Work.Model
 	// Peaks must run out even while the queue casts no vote.
-	l.headroomPeaks.Record(0, in.Clock, longestHold)
+	s.headroomPeaks.Record(0, in.Clock, longestHold)
 	seconds := m.Exposure * m.Tuning.HoldSeconds * m.Budget.Caution
 	period := min(estimate.Duration(seconds), longestHold)
-	peak := l.headroomPeaks.HighestWithin(period, in.Clock)
+	peak := s.headroomPeaks.HighestWithin(period, in.Clock)
 	if peak.Value <= voted {
-		return Reserve{}
+		return plan.Reserve{}
 	}
 	reason := "the most headroom that load called for in the last " + words.Duration(period.Round(time.Second))
-	return Reserve{peak.Value, reason, in.Clock.WhenEvidence(peak.At + period)}
+	return plan.Reserve{Replicas: peak.Value, Reason: reason, Until: in.Clock.WhenEvidence(peak.At + period)}
 }
 
 // warmPod keeps the last pod through all but the longest idle spells, as many as the budget has cold starts for.
-func warmPod(in input) Reserve {
+func warmPod(in input) plan.Reserve {
 	wakes := in.Work.Wakes
-	if !in.standing.Awake || wakes.IdleFor >= wakes.RareIdle {
-		return Reserve{}
+	if !in.Standing.Awake || wakes.IdleFor >= wakes.RareIdle {
+		return plan.Reserve{}
 	}
 	reason := fmt.Sprintf("kept warm because a cold start would miss the target for %s on average, and ",
-		counted(wakes.Misses, "request"))
-	if wakes.RareIdle == estimate.Forever {
+		words.Counted(wakes.Misses, "request"))
+	if wakes.RareIdle == forever {
 		reason += "the budget has too few misses for that: set scaleDownCooldown to sleep anyway"
-		return Reserve{Replicas: 1, Reason: reason}
+		return plan.Reserve{Replicas: 1, Reason: reason}
 	}
 	reason += fmt.Sprintf("the budget covers %s, as many as idle spells of over %s",
-		counted(math.Floor(wakes.Affordable), "such start"), words.Duration(wakes.RareIdle))
-	return Reserve{1, reason, in.Clock.Now.Add(wakes.RareIdle - wakes.IdleFor)}
+		words.Counted(math.Floor(wakes.Affordable), "such start"), words.Duration(wakes.RareIdle))
+	return plan.Reserve{Replicas: 1, Reason: reason, Until: in.Clock.Now.Add(wakes.RareIdle - wakes.IdleFor)}
 }
 
 // recordCacheUse notes how many replicas' KV cache is full, and returns the fleet that holds the recent
 // peak. That stops a fleet from shrinking into a full cache, which a count of slots cannot see coming.
 // Growing is left to the memory vote, which checks that it helps.
-func (l *learnedPlanner) recordCacheUse(in input, memoryIsMuted bool) float64 {
-	if !in.config.Traits.MemoryIsCache || !in.config.LearnsCooldown || memoryIsMuted {
-		l.cachePeaks = nil
+func (s *State) recordCacheUse(in input, memoryIsMuted bool) float64 {
+	if !in.Config.Traits.MemoryIsCache || !in.Config.LearnsCooldown || memoryIsMuted {
+		s.cachePeaks = nil
 		return 0
 	}
 	var filled float64
 	if in.Memory.State == signal.Known && in.Queue.Running > 0 {
-		filled = min(in.Memory.Used/in.config.Memory.High, 1) * float64(in.Fleet.Serving())
+		filled = min(in.Memory.Used/in.Config.Memory.High, 1) * float64(in.Fleet.Serving())
 	}
-	l.cachePeaks.Record(int(100*filled), in.Clock, estimate.PeakMemory)
-	replicas := math.Ceil(in.Work.Model.Exposure * float64(l.cachePeaks.Highest().Value) / 100)
+	s.cachePeaks.Record(int(100*filled), in.Clock, peakMemory)
+	replicas := math.Ceil(in.Work.Model.Exposure * float64(s.cachePeaks.Highest().Value) / 100)
 	return min(replicas, float64(in.Fleet.Current))
 }

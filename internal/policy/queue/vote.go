@@ -1,10 +1,11 @@
-package plan
+package queue
 
 import (
 	"fmt"
 	"math"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/policy/words"
 )
 
@@ -18,50 +19,39 @@ const (
 const warnUnreachable = "latencyTarget is below the service time, so no number of replicas can meet it and none is " +
 	"added for it: raise the target, or lower concurrency if requests slow down as a replica fills"
 
-// learnedPlanner asks for the fewest replicas that start the work in time.
-type learnedPlanner struct {
-	// urgent is the waiting request that takes the most replicas to start in time.
-	urgent waitingRequest
-	// headroomPeaks holds replicas, and cachePeaks hundredths of the replicas whose KV cache was full.
-	headroomPeaks, cachePeaks estimate.Peaks
-	batching                  batching
-}
-
-func (l *learnedPlanner) propose(in input, memoryIsMuted bool, p *Plan) {
+func (s *State) vote(in input, memoryIsMuted bool, p *plan.Plan) {
 	m := in.Work.Model
-	l.urgent.advance(in)
-	l.batching.learn(in)
-	p.add(l.queueVote(in, memoryIsMuted))
-	l.batching.vote(in, p)
+	s.urgent.advance(in)
+	s.batching.learn(in)
+	p.Add(s.queueVote(in, memoryIsMuted))
+	s.batching.vote(in, p)
 
-	p.Learned = &Learned{
-		model: m, lengths: in.Work.Lengths, startup: in.Startup, fillsEarly: m.Slots < in.config.Slots(),
-	}
+	p.UnseenUntil = in.Work.UnseenUntil
 	if m.Unreachable {
 		p.TargetUnreachable = true
 		p.Warnings = append(p.Warnings, warnUnreachable)
 	}
 
-	if in.config.LearnsCooldown {
-		l.proposeTiming(in, p)
+	if in.Config.LearnsCooldown {
+		s.proposeTiming(in, p)
 	}
-	if in.config.LearnsCooldown && !m.Unreachable {
-		p.Headroom = l.recentHeadroom(in, p.Votes[0].Replicas)
+	if in.Config.LearnsCooldown && !m.Unreachable {
+		p.Headroom = s.recentHeadroom(in, p.Votes[0].Replicas)
 		p.Warm = warmPod(in)
 	} else {
-		l.headroomPeaks = nil
+		s.headroomPeaks = nil
 	}
 }
 
 // proposeTiming takes the place of scaleDownCooldown.
-func (l *learnedPlanner) proposeTiming(in input, p *Plan) {
+func (s *State) proposeTiming(in input, p *plan.Plan) {
 	m := in.Work.Model
-	if in.config.Memory.On || l.batching.isRelieving() {
+	if in.Config.Memory.On || s.batching.isRelieving() {
 		// One step down must show in the readings before the next is taken.
-		p.Cooldown = in.config.Latency.Window
+		p.Cooldown = in.Config.Latency.Window
 	}
 	// The load must be known, and where a cold start does not fit, its peaks too.
-	p.SettleTime = max(p.Cooldown, estimate.Duration(m.RecentSpan()+m.Exposure*estimate.PeakMemory.Seconds()))
+	p.SettleTime = max(p.Cooldown, estimate.Duration(m.RecentSpan()+m.Exposure*peakMemory.Seconds()))
 }
 
 // terms is the replicas that each part of the rule asks for. The highest is the vote.
@@ -83,32 +73,32 @@ func (t *terms) highest() int {
 	return max(t.busy, t.keptBusy, t.inTime, t.first, t.cache, t.headroom.replicas)
 }
 
-func (l *learnedPlanner) queueVote(in input, memoryIsMuted bool) Vote {
+func (s *State) queueVote(in input, memoryIsMuted bool) plan.Vote {
 	q := in.Queue
 	if !q.HasValue() {
-		return abstain(Queue, q.Cause)
+		return plan.Abstain(plan.Queue, q.Cause)
 	}
 	isIdle := q.Demand() == 0 && !q.Moved()
-	if isIdle && (!in.standing.Awake || !in.config.LearnsCooldown) {
-		return Vote{Signal: Queue, Reason: "there is no work"}
+	if isIdle && (!in.Standing.Awake || !in.Config.LearnsCooldown) {
+		return plan.Vote{Signal: plan.Queue, Reason: "there is no work"}
 	}
-	t := l.terms(in, memoryIsMuted)
+	t := s.terms(in, memoryIsMuted)
 	reason := words.Queue(q)
 	if q.Prefetched > 0 {
 		reason += ", with " + words.Count(q.Prefetched) + " of the waiting reserved by busy workers"
 	}
-	return Vote{Signal: Queue, Replicas: t.highest(), Reason: reason + ": " + t.reason(in)}
+	return plan.Vote{Signal: plan.Queue, Replicas: t.highest(), Reason: reason + ": " + t.reason(in)}
 }
 
-func (l *learnedPlanner) terms(in input, memoryIsMuted bool) (t terms) {
+func (s *State) terms(in input, memoryIsMuted bool) (t terms) {
 	q, m, current := in.Queue, &in.Work.Model, float64(in.Fleet.Current)
 	// Work that a busy worker has prefetched waits like any other, but no other pod can take it.
 	t.fillable = estimate.ReplicasFor(max(q.Waiting-q.Prefetched, 0)+in.Work.Running, m.Slots)
 	t.busy = min(t.fillable, in.Fleet.Current)
 	t.keptBusy = int(min(in.Work.Arrivals.Recent*m.Service/m.Slots+keepRounding, current))
-	t.backlog = l.urgent.backlog(in)
+	t.backlog = s.urgent.backlog(in)
 	t.inTime = int(min(math.Ceil(max(t.backlog.replicas, 0)), float64(t.fillable)))
-	t.cache = int(l.recordCacheUse(in, memoryIsMuted))
+	t.cache = int(s.recordCacheUse(in, memoryIsMuted))
 
 	isGuess := m.ServiceBasis == estimate.Guessed
 	if q.Demand() > 0 || q.Moved() || t.fillable > 0 {
@@ -118,9 +108,9 @@ func (l *learnedPlanner) terms(in input, memoryIsMuted bool) (t terms) {
 		t.first = max(t.first, min(t.fillable, guessedReplicas))
 	}
 	// Headroom is held for long, so it is never bought on a guess at the service time.
-	if in.standing.Awake && !isGuess {
+	if in.Standing.Awake && !isGuess {
 		t.headroom = headroomFor(in)
-		l.headroomPeaks.Record(t.headroom.replicas, in.Clock, longestHold)
+		s.headroomPeaks.Record(t.headroom.replicas, in.Clock, longestHold)
 	}
 	return t
 }
@@ -131,7 +121,7 @@ func (t *terms) reason(in input) string {
 	if vote == 0 {
 		return "no replica is needed"
 	}
-	fleet := counted(float64(vote), "replica") + " at " + words.Count(m.Slots) + " each"
+	fleet := words.Counted(float64(vote), "replica") + " at " + words.Count(m.Slots) + " each"
 	isForWork := t.fillable > 0 && vote == max(t.busy, t.inTime, t.first)
 	switch {
 	case isForWork:
@@ -140,7 +130,7 @@ func (t *terms) reason(in input) string {
 		return fmt.Sprintf("%.3g requests a second, of %s each, keep %s busy",
 			in.Work.Arrivals.Recent, inWords(m.Service), fleet)
 	case vote == t.first && in.Queue.Demand() == 0:
-		return cameAndWent
+		return plan.CameAndWent
 	case vote == t.first:
 		return "no new pod could take any of it"
 	case vote == t.headroom.replicas:

@@ -1,9 +1,10 @@
-package estimate
+package queue
 
 import (
 	"cmp"
 	"math"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -18,7 +19,7 @@ type capacity struct {
 
 func (c *capacity) slots(config Config) float64 { return cmp.Or(c.fillsAt, config.Slots()) }
 
-func (c *capacity) update(config Config, e *Estimate, flow Flow, wasWaiting bool) {
+func (c *capacity) update(config Config, e *estimate.Estimate, flow Flow, wasWaiting bool) {
 	q, m := e.Queue, flow.Model
 	if !config.Traits.QueuesInPods || q.State != signal.Known || q.Running == 0 || e.Fleet.Ready == 0 {
 		return
@@ -36,7 +37,7 @@ func (c *capacity) update(config Config, e *Estimate, flow Flow, wasWaiting bool
 		c.fullest = 0
 		shown = max(perReplica, slots)
 	}
-	slots += sampleWeight(flow.Seconds, capacityServices*m.Service) * (shown - slots)
+	slots += estimate.SampleWeight(flow.Seconds, capacityServices*m.Service) * (shown - slots)
 
 	c.fillsAt = max(slots, 1, config.Slots()/leastCapacityDivisor)
 	if c.fillsAt >= config.Slots() {

@@ -1,4 +1,4 @@
-package estimate
+package queue
 
 import "time"
 
@@ -14,33 +14,24 @@ const reaction = 8
 
 // The service time.
 const (
-	// guessDivisor makes the first guess a tenth of the target.
-	guessDivisor = 10
-	// The estimate is the mean of about the last serviceMemory requests, and of serviceMemoryPerSlot more
-	// for each that is running, so that a large fleet remembers several rounds of work.
-	serviceMemory, serviceMemoryPerSlot = 200, 4
 	// The distribution of lengths holds enough jobs for tailMemoryMisses of them to lie beyond the
 	// percentile: about 1,000 for a p99.
 	tailMemoryMisses = 10
 	// The long jobs have been seen once the jobs that were timed allow for missesToSeeTail misses.
 	missesToSeeTail = 3
-	// shortestService, in seconds, stands for requests too short for any sample to catch running.
-	shortestService = 1e-3
 	// requestsToJudgeTarget must have been timed before a target is called unreachable.
 	requestsToJudgeTarget = 3
 )
 
 // Arrivals.
 const (
-	// PeakMemory is how long after a peak in load another is expected.
-	PeakMemory = 15 * time.Minute
+	// peakMemory is how long after a peak in load another is expected.
+	peakMemory = 15 * time.Minute
 	// busyRateMemory is the seconds of work that the arrival rate after a wake is judged by.
 	busyRateMemory = 3600
 	// silentArrivals ends a rate: after a silence in which it would have brought this many requests, it
 	// is no longer believed.
 	silentArrivals = 3
-	// Counts are believed across a gap of longestGapIntervals samples, or of longestGap if that is more.
-	longestGapIntervals, longestGap = 10, time.Minute
 )
 
 // Idle spells.

@@ -1,12 +1,11 @@
-package plan
+package steps
 
 import (
 	"fmt"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
-	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 // fullMemory is the use from which a cache is taken to be at the end of its scale.
@@ -15,7 +14,7 @@ const fullMemory = 0.98
 // gauge is a latency or memory reading placed against its band.
 type gauge struct {
 	signal.Status
-	name   Signal
+	name   plan.Signal
 	outage estimate.Outage
 	level  level
 	value  float64
@@ -32,20 +31,20 @@ const (
 	low
 )
 
-func latencyGauge(in input) gauge {
-	reading, config := in.Latency, in.config.Latency
+func latencyGauge(in plan.Input) gauge {
+	reading, config := in.Latency, in.Config.Latency
 	g := gauge{
-		Status: reading.Status, name: Latency, outage: in.LatencyOutage,
+		Status: reading.Status, name: plan.Latency, outage: in.LatencyOutage,
 		value: reading.P99.Seconds(), coarse: reading.AtMost > reading.Above,
 	}
 	if !reading.HasValue() {
 		return g
 	}
-	g.text = againstTarget(reading, config)
+	g.text = plan.AgainstTarget(reading, config)
 	upper, lower := config.UpRatio*float64(config.Target), config.DownRatio*float64(config.Target)
 	isSurelyLow := float64(reading.AtMost) <= lower
 	switch {
-	case isSurelyAbove(reading, upper):
+	case plan.IsSurelyAbove(reading, upper):
 		g.level = high
 	case isSurelyLow && in.Queue.Waiting == 0:
 		g.level = low
@@ -57,21 +56,10 @@ func latencyGauge(in input) gauge {
 	return g
 }
 
-func againstTarget(reading signal.Latency, config trigger.Latency) string {
-	return words.Latency(reading, config.Percentile) + " against a target of " + words.Duration(config.Target)
-}
-
-// isSurelyAbove goes by the bounds of the percentile's bucket, which alone are facts. The lower bound is
-// exclusive, so a bucket that starts at the limit lies above it.
-func isSurelyAbove(reading signal.Latency, nanoseconds float64) bool {
-	lowerBound := float64(reading.Above)
-	return lowerBound > nanoseconds || lowerBound == nanoseconds && reading.AtMost > reading.Above
-}
-
-func memoryGauge(in input) gauge {
-	reading, config := in.Memory, in.config.Memory
+func memoryGauge(in plan.Input) gauge {
+	reading, config := in.Memory, in.Config.Memory
 	g := gauge{
-		Status: reading.Status, name: Memory, outage: in.MemoryOutage,
+		Status: reading.Status, name: plan.Memory, outage: in.MemoryOutage,
 		value: reading.Used, coarse: reading.Used >= fullMemory,
 	}
 	if !reading.HasValue() {

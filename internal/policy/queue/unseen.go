@@ -1,6 +1,10 @@
-package estimate
+package queue
 
-import "math"
+import (
+	"math"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+)
 
 // unseenWork stands in for a count of running work where the source has none, as with a plain list.
 //
@@ -9,21 +13,21 @@ import "math"
 // is far too small.
 type unseenWork struct {
 	// takenAt, on the evidence clock, is when the source last showed work that may now be running.
-	takenAt Moment
+	takenAt estimate.Moment
 }
 
-func (u *unseenWork) runsUntil(m Model) Moment {
-	return Moment{At: u.takenAt.At + Duration(unseenRunFactor*m.Service), Set: u.takenAt.Set}
+func (u *unseenWork) runsUntil(m Model) estimate.Moment {
+	return estimate.Moment{At: u.takenAt.At + estimate.Duration(unseenRunFactor*m.Service), Set: u.takenAt.Set}
 }
 
-func (u *unseenWork) guess(e *Estimate, m Model, before queueReading, arrivals arrivalRates) float64 {
+func (u *unseenWork) guess(e *estimate.Estimate, m Model, before queueReading, arrivals arrivalRates) float64 {
 	q, serving := e.Queue, e.Fleet.Serving()
 	slots := float64(max(serving, 1)) * m.Slots
-	atLeastOne := func(load float64) float64 { return clamp(load, 1, max(slots, 1)) }
+	atLeastOne := func(load float64) float64 { return estimate.Clamp(load, 1, max(slots, 1)) }
 
 	workWasTaken := q.Waiting < before.waiting || q.Waiting > 0 && serving > 0
 	if workWasTaken {
-		u.takenAt = MomentAt(e.Clock.Evidence)
+		u.takenAt = estimate.MomentAt(e.Clock.Evidence)
 		if q.Waiting == 0 {
 			return atLeastOne(arrivals.latest.mean() * m.Service)
 		}
@@ -40,7 +44,7 @@ func (u *unseenWork) guess(e *Estimate, m Model, before queueReading, arrivals a
 		running = max(running, 1)
 	}
 	if e.Clock.Evidence >= u.runsUntil(m).At {
-		fadeSeconds := max(m.Startup, unseenFadeServices*m.Service) + m.Exposure*PeakMemory.Seconds()
+		fadeSeconds := max(m.Startup, unseenFadeServices*m.Service) + m.Exposure*peakMemory.Seconds()
 		running *= math.Exp(-e.Clock.Step.Seconds() / fadeSeconds)
 	}
 	if running < leastUnseenWork {

@@ -104,7 +104,7 @@ func (x *experience) reprice(factor float64) {
 	x.odds.sum = x.odds.weight * busy / (1 - busy)
 }
 
-// busy is the load that the latencies speak for. It leans to the busiest minutes, since most slow requests
+// busy is the utilisation at which the recorded latencies were measured. It leans to the busiest minutes, since most slow requests
 // come from those.
 func (x *experience) busy() float64 { return math.Pow(x.steepBusy.value(), 1/steepness) }
 

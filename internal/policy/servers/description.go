@@ -1,11 +1,10 @@
-package plan
+package servers
 
 import (
 	"fmt"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/policy/estimate"
-	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
+	"github.com/inferscale/inferscale/internal/policy/servers/engines"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -16,7 +15,7 @@ var objectiveNames = [...]string{
 
 func targetKey(in input, objective engines.Objective) string {
 	switch {
-	case in.config.Sizing == trigger.ServerSizing:
+	case in.Config.Sizing == trigger.ServerSizing:
 		return "latencyTarget"
 	case objective == engines.FirstToken:
 		return "firstTokenTarget"
@@ -31,7 +30,7 @@ func describeLatencies(in input) string {
 		return "too few requests have been seen"
 	}
 	var parts []string
-	for o, target := range engines.TargetsOf(in.config) {
+	for o, target := range engines.TargetsOf(in.Config) {
 		if target == 0 {
 			continue
 		}
@@ -44,21 +43,21 @@ func describeLatencies(in input) string {
 		}
 		parts = append(parts, part)
 	}
-	percentile := words.Percentile(in.config.Latency.Percentile)
+	percentile := words.Percentile(in.Config.Latency.Percentile)
 	return percentile + " " + strings.Join(parts, ", ") + ": the queue's vote allows for it"
 }
 
-// describeServers says what a replica can serve, which limit binds, and the load now.
-func describeServers(s *estimate.Servers) string {
-	if !s.Learned {
+// Describe says what a replica can serve, which limit binds, and the load now.
+func (f *Findings) Describe() string {
+	if !f.Learned {
 		return "too few requests have been served to know what a replica can serve"
 	}
-	request := s.Load.Request
+	request := f.Load.Request
 	text := fmt.Sprintf("a replica can serve %s requests a second of %.0f prompt and %.0f output tokens, limited by %s",
-		words.Rate(s.RequestRate(s.Capacity.Busy)), request.Prompt, request.Output, describeLimit(s.Capacity))
-	text += "; the load is " + words.Rate(s.RequestRate(s.Load.Now)) + " a second"
-	if s.Hot.Name != "" {
-		text += fmt.Sprintf("; %s holds %.0f requests and the others up to %.0f", s.Hot.Name, s.Hot.Requests, s.Hot.Usual)
+		words.Rate(f.RequestRate(f.Capacity.Busy)), request.Prompt, request.Output, describeLimit(f.Capacity))
+	text += "; the load is " + words.Rate(f.RequestRate(f.Load.Now)) + " a second"
+	if f.Hot.Name != "" {
+		text += fmt.Sprintf("; %s holds %.0f requests and the others up to %.0f", f.Hot.Name, f.Hot.Requests, f.Hot.Usual)
 	}
 	return text
 }

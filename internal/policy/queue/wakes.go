@@ -1,8 +1,10 @@
-package estimate
+package queue
 
 import (
 	"math"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 )
 
 // Wakes says what it costs to sleep.
@@ -11,14 +13,14 @@ type Wakes struct {
 	Misses float64
 	// Affordable is how many such starts the budget covers, for as many requests as it remembers.
 	Affordable float64
-	// Only that many idle spells were longer than RareIdle. It is Forever if not one start is affordable.
+	// Only that many idle spells were longer than RareIdle. It is forever if not one start is affordable.
 	RareIdle time.Duration
 	// IdleFor is how long the present spell has lasted.
 	IdleFor time.Duration
 }
 
-// Forever is a time that never ends.
-const Forever time.Duration = math.MaxInt64
+// forever is a time that never ends.
+const forever time.Duration = math.MaxInt64
 
 // idleSpells is the distribution of the times for which there was no work. It fades with the budget.
 type idleSpells struct {
@@ -26,10 +28,10 @@ type idleSpells struct {
 	// kept is the fading that has yet to be applied to them.
 	kept float64
 	// since is on the evidence clock, and is set while there is no work.
-	since Moment
+	since estimate.Moment
 }
 
-func (s *idleSpells) update(e *Estimate, kept float64) {
+func (s *idleSpells) update(e *estimate.Estimate, kept float64) {
 	s.kept *= kept
 	hasWork := e.Queue.Demand() > 0 || e.Queue.Moved()
 	switch {
@@ -37,23 +39,23 @@ func (s *idleSpells) update(e *Estimate, kept float64) {
 		lengths := s.lengths.edit()
 		lengths.Fade(s.kept)
 		lengths.Add((e.Clock.Evidence - s.since.At).Seconds(), 1)
-		s.kept, s.since = 1, Moment{}
+		s.kept, s.since = 1, estimate.Moment{}
 	case e.Queue.IsIdle() && !s.since.Set:
-		s.since = MomentAt(e.Clock.Evidence)
+		s.since = estimate.MomentAt(e.Clock.Evidence)
 	}
 }
 
 // wakes matters only while there is no work, and is zero at other times.
-func (w *workState) wakes(config Config, clock Clock, m Model) (wakes Wakes) {
-	if !w.idle.since.Set {
+func (s *State) wakes(config Config, clock estimate.Clock, m Model) (wakes Wakes) {
+	if !s.idle.since.Set {
 		return wakes
 	}
-	wakes.IdleFor = clock.Evidence - w.idle.since.At
+	wakes.IdleFor = clock.Evidence - s.idle.since.At
 
 	// Waking is pushed, so it waits for a sample and not for the HPA.
 	wait := m.Startup + config.Interval.Seconds()
-	requests := 1 + w.arrivals.whileBusy.mean()*max(wait-m.Slack, 0)
-	wakes.Misses = requests * w.missesAfter(config, m, wait)
+	requests := 1 + s.arrivals.whileBusy.mean()*max(wait-m.Slack, 0)
+	wakes.Misses = requests * s.missesAfter(config, m, wait)
 	if wakes.Misses <= 0 {
 		return wakes
 	}
@@ -61,20 +63,20 @@ func (w *workState) wakes(config Config, clock Clock, m Model) (wakes Wakes) {
 	share := min(m.Tuning.WakeShare/m.Budget.Caution, 1)
 	wakes.Affordable = share * allowed / wakes.Misses
 
-	lengths := w.idle.lengths.read()
-	spells := lengths.Count() * w.idle.kept
-	wakes.RareIdle = Duration(idleMargin * lengths.ExceededBy(wakes.Affordable/max(spells, 1)))
+	lengths := s.idle.lengths.read()
+	spells := lengths.Count() * s.idle.kept
+	wakes.RareIdle = estimate.Duration(idleMargin * lengths.ExceededBy(wakes.Affordable/max(spells, 1)))
 	if wakes.Affordable < 1 || wakes.RareIdle > longestIdle {
-		wakes.RareIdle = Forever
+		wakes.RareIdle = forever
 	}
 	return wakes
 }
 
 // missesAfter is the share of jobs that a wait would make late.
-func (w *workState) missesAfter(config Config, m Model, wait float64) float64 {
+func (s *State) missesAfter(config Config, m Model, wait float64) float64 {
 	shareAbove := assumedLengths(config, m).shareAbove
-	if m.LongJobBasis == Measured {
-		shareAbove = w.lengths.finished.read().ShareAbove
+	if m.LongJobBasis == estimate.Measured {
+		shareAbove = s.lengths.finished.read().ShareAbove
 	}
 	return shareAbove(m.Target-wait) - shareAbove(m.Target)
 }

@@ -1,4 +1,4 @@
-package plan
+package servers
 
 import (
 	"fmt"
@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
-	"github.com/inferscale/inferscale/internal/policy/estimate/engines"
+	"github.com/inferscale/inferscale/internal/policy/plan"
+	"github.com/inferscale/inferscale/internal/policy/servers/engines"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -25,45 +26,45 @@ const (
 	mostGuessedReplicas = 16
 )
 
-// proposeForServers divides a model server's load by what one replica can serve.
-func proposeForServers(in input, p *Plan) {
-	window := in.config.Latency.Window
+// Propose divides a model server's load by what one replica can serve.
+func (f *Findings) Propose(shared plan.Input, p *plan.Plan) {
+	in := input{shared, f}
+	window := in.Config.Latency.Window
 	p.SettleTime = max(p.Cooldown, settleWindows*window)
 	idleAfter := window
-	if in.config.LearnsCooldown {
+	if in.Config.LearnsCooldown {
 		p.Cooldown = in.Startup.Time + holdWindows*window
 		idleAfter = p.Cooldown
 	}
-	isIdle := in.Queue.IsIdle() && (in.Servers.Silence >= idleAfter || !in.standing.Awake)
-	if isIdle && in.config.LearnsCooldown {
-		// The silence was the cooldown.
+	isIdle := in.Queue.IsIdle() && (in.Servers.Silence >= idleAfter || !in.Standing.Awake)
+	if isIdle && in.Config.LearnsCooldown {
+		// There has been no request for a whole cooldown, so do not wait a second one.
 		p.Cooldown = 0
 	}
 
 	switch {
 	case !in.Queue.HasValue() && in.Queue.State == signal.Unknown:
-		p.add(abstain(Queue, in.Queue.Cause))
+		p.Add(plan.Abstain(plan.Queue, in.Queue.Cause))
 	case isIdle:
-		p.add(idleServersVote(in))
+		p.Add(idleServersVote(in))
 	case in.Servers.Learned:
-		p.add(serversVote(in))
+		p.Add(serversVote(in))
 	default:
-		p.add(learningVote(in))
+		p.Add(learningVote(in))
 	}
-	p.add(abstain(Latency, describeLatencies(in)))
-	p.Learned = &Learned{startup: in.Startup, Servers: in.Servers}
+	p.Add(plan.Abstain(plan.Latency, describeLatencies(in)))
 	p.Warnings = append(p.Warnings, serverWarnings(in)...)
 	p.TargetUnreachable = in.Servers.OnEmptyServer != engines.Latencies{}
 }
 
 // idleServersVote keeps one replica unless something upstream can wake the workload.
-func idleServersVote(in input) Vote {
-	vote := Vote{Signal: Queue, Reason: "there is no work"}
-	if !in.standing.Awake {
+func idleServersVote(in input) plan.Vote {
+	vote := plan.Vote{Signal: plan.Queue, Reason: "there is no work"}
+	if !in.Standing.Awake {
 		return vote
 	}
 	vote.Reason = "there has been no request for " + words.Duration(in.Servers.Silence.Truncate(time.Second))
-	if !in.config.Traits.WaitsUpstream {
+	if !in.Config.Traits.WaitsUpstream {
 		vote.Replicas = 1
 		vote.Reason += ", and one replica stays, since only a pod can show the next one"
 	}
@@ -71,12 +72,12 @@ func idleServersVote(in input) Vote {
 }
 
 // learningVote keeps the fleet, and adds to it only for requests that are seen to wait.
-func learningVote(in input) Vote {
-	vote := Vote{
-		Signal: Queue, Replicas: max(in.Fleet.Current, 1),
+func learningVote(in input) plan.Vote {
+	vote := plan.Vote{
+		Signal: plan.Queue, Replicas: max(in.Fleet.Current, 1),
 		Reason: words.Queue(in.Queue) + ": the fleet stays as it is until it is known what a replica can serve",
 	}
-	hasStandingQueue := in.Servers.QueuedFor >= in.config.Latency.Window/2
+	hasStandingQueue := in.Servers.QueuedFor >= in.Config.Latency.Window/2
 	isShort := hasStandingQueue || in.Servers.Held > 0 && in.Fleet.Ready == 0
 	if !isShort {
 		return vote
@@ -93,13 +94,13 @@ func learningVote(in input) Vote {
 	return vote
 }
 
-func serversVote(in input) Vote {
+func serversVote(in input) plan.Vote {
 	s := in.Servers
 	load, capacity := s.Load, s.Capacity
 	perSecond := func(busy float64) string { return words.Rate(s.RequestRate(busy)) }
 
 	// New pods come one start late, so it would gain little to catch up on held requests faster than that.
-	backlog, clearing := s.Held, max(in.Startup.Time, in.config.Latency.Window)
+	backlog, clearing := s.Held, max(in.Startup.Time, in.Config.Latency.Window)
 	need := (load.Expected + backlog*s.Prices.Of(load.Request)/clearing.Seconds()) / capacity.Busy
 	reason := perSecond(load.Expected) + " requests a second expected"
 	if backlog >= 1 {
@@ -113,7 +114,7 @@ func serversVote(in input) Vote {
 			perSecond(load.Now), perSecond(load.Surge), perSecond(capacity.Brink))
 	}
 	reason = fmt.Sprintf("%s: %s, need %.1f", words.Queue(in.Queue), reason, need)
-	return Vote{Signal: Queue, Replicas: wholeReplicas(need, in.Fleet.Current), Reason: reason}
+	return plan.Vote{Signal: plan.Queue, Replicas: wholeReplicas(need, in.Fleet.Current), Reason: reason}
 }
 
 // wholeReplicas rounds towards the present count, so that a need near a whole number starts no pod twice.
@@ -123,15 +124,7 @@ func wholeReplicas(need float64, current int) int {
 	case replicas < current:
 		replicas = min(int(math.Ceil(need*(1+shrinkMargin))), current)
 	case need > stepUpFrom*float64(current):
-		replicas = max(replicas, smallestStepUp(current))
+		replicas = max(replicas, plan.SmallestStepUp(current))
 	}
 	return max(replicas, 1)
-}
-
-// standBy is for a model server's latencyTarget, once its engines are known. The planner for queues then
-// decides only whether the last replica may sleep, and takes over again if the engines cannot be read.
-func (l *learnedPlanner) standBy(in input, p *Plan) {
-	var asQueue Plan
-	l.propose(in, true, &asQueue)
-	p.Warm = asQueue.Warm
 }

@@ -1,4 +1,4 @@
-package estimate
+package queue
 
 // Tuning holds the constants of learned sizing that test/bench/sizing fits. docs/design/queue-sizing.md has the rule.
 type Tuning struct {
@@ -25,8 +25,8 @@ type Tuning struct {
 	WakeShare float64
 }
 
-// The fitter sees only three days of a scenario. It bought headroom sooner, which cost a fifth more on weeks of
-// sparse jobs, so the exposure, UsableTarget and Grace were set back towards their first values.
+// The exposure, UsableTarget and Grace are set by hand to buy headroom later than the fitter would. It sees only
+// three days of a scenario, and its values cost a fifth more on weeks of sparse jobs.
 var fitted = Tuning{
 	UsableTarget:    0.98,
 	PlannedSpending: 0.6,

@@ -1,6 +1,10 @@
-package estimate
+package queue
 
-import "math"
+import (
+	"math"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+)
 
 // Budget is how recent requests stand against the misses that latencyPercentile allows.
 type Budget struct {
@@ -50,6 +54,6 @@ func (b *budget) estimate(config Config) Budget {
 	overspent := (b.waited - t.PlannedSpending*allowed) / (allowed + settlingMisses)
 	// Misses come in lumps, so a quiet first hour proves little.
 	least := -min(b.watched/trustedAfter, 1)
-	pressure := clamp(overspent/t.PressureRange, least, mostPressure)
+	pressure := estimate.Clamp(overspent/t.PressureRange, least, mostPressure)
 	return Budget{allowed, b.waited, pressure, math.Pow(t.MostCaution, min(pressure, 1))}
 }

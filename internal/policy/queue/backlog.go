@@ -1,10 +1,11 @@
-package plan
+package queue
 
 import (
 	"fmt"
 	"math"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/words"
 )
 
@@ -71,8 +72,8 @@ func (w *waitingRequest) needs(in input) backlog {
 
 // reason tells what a number of replicas do, as in "3 replicas start 16 requests of 4s within 40s".
 func (b backlog) reason(in input, replicas int) string {
-	text := fmt.Sprintf("%s can start %s of %s", counted(float64(replicas), "replica"),
-		counted(math.Ceil(b.waiting), "request"), inWords(in.Work.Model.Service))
+	text := fmt.Sprintf("%s can start %s of %s", words.Counted(float64(replicas), "replica"),
+		words.Counted(math.Ceil(b.waiting), "request"), inWords(in.Work.Model.Service))
 	if arriving := math.Round(b.arriving); arriving > 0 {
 		text += ", and " + words.Count(arriving) + " that arrive meanwhile,"
 	}
@@ -81,4 +82,18 @@ func (b backlog) reason(in input, replicas int) string {
 		text += fmt.Sprintf(", while long jobs hold %.0f%% of the slots", 100*held)
 	}
 	return text
+}
+
+// headStart is the seconds that the pods which are starting have behind them, in all.
+type headStart struct {
+	seconds  float64
+	starting int
+}
+
+func (h *headStart) update(fleet estimate.Fleet, elapsed, startup float64) {
+	starting := fleet.OnTheWay()
+	finished := max(h.starting-starting, 0)
+	h.seconds += float64(h.starting-finished)*elapsed - float64(finished)*startup
+	h.seconds = estimate.Clamp(h.seconds, 0, float64(starting)*startup)
+	h.starting = starting
 }

@@ -1,16 +1,15 @@
-package plan
+package steps
 
 import (
 	"fmt"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
 // These are the tuning numbers of the latency and memory votes.
 const (
-	// maxQueueMultiple limits both to twice the queue's count, so that neither can pin an idle fleet.
-	maxQueueMultiple = 2
 	// stepDivisor makes a step up a fifth of the serving pods.
 	stepDivisor = 5
 	// leastImprovement is the fall that a step must bring. A signal that follows load falls by about a sixth.
@@ -22,17 +21,6 @@ const (
 	// settledWindows is how many latency windows a moving average takes to forget a smaller fleet.
 	settledWindows = 3
 )
-
-// corrections is what the latency and memory votes remember. Neither signal gives a count of its own:
-// each moves the fleet by a step, and then checks that the step helped.
-type corrections struct {
-	latency, memory correction
-	// queueCount is the queue's last vote on a reading that was not Unknown.
-	queueCount int
-	// undone is the latest step that did not help. While the fleet is still above the size that it
-	// started from, the other signal's vote to hold must not keep those replicas.
-	undone step
-}
 
 // correction is what one signal remembers.
 type correction struct {
@@ -74,18 +62,18 @@ func (s step) exists() bool { return s.to > 0 }
 // corrector casts one signal's vote at one sample.
 type corrector struct {
 	*correction
-	shared *corrections
+	shared *State
 	gauge  *gauge
-	in     input
+	in     plan.Input
 	// queueVote is this sample's, which may rest on a partial reading.
 	queueVote int
 }
 
-func (all *corrections) vote(own *correction, g gauge, in input, p *Plan) {
-	c := corrector{correction: own, shared: all, gauge: &g, in: in, queueVote: p.Votes[0].Replicas}
+func (s *State) vote(own *correction, g gauge, in plan.Input, p *plan.Plan) {
+	c := corrector{correction: own, shared: s, gauge: &g, in: in, queueVote: p.Votes[0].Replicas}
 	// A partial reading is a lower bound, so it proves only that the signal is high.
 	if !g.HasValue() || g.Partial && g.level != high {
-		p.add(c.voteWithoutReading())
+		p.Add(c.voteWithoutReading())
 		return
 	}
 	c.mean += in.WindowWeight * (g.value - c.mean)
@@ -100,39 +88,39 @@ func (all *corrections) vote(own *correction, g gauge, in input, p *Plan) {
 		action += ", limited to twice the queue's count"
 	}
 	c.lastVote = replicas
-	p.add(Vote{Signal: g.name, Replicas: replicas, Abstains: abstains, Reason: g.text + ": " + action})
+	p.Add(plan.Vote{Signal: g.name, Replicas: replicas, Abstains: abstains, Reason: g.text + ": " + action})
 	if c.isMuted() {
-		p.TargetUnreachable = p.TargetUnreachable || g.name == Latency
+		p.TargetUnreachable = p.TargetUnreachable || g.name == plan.Latency
 		p.Warnings = append(p.Warnings, string(g.name)+" is muted: more replicas did not improve it, "+
 			"as happens with pre-allocated memory or slow requests")
 	}
 }
 
-func (c *corrector) voteWithoutReading() Vote {
+func (c *corrector) voteWithoutReading() plan.Vote {
 	g := c.gauge
 	if g.State != signal.Empty {
-		return abstain(g.name, g.Cause)
+		return plan.Abstain(g.name, g.Cause)
 	}
 	c.pending = step{}
 	outage := g.outage.Ended
-	wasShortOutage := outage.Set && c.in.Clock.Covered < outage.At+c.in.config.UnknownHold
+	wasShortOutage := outage.Set && c.in.Clock.Covered < outage.At+c.in.Config.UnknownHold
 	if wasShortOutage && c.shared.queueCount > 0 && c.lastVote > 0 {
 		// An outage empties the window. Repeating the last vote starts its cooldown afresh.
-		return Vote{
+		return plan.Vote{
 			Signal: g.name, Replicas: min(c.lastVote, c.limit()), Reason: "back from an outage, with no reading yet",
 		}
 	}
 	c.lastVote = 0
-	return abstain(g.name, g.Cause)
+	return plan.Abstain(g.name, g.Cause)
 }
 
 // limit is twice the queue's count.
 func (c *corrector) limit() int {
 	count := c.shared.queueCount
 	if c.in.Queue.State == signal.Unknown {
-		count = max(count, c.queueVote, c.in.standing.Inherited)
+		count = max(count, c.queueVote, c.in.Standing.Inherited)
 	}
-	limit := maxQueueMultiple * count
+	limit := plan.MaxQueueMultiple * count
 	// Faster requests are fewer at once, so a step that helps lowers the count and would undo itself.
 	if limit > 0 && c.provenDemand > 0 {
 		limit = max(limit, c.provenSize)
@@ -164,7 +152,7 @@ func (c *corrector) hold() int {
 	}
 	c.shared.undone = step{}
 	// Within its tolerance the HPA adopts a rolling update's surge pods, again and again if we follow.
-	if answer := c.in.standing.Answer; answer > smallestStepDown(current) {
+	if answer := c.in.Standing.Answer; answer > plan.SmallestStepDown(current) {
 		return min(current, answer)
 	}
 	return current
@@ -172,14 +160,14 @@ func (c *corrector) hold() int {
 
 func (c *corrector) stepDown() (replicas int, action string) {
 	current := c.in.Fleet.Current
-	if smallestStepDown(current) < c.floor {
+	if plan.SmallestStepDown(current) < c.floor {
 		return c.hold(), "holding, because fewer replicas were too few for this demand"
 	}
 	c.shrinking = true
 	if c.lastLowSizes[0] != current {
 		c.lastLowSizes = [2]int{current, c.lastLowSizes[0]}
 	}
-	return smallestStepDown(c.hold()), "one step down"
+	return plan.SmallestStepDown(c.hold()), "one step down"
 }
 
 func (c *corrector) stepUp(limit int) (replicas int, action string) {
@@ -192,7 +180,7 @@ func (c *corrector) stepUp(limit int) (replicas int, action string) {
 		return c.hold(), "holding until the readings come from the larger fleet"
 	case to <= fleet.Current || serving == 0:
 		return c.hold(), "holding while pods start"
-	case limit < smallestStepUp(fleet.Current):
+	case limit < plan.SmallestStepUp(fleet.Current):
 		return c.hold(), "holding, because a step would pass twice the queue's count"
 	case fleet.Max > 0 && fleet.Current >= fleet.Max:
 		return c.hold(), "holding at the maximum"
@@ -203,7 +191,7 @@ func (c *corrector) stepUp(limit int) (replicas int, action string) {
 			to = min(to, size)
 		}
 	}
-	to = min(max(to, smallestStepUp(fleet.Current)), limit)
+	to = min(max(to, plan.SmallestStepUp(fleet.Current)), limit)
 	c.pending = step{
 		from: fleet.Current, to: to, at: c.in.Clock.Covered,
 		value: c.gauge.value, demand: max(c.in.MeanDemand, q.Demand()), waiting: q.Waiting,
@@ -212,10 +200,3 @@ func (c *corrector) stepUp(limit int) (replicas int, action string) {
 	c.shared.undone = step{}
 	return to, "one step up"
 }
-
-// smallestStepUp is the lowest count above current that the HPA acts on, since it ignores a change of
-// 10% or less: 23 from 20.
-func smallestStepUp(current int) int { return current*11/10 + 1 }
-
-// smallestStepDown is the highest count below current that the HPA acts on: 20 from 23.
-func smallestStepDown(current int) int { return max(current*9-1, 0) / 10 }

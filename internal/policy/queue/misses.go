@@ -1,8 +1,9 @@
-package estimate
+package queue
 
 import (
 	"cmp"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -11,17 +12,17 @@ import (
 type misses struct {
 	budget budget
 	// queuedAt is when work last waited for half the slack, and overdueAt for so long that it had to miss.
-	queuedAt, overdueAt Moment
+	queuedAt, overdueAt estimate.Moment
 }
 
 // update spends the budget of misses, or earns it back. It returns Flow.SlowMisses.
-func (s *misses) update(config Config, e *Estimate, flow Flow) (slowMisses float64) {
+func (s *misses) update(config Config, e *estimate.Estimate, flow Flow) (slowMisses float64) {
 	m, oldest := flow.Model, e.Queue.OldestAge.Seconds()
 	if max(m.expectedWait(e), oldest) > m.Slack/queuedSlackDivisor {
-		s.queuedAt = MomentAt(e.Clock.Covered)
+		s.queuedAt = estimate.MomentAt(e.Clock.Covered)
 	}
 	if oldest > m.Target-m.TargetService {
-		s.overdueAt = MomentAt(e.Clock.Covered)
+		s.overdueAt = estimate.MomentAt(e.Clock.Covered)
 	}
 
 	proven := provenMisses(config, e, flow.Completed)
@@ -41,7 +42,7 @@ func (s *misses) update(config Config, e *Estimate, flow Flow) (slowMisses float
 }
 
 // blame divides the misses since the previous reading by their cause.
-func (s *misses) blame(config Config, e *Estimate, flow Flow, proven float64) (waited, unavoidable float64) {
+func (s *misses) blame(config Config, e *estimate.Estimate, flow Flow, proven float64) (waited, unavoidable float64) {
 	target := config.Latency.Target
 	if e.Jobs.Timed && config.Latency.Kind == trigger.LatencyRequest {
 		for _, job := range e.Jobs.Finished {
@@ -67,20 +68,20 @@ func (s *misses) blame(config Config, e *Estimate, flow Flow, proven float64) (w
 }
 
 // provenMisses counts the requests since the previous reading that are sure to have missed the target.
-func provenMisses(config Config, e *Estimate, completed float64) (missed float64) {
+func provenMisses(config Config, e *estimate.Estimate, completed float64) (missed float64) {
 	reading, target := e.Latency, config.Latency.Target
 	if config.Traits.Latency == trigger.LatencyPercentile && reading.HasValue() && reading.Above > target {
 		return percentileMisses * config.Latency.MissShare() * completed
 	}
 	for _, bucket := range reading.Finished {
 		if bucket.Above >= target && bucket.Count > 0 {
-			missed += min(bucket.Count, MaxReplicas)
+			missed += min(bucket.Count, estimate.MaxReplicas)
 		}
 	}
 	return missed
 }
 
 // isInLatencyWindow reports whether what happened at a moment could account for what the window shows.
-func isInLatencyWindow(then Moment, config Config, clock Clock) bool {
+func isInLatencyWindow(then estimate.Moment, config Config, clock estimate.Clock) bool {
 	return then.Set && clock.Covered-then.At <= config.Latency.Window+config.Latency.Target
 }

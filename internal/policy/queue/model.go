@@ -1,15 +1,18 @@
-package estimate
+package queue
 
-import "github.com/inferscale/inferscale/internal/trigger"
+import (
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
 
 // Model is a workload as learned sizing sees it. Its times are in seconds.
 type Model struct {
 	// Service is the mean time that a request runs.
 	Service      float64
-	ServiceBasis Basis
+	ServiceBasis estimate.Basis
 	// LongJob is the run time that the slack leaves room for. It is zero if the target is for the first token.
 	LongJob      float64
-	LongJobBasis Basis
+	LongJobBasis estimate.Basis
 	// Startup is the time that a pod takes to be ready.
 	Startup float64
 	// Slots is how many requests a replica runs at once.
@@ -31,49 +34,37 @@ type Model struct {
 	Tuning *Tuning
 }
 
-// Basis says how sure an estimate is.
-type Basis uint8
-
-const (
-	// Guessed stands until anything is known.
-	Guessed Basis = iota
-	// Given comes from a trigger key.
-	Given
-	// Measured was seen.
-	Measured
-)
-
-func (w *workState) model(config Config, startup Startup) Model {
+func (s *State) model(config Config, startup estimate.Startup) Model {
 	t := config.tuning()
 	m := Model{
-		Tuning: t, Startup: startup.Time.Seconds(), Slots: w.capacity.slots(config),
-		Target: config.Latency.Target.Seconds(), Budget: w.misses.budget.estimate(config),
+		Tuning: t, Startup: startup.Time.Seconds(), Slots: s.capacity.slots(config),
+		Target: config.Latency.Target.Seconds(), Budget: s.misses.budget.estimate(config),
 	}
-	m.Service, m.ServiceBasis = w.service.estimate(config)
-	if lengths := &w.lengths.summary; lengths.Timed > 0 {
-		m.Service, m.ServiceBasis = lengths.Mean, Measured
+	m.Service, m.ServiceBasis = s.service.Estimate(config.Config)
+	if lengths := &s.lengths.summary; lengths.Timed > 0 {
+		m.Service, m.ServiceBasis = lengths.Mean, estimate.Measured
 	}
 
 	if config.Latency.Kind == trigger.LatencyRequest {
 		m.TargetService = m.Service
-		m.LongJob, m.LongJobBasis = w.longJob(config, m)
+		m.LongJob, m.LongJobBasis = s.longJob(config, m)
 	}
 	m.setSlack()
 
-	serviceIsSure := max(w.service.timed, w.lengths.summary.Timed) >= requestsToJudgeTarget || config.ServiceTime > 0
+	serviceIsSure := max(s.service.Timed, s.lengths.summary.Timed) >= requestsToJudgeTarget || config.ServiceTime > 0
 	m.Unreachable = serviceIsSure && m.TargetService >= m.Target
 	if m.Unreachable {
 		// No wait meets the target, so the aim is only to keep up.
 		m.Slack = m.Service + m.Delay()
 	} else {
-		m.Exposure = clamp(t.ExposureSlope*(m.Delay()/m.Slack-t.ExposureStart), 0, 1)
+		m.Exposure = estimate.Clamp(t.ExposureSlope*(m.Delay()/m.Slack-t.ExposureStart), 0, 1)
 	}
 	return m
 }
 
 func (m *Model) setSlack() {
 	least := m.Target / leastSlackDivisor
-	if m.LongJobBasis == Guessed {
+	if m.LongJobBasis == estimate.Guessed {
 		least = m.Target / guessedSlackDivisor
 	}
 	slack := m.Tuning.UsableTarget*m.Target - m.LongJob
@@ -86,16 +77,16 @@ func (m *Model) setSlack() {
 }
 
 // longJob trusts longestJob until enough jobs have been timed exactly for a long one to be among them.
-func (w *workState) longJob(config Config, m Model) (float64, Basis) {
-	lengths, given := &w.lengths.summary, config.LongestJob.Seconds()
+func (s *State) longJob(config Config, m Model) (float64, estimate.Basis) {
+	lengths, given := &s.lengths.summary, config.LongestJob.Seconds()
 	hasSeenTail := lengths.AtMost == "" && lengths.Timed*config.Latency.MissShare() >= missesToSeeTail
 	switch {
 	case lengths.Timed > 0 && (hasSeenTail || lengths.long >= given):
-		return max(lengths.long, shortestService), Measured
+		return max(lengths.long, estimate.ShortestService), estimate.Measured
 	case given > 0:
-		return given, Given
+		return given, estimate.Given
 	}
-	return assumedLengths(config, m).exceededBy(config.Latency.MissShare()), Guessed
+	return assumedLengths(config, m).exceededBy(config.Latency.MissShare()), estimate.Guessed
 }
 
 // Delay is the time from when a replica is needed until it serves.
@@ -112,7 +103,7 @@ func (m Model) RecentSpan() float64 { return m.Startup + m.Service }
 func (m Model) SurgeSpan() float64 { return m.Service + m.Tuning.SurgeSlacks*m.Slack }
 
 // expectedWait is the longer of the wait that the queue's length implies and the wait that is seen.
-func (m Model) expectedWait(e *Estimate) float64 {
+func (m Model) expectedWait(e *estimate.Estimate) float64 {
 	serving := e.Fleet.Serving()
 	if serving == 0 || e.Queue.Waiting == 0 {
 		return 0

@@ -1,0 +1,80 @@
+// Package queue is learned sizing for workers on one queue. It estimates their arrivals, job lengths, capacity
+// and misses, and asks for the fewest replicas that start the work in time. docs/design/queue-sizing.md has the rule.
+//
+// work.go gathers the estimates, and vote.go turns them into the vote.
+package queue
+
+import (
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/plan"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// Config is a trigger's keys, and the constants to size it by.
+type Config struct {
+	estimate.Config
+	// Tuning is nil but while the constants are being fitted.
+	Tuning *Tuning
+}
+
+// State is what the planner remembers. The zero value is a new trigger, and a copy is independent.
+type State struct {
+	Learned
+	previous  queueReading
+	headStart headStart
+	// urgent is the waiting request that takes the most replicas to start in time.
+	urgent waitingRequest
+}
+
+// Learned is the part of State that outlives an edit of the trigger.
+type Learned struct {
+	// These belong to the workload, whatever its keys.
+	service  estimate.ServiceTime
+	lengths  jobLengths
+	arrivals arrivalRates
+	idle     idleSpells
+	unseen   unseenWork
+	// headroomPeaks holds replicas.
+	headroomPeaks estimate.Peaks
+
+	// misses and batching hold for the keys in latency.
+	latency  trigger.Latency
+	misses   misses
+	batching batching
+
+	// capacity holds for a concurrency of slots.
+	slots    float64
+	capacity capacity
+
+	// cachePeaks holds for the keys in memory. It is in hundredths of the replicas whose KV cache was full.
+	memory     trigger.Memory
+	cachePeaks estimate.Peaks
+}
+
+// adopt drops what was found under other keys than these.
+func (l *Learned) adopt(config *trigger.Scaling) {
+	if l.latency != config.Latency {
+		l.latency, l.misses, l.batching = config.Latency, misses{}, batching{}
+		l.lengths.isStale = true
+	}
+	if l.slots != config.Slots() {
+		l.slots, l.capacity = config.Slots(), capacity{}
+	}
+	if l.memory != config.Memory {
+		l.memory, l.cachePeaks = config.Memory, nil
+	}
+}
+
+// input is what the vote reads.
+type input struct {
+	plan.Input
+	Work *Work
+}
+
+// Propose takes in one sample, and casts the queue's and latency's votes.
+func (s *State) Propose(config Config, in plan.Input, memoryIsMuted bool, p *plan.Plan) Findings {
+	s.adopt(config.Scaling)
+	work := s.update(config, in.Estimate)
+	s.vote(input{in, &work}, memoryIsMuted, p)
+	return Findings{Model: work.Model, Lengths: work.Lengths, fillsEarly: work.Model.Slots < config.Slots()}
+}
