@@ -1,13 +1,16 @@
 // Package promtext reads chosen series from Prometheus's text format.
 //
-// Prometheus's textparse reads the series. It is given only the wanted lines, one at a time, since it
-// would refuse a whole page for a carriage return, an exemplar or a TYPE that it does not know.
+// Prometheus's textparse reads the series. It is given only the wanted lines, which is faster, and
+// keeps it from refusing a whole page for a carriage return or a TYPE that it does not know.
 package promtext
 
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
+
+	"github.com/prometheus/common/model"
 )
 
 const (
@@ -105,16 +108,30 @@ func (p *Parser) Parse(body []byte) (Page, error) {
 	if !s.sawMetric {
 		return Page{}, ErrEmpty
 	}
+	// Only OpenMetrics has exemplars and fractions in timestamps, and it always ends in this way.
+	all := parseSeries(s.kept, bytes.HasSuffix(bytes.TrimSpace(body), []byte(endOfOpenMetrics)))
+	if len(all) < len(s.keptLines) {
+		return Page{}, garbled(s.keptLines[len(all)])
+	}
+	for _, series := range all {
+		if name := series.Label(model.MetricNameLabel); p.wanted[name] {
+			s.page.series[name] = append(s.page.series[name], series)
+		}
+	}
 	return s.page, nil
 }
+
+const endOfOpenMetrics = "# EOF"
 
 // scan is the state of one Parse.
 type scan struct {
 	*Parser
 	page       Page
 	lineNumber int
-	seriesKept int
 	sawMetric  bool
+	// kept is the text of the lines that may be wanted, and keptLines has their numbers.
+	kept      []byte
+	keptLines []int
 }
 
 func (s *scan) readLine(line []byte) error {
@@ -129,10 +146,13 @@ func (s *scan) readLine(line []byte) error {
 	name, rest := cutName(line)
 	// A line that starts with a brace has its name among the labels.
 	if line[0] == '{' || s.wanted[string(name)] {
-		return s.readSeries(line)
+		return s.keep(line)
+	}
+	if line[0] == '<' {
+		return errHTML
 	}
 	if len(name) == 0 || !looksLikeSample(rest) {
-		return s.garbled(line)
+		return garbled(s.lineNumber)
 	}
 	for _, prefix := range s.prefixes {
 		if bytes.HasPrefix(name, prefix) {
@@ -146,12 +166,12 @@ func (s *scan) readLine(line []byte) error {
 // readUnterminatedLine takes what follows the last line feed. Prometheus accepts a series there, so
 // hand-written exporters get away with it. Anything less than a whole series shows that the page was cut.
 func (s *scan) readUnterminatedLine(line []byte) error {
-	if len(line) == 0 || string(line) == "# EOF" {
+	if len(line) == 0 || string(line) == endOfOpenMetrics {
 		return nil
 	}
 	name, rest := cutName(line)
 	opensLabels := len(name) > 0 && bytes.HasPrefix(rest, []byte("{"))
-	if (s.sawMetric || opensLabels) && !isSeries(line) {
+	if (s.sawMetric || opensLabels) && len(parseSeries(line, false)) == 0 {
 		return errTruncated
 	}
 	s.page.Unterminated = true
@@ -174,31 +194,21 @@ func (s *scan) readComment(text []byte) {
 	}
 }
 
-func (s *scan) readSeries(line []byte) error {
+func (s *scan) keep(line []byte) error {
 	if len(line) > MaxLineBytes {
 		return formatErrorf("line %d of the reply is over %d bytes: export shorter labels", s.lineNumber, MaxLineBytes)
 	}
-	series, ok := parseSeries(line)
-	if !ok {
-		return s.garbled(line)
-	}
-	name := series.name()
-	if !s.wanted[name] {
-		return nil
-	}
-	s.seriesKept++
-	if s.seriesKept > MaxSeries {
+	if len(s.keptLines) == MaxSeries {
 		return formatErrorf("the reply has over %d series in the metrics that are read: export fewer", MaxSeries)
 	}
-	s.page.series[name] = append(s.page.series[name], series)
+	s.kept = append(s.kept, line...)
+	s.kept = append(s.kept, '\n')
+	s.keptLines = append(s.keptLines, s.lineNumber)
 	return nil
 }
 
-func (s *scan) garbled(line []byte) error {
-	if line[0] == '<' {
-		return errHTML
-	}
-	return formatErrorf("line %d of the reply is not Prometheus text: check the port and path", s.lineNumber)
+func garbled(lineNumber int) error {
+	return formatErrorf("line %d of the reply is not Prometheus text: check the port and path", lineNumber)
 }
 
 // looksLikeSample is the only check of what follows an unwanted name. It tells prose from metrics.
@@ -206,6 +216,26 @@ func looksLikeSample(text []byte) bool {
 	if len(text) == 0 || text[0] != '{' && text[0] != ' ' && text[0] != '\t' {
 		return false
 	}
-	last := text[len(text)-1]
-	return isDigit(last) || isNumber(text[bytes.LastIndexAny(text, " \t}")+1:])
+	if last := text[len(text)-1]; last >= '0' && last <= '9' {
+		return true
+	}
+	lastField := text[bytes.LastIndexAny(text, " \t}")+1:]
+	_, err := strconv.ParseFloat(string(lastField), 64)
+	return err == nil
+}
+
+// inNames is a table because it is asked about most bytes of a page.
+var inNames = func() (table [256]bool) {
+	for _, b := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:") {
+		table[b] = true
+	}
+	return table
+}()
+
+func cutName(text []byte) (name, rest []byte) {
+	end := 0
+	for end < len(text) && inNames[text[end]] {
+		end++
+	}
+	return text[:end], text[end:]
 }
