@@ -131,17 +131,10 @@ func (s *service) selects(w *workload) bool {
 	return true
 }
 
-// selectsSidecar looks only among the pods that have the rarest of the selector's labels.
 func (c *checker) selectsSidecar(s *service) bool {
-	var candidates [][]*workload
-	for name, value := range s.selector {
-		candidates = append(candidates, c.withSidecars[podLabel{namespace: s.namespace, name: name, value: value}])
-	}
-	if len(candidates) == 0 {
-		return false
-	}
-	fewest := slices.MinFunc(candidates, func(a, b []*workload) int { return len(a) - len(b) })
-	return slices.ContainsFunc(fewest, s.selects)
+	return slices.ContainsFunc(c.workloadsInOrder, func(w *workload) bool {
+		return w.hasSidecar && w.namespace == s.namespace && s.selects(w)
+	})
 }
 
 // checkDestinations reports the first bad host of each key.

@@ -12,12 +12,6 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-const (
-	// maxFindings ends the work on input that is wrong throughout.
-	maxFindings = 10_000
-	maxObjects  = 100_000
-)
-
 // Consequences that several rules share.
 const (
 	notChecked      = "It was not checked."
@@ -32,10 +26,11 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 	for _, path := range paths {
 		c.readPath(path, stdin)
 	}
+	c.unscaled = slices.DeleteFunc(slices.Clone(c.workloadsInOrder), func(w *workload) bool {
+		return !w.isScalable() || len(c.autoscalers.of(w.object, w.reference)) > 0
+	})
 	for _, s := range c.scalers {
-		if !c.overLimit() {
-			c.checkScaler(s)
-		}
+		c.checkScaler(s)
 	}
 	for _, hpa := range c.plainHPAs {
 		c.checkReplicas(hpa, c.workloads.find(hpa.object, hpa.target))
@@ -73,16 +68,15 @@ type checker struct {
 
 	// These are what they may refer to.
 	workloads index[workload]
-	// workloadsInOrder has those with containers, and withSidecars those with several.
+	// workloadsInOrder has those with containers.
 	workloadsInOrder []*workload
-	withSidecars     map[podLabel][]*workload
 	services         index[service]
 	secrets          index[secret]
 	authentications  index[authentication]
 	holders          index[triggerHolder]
 	autoscalers      autoscalerIndex
-	// unscaled is built when a target is first found missing.
-	unscaled unscaledIndex
+	// unscaled has the workloads that nothing in the input scales. A missing target may be one of them.
+	unscaled []*workload
 }
 
 func newChecker() *checker {
@@ -93,12 +87,11 @@ func newChecker() *checker {
 		report:          Report{Findings: []Finding{}},
 		fileOrder:       map[string]int{},
 		workloads:       index[workload]{},
-		withSidecars:    map[podLabel][]*workload{},
 		services:        index[service]{},
 		secrets:         index[secret]{},
 		authentications: index[authentication]{},
 		holders:         index[triggerHolder]{},
-		autoscalers:     autoscalerIndex{byTarget: map[location][]*autoscaler{}, seen: map[autoscalerIdentity]bool{}},
+		autoscalers:     autoscalerIndex{},
 	}
 }
 
@@ -121,27 +114,10 @@ func (p place) String() string { return fmt.Sprintf("%s (%s:%d)", p.object, p.fi
 type advice struct{ rule, problem, consequence, fix string }
 
 func (c *checker) add(severity Severity, at place, a advice) {
-	switch {
-	case c.overLimit():
-		return
-	case len(c.report.Findings) == maxFindings:
-		severity = Error
-		a = advice{
-			rule:        "too-large",
-			problem:     fmt.Sprintf("there are over %d findings", maxFindings),
-			consequence: "The rest of the input was not checked.",
-			fix:         "Fix these first, or check fewer files at once.",
-		}
-	}
 	c.report.add(Finding{
 		Severity: severity, Rule: a.rule, File: at.file, Line: at.line, Object: at.object,
 		Problem: a.problem, Consequence: a.consequence, Fix: a.fix,
 	})
-}
-
-// overLimit means that a too-large finding has been made, and the rest of the input is passed over.
-func (c *checker) overLimit() bool {
-	return len(c.report.Findings) > maxFindings || c.objectCount > maxObjects
 }
 
 func (c *checker) checkScaler(s *scaler) {

@@ -2,60 +2,27 @@ package check
 
 import (
 	"bytes"
-	"fmt"
 	"regexp"
 	"unicode/utf8"
 
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-const (
-	maxDocuments = 100_000
-	// maxValues limits one document, since each value takes some 200 bytes once parsed.
-	maxValues = 500_000
-
-	// Aliases may expand a document aliasGrowth-fold: always to minExpanded values, and never past maxExpanded.
-	aliasGrowth = 100
-	minExpanded = 1000
-	maxExpanded = 4 * maxValues
-)
+// With its aliases expanded, a document may have minExpanded values, and expandedPerByte more for each of its bytes.
+const minExpanded, expandedPerByte = 1000, 10
 
 var templatePattern = regexp.MustCompile(`(?m)(^|:|-)[ \t]*\{\{`)
 
 // readDocuments parses each document apart, as kubectl does, so that a broken one hides no other.
 func (c *checker) readDocuments(file string, text []byte) {
 	at := place{file: file, line: 1}
-	count := 0
 	for document := range splitDocuments(text) {
-		count++
-		if count > maxDocuments {
-			c.add(Error, at, advice{
-				rule:        "too-large",
-				problem:     fmt.Sprintf("the input has over %d documents", maxDocuments),
-				consequence: "The rest was not checked.",
-				fix:         "Split it into smaller files.",
-			})
-			return
-		}
-		if c.overLimit() {
-			return
-		}
 		c.readDocument(at, document)
 		at.line += bytes.Count(document, []byte("\n"))
 	}
 }
 
 func (c *checker) readDocument(at place, text []byte) {
-	written := countValues(text)
-	if written > maxValues {
-		c.add(Error, at, advice{
-			rule:        "too-large",
-			problem:     fmt.Sprintf("the document has over %d values", maxValues),
-			consequence: notChecked,
-			fix:         "Split it into several documents.",
-		})
-		return
-	}
 	if bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
 		c.add(Error, at, advice{
 			rule:        "unreadable",
@@ -67,7 +34,7 @@ func (c *checker) readDocument(at place, text []byte) {
 	}
 	roots, syntax := yamldoc.Parse(text, yamldoc.Options{LinesBefore: at.line - 1, LateMergeWins: true})
 	for _, root := range roots {
-		budget := yamldoc.Budget{Values: min(minExpanded+aliasGrowth*written, maxExpanded)}
+		budget := yamldoc.Budget{Values: minExpanded + expandedPerByte*len(text)}
 		_, fits := budget.Spend(root)
 		if !fits {
 			c.add(Error, at, advice{
@@ -88,19 +55,6 @@ func (c *checker) readDocument(at place, text []byte) {
 			fix:         syntaxFix(text, syntax),
 		})
 	}
-}
-
-// countValues estimates a document's values from its punctuation, before any memory is spent.
-func countValues(text []byte) int {
-	count := 0
-	for _, mark := range []string{",", ":", "[", "{", "?"} {
-		count += bytes.Count(text, []byte(mark))
-	}
-	// A dash starts an item only before what YAML takes for a space or a line break.
-	for _, space := range " \t\n\r\u0085\u2028\u2029" {
-		count += bytes.Count(text, []byte("-"+string(space)))
-	}
-	return count
 }
 
 func syntaxFix(text []byte, syntax *yamldoc.SyntaxError) string {

@@ -63,7 +63,7 @@ func (c *checker) readDirectory(directory string) {
 
 func (c *checker) readFile(path string) {
 	path = filepath.Clean(path)
-	if _, seen := c.fileOrder[path]; seen || c.overLimit() {
+	if _, seen := c.fileOrder[path]; seen {
 		return
 	}
 	file, err := os.Open(path)

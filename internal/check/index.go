@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// index finds an object by name in constant time. A tree with a copy for each environment defines a name
+// index finds an object by name. A tree with a copy for each environment defines a name
 // several times, so the nearest definition counts.
 type index[T any] map[location]*T
 
@@ -55,43 +55,24 @@ func (i index[T]) find(from object, wanted reference) *T {
 }
 
 // autoscalerIndex holds the autoscalers by their target.
-type autoscalerIndex struct {
-	byTarget map[location][]*autoscaler
-	seen     map[autoscalerIdentity]bool
-}
+type autoscalerIndex map[reference][]*autoscaler
 
-// autoscalerIdentity is the same for the copies of one autoscaler in several files.
-type autoscalerIdentity struct {
-	name, target reference
-	namespace    string
-}
-
-func (i *autoscalerIndex) add(found *autoscaler, target reference) {
-	identity := autoscalerIdentity{found.reference, target, found.namespace}
-	if i.seen[identity] {
-		return
+// add keeps the first of an autoscaler's copies in several files.
+func (i autoscalerIndex) add(found *autoscaler, target reference) {
+	isCopy := func(other *autoscaler) bool {
+		return other.namespace == found.namespace && other.reference == found.reference
 	}
-	i.seen[identity] = true
-	for _, namespace := range []string{found.namespace, anyNamespace} {
-		at := location{reference: target, namespace: namespace}
-		i.byTarget[at] = append(i.byTarget[at], found)
+	if !slices.ContainsFunc(i[target], isCopy) {
+		i[target] = append(i[target], found)
 	}
 }
 
 // of returns the autoscalers that may scale the target in the object's namespace.
-func (i *autoscalerIndex) of(from object, target reference) []*autoscaler {
-	in := func(namespace string) []*autoscaler {
-		return i.byTarget[location{reference: target, namespace: namespace}]
+func (i autoscalerIndex) of(from object, target reference) (found []*autoscaler) {
+	for _, one := range i[target] {
+		if mayShareNamespace(from, one.object) {
+			found = append(found, one)
+		}
 	}
-	if from.namespace == "" {
-		return in(anyNamespace)
-	}
-	return slices.Concat(in(from.namespace), in(""))
-}
-
-// scales reports whether any autoscaler may have the object as its target.
-func (i *autoscalerIndex) scales(o object) bool {
-	return slices.ContainsFunc(o.namespacesInReach(), func(namespace string) bool {
-		return len(i.byTarget[location{reference: o.reference, namespace: namespace}]) > 0
-	})
+	return found
 }

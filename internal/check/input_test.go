@@ -94,9 +94,6 @@ func TestBrokenInput(t *testing.T) {
 		{"merge bomb", bomb("<<"), "error too-large", "aliases"},
 		{"alias cycle", "&a {kind: List, items: [*a]}", "error too-large", "aliases"},
 		{"deep nesting", strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "error too-large", ""},
-		{"too many values", "[" + strings.Repeat("a,", 500_000) + "]", "error too-large", "500000 values"},
-		{"too many documents", strings.Repeat("---\n", 100_001), "error too-large", "100000 documents"},
-		{"too many objects", strings.Repeat("["+strings.Repeat("{kind: A},", 1000)+"]\n---\n", 101), "error too-large", "100000 objects"},
 	})
 }
 
@@ -109,13 +106,6 @@ func (endless) Read(p []byte) (int, error) {
 
 func TestEndlessInputIsRefused(t *testing.T) {
 	expect(t, check.Manifests([]string{"-"}, endless{}), "error too-large", "64 MiB")
-}
-
-func TestFindingsAreLimited(t *testing.T) {
-	report := checkText(strings.Repeat("---\n]\n", 20_000))
-	if last := report.Findings[len(report.Findings)-1]; len(report.Findings) != 10_001 || last.Rule != "too-large" {
-		t.Errorf("got %d findings, the last being %+v", len(report.Findings), last)
-	}
 }
 
 func tree(t *testing.T, files map[string]string) {

@@ -7,70 +7,24 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-const (
-	// maxSlips is how many letters of a name may be wrong for it to count as misspelt.
-	maxSlips = 2
-	// maxNameBytes is Kubernetes' limit. Comparing names takes the product of their lengths.
-	maxNameBytes = 253
-	// maxSuspects is how many workloads each missing target is compared with, which keeps check linear.
-	maxSuspects = 16
-	// maxAffixParts is how many parts, between dashes, Kustomize is taken to add at each end of a name.
-	maxAffixParts = 3
-)
-
-// unscaledIndex holds the workloads that nothing in the input scales. One of them may be what a
-// scaleTargetRef was meant to name.
-type unscaledIndex struct {
-	byFile map[location][]*workload
-	// byCore has each under its name less any prefix and suffix, and under no kind.
-	byCore index[workload]
-}
-
-func (c *checker) indexUnscaled() {
-	c.unscaled = unscaledIndex{byFile: map[location][]*workload{}, byCore: index[workload]{}}
-	for _, w := range c.workloadsInOrder {
-		if !w.isScalable() || c.autoscalers.scales(w.object) {
-			continue
-		}
-		for _, namespace := range []string{w.namespace, anyNamespace} {
-			at := location{namespace: namespace, path: w.file}
-			c.unscaled.byFile[at] = append(c.unscaled.byFile[at], w)
-		}
-		for _, core := range cores(w.name) {
-			renamed := w.object
-			renamed.reference = reference{name: core}
-			c.unscaled.byCore.add(renamed, w)
-		}
-	}
-}
+// maxSlips is how many letters of a name may be wrong for it to count as misspelt.
+const maxSlips = 2
 
 func (w *workload) isScalable() bool { return !slices.Contains([]string{"DaemonSet", "Job"}, w.kind) }
 
-// cores returns the names that namePrefix and nameSuffix could have turned into this one.
-func cores(name string) []string {
-	parts := strings.Split(name, "-")
-	var found []string
-	for start := range min(maxAffixParts+1, len(parts)) {
-		for end := max(len(parts)-maxAffixParts, start+1); end <= len(parts); end++ {
-			found = append(found, strings.Join(parts[start:end], "-"))
-		}
-	}
-	return found
-}
-
-// suspect returns the unscaled workload that was most likely meant, or nil.
+// suspect returns the unscaled workload that a missing target most likely means, or nil.
 func (c *checker) suspect(s *scaler) *workload {
-	if c.unscaled.byFile == nil {
-		c.indexUnscaled()
-	}
 	var beside []*workload
-	for _, namespace := range s.namespacesInReach() {
-		all := c.unscaled.byFile[location{namespace: namespace, path: s.file}]
-		beside = append(beside, all[:min(len(all), maxSuspects)]...)
-	}
-	renamed := c.unscaled.byCore.find(s.object, reference{name: s.target.name})
-	if renamed != nil && (renamed.name == s.target.name || sharesAffixes(s, renamed) || c.seemsScalable(renamed)) {
-		return renamed
+	for _, w := range c.unscaled {
+		if !mayShareNamespace(s.object, w.object) {
+			continue
+		}
+		if c.seemsRenamed(s, w) {
+			return w
+		}
+		if w.file == s.file {
+			beside = append(beside, w)
+		}
 	}
 	for _, w := range beside {
 		if nearlySame(w.name, s.target.name) {
@@ -83,10 +37,12 @@ func (c *checker) suspect(s *scaler) *workload {
 	return nil
 }
 
-// sharesAffixes reports whether the ScaledObject's name has what was added to the workload's.
-func sharesAffixes(s *scaler, renamed *workload) bool {
-	prefix, suffix, _ := strings.Cut(renamed.name, s.target.name)
-	return strings.HasPrefix(s.name, prefix) && strings.HasSuffix(s.name, suffix)
+// seemsRenamed reports whether the workload may be the target with a prefix or suffix. Kustomize gives the
+// ScaledObject's name the same ones, and leaves its scaleTargetRef alone.
+func (c *checker) seemsRenamed(s *scaler, w *workload) bool {
+	prefix, suffix, _ := strings.Cut(w.name, s.target.name)
+	sharesAffixes := strings.HasPrefix(s.name, prefix) && strings.HasSuffix(s.name, suffix)
+	return strings.Contains("-"+w.name+"-", "-"+s.target.name+"-") && (sharesAffixes || c.seemsScalable(w))
 }
 
 // seemsScalable tells a worker from the likes of its broker, which has a Service or a fixed count.
@@ -116,8 +72,5 @@ func (c *checker) reportUnseenTarget(s *scaler) {
 }
 
 func nearlySame(a, b string) bool {
-	if len(a) > maxNameBytes || len(b) > maxNameBytes {
-		return false
-	}
 	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= maxSlips
 }

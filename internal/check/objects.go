@@ -97,9 +97,6 @@ type workload struct {
 	hasSidecar bool
 }
 
-// podLabel is one label of the pods in a namespace.
-type podLabel struct{ namespace, name, value string }
-
 type container struct {
 	setup.Container
 	name string

@@ -28,7 +28,7 @@ func (c *checker) readManifest(file string, root value) {
 		c.readManifests(file, m.ListItems)
 	case kind == "":
 		c.readWorkloadsFile(file, m.Workloads)
-	case !c.overLimit():
+	default:
 		c.readObject(file, &m)
 	}
 }
@@ -40,14 +40,6 @@ func (c *checker) readManifests(file string, list value) {
 }
 
 func (c *checker) readObject(file string, m *manifest) {
-	if c.objectCount == maxObjects {
-		c.add(Error, place{file: file, line: m.Line()}, advice{
-			rule:        "too-large",
-			problem:     fmt.Sprintf("the input has over %d objects", maxObjects),
-			consequence: notChecked,
-			fix:         "Check fewer files at once.",
-		})
-	}
 	c.objectCount++
 	o := newObject(file, m)
 	if repeats := m.Repeats(); len(repeats) > 0 {

@@ -37,12 +37,6 @@ func (c *checker) readWorkload(o object, m *manifest) {
 	if len(w.containers) > 0 {
 		c.workloadsInOrder = append(c.workloadsInOrder, w)
 	}
-	if w.hasSidecar {
-		for name, value := range w.labels {
-			label := podLabel{namespace: o.namespace, name: name, value: value}
-			c.withSidecars[label] = append(c.withSidecars[label], w)
-		}
-	}
 }
 
 func newWorkload(o object, spec *workloadSpec) *workload {

@@ -339,7 +339,7 @@ func TestMissingTargets(t *testing.T) {
 	})
 }
 
-// BenchmarkManyObjects should take the same time for each object at any size.
+// BenchmarkManyObjects goes up to the objects of a large cluster.
 func BenchmarkManyObjects(b *testing.B) {
 	for shape, pair := range map[string]func(id int) string{
 		"sound": func(id int) string { return strings.ReplaceAll(sound, "worker", fmt.Sprint("worker-", id)) },

@@ -13,7 +13,7 @@ func (c *checker) readWorkloadsFile(file string, entries []workloadsFileEntry) {
 		name := reference{kind: "workload", name: entry.Namespace.Text() + "/" + entry.Name.Text()}
 		at := place{file: file, line: entry.Line(), object: name.String()}
 		t := newTrigger(at, entry.Trigger)
-		if !c.overLimit() && c.isOurs(t.metadata) {
+		if c.isOurs(t.metadata) {
 			c.fileEntries = append(c.fileEntries, fileEntry{object{place: at, namespace: entry.Namespace.Text()}, t})
 		}
 	}
@@ -21,9 +21,6 @@ func (c *checker) readWorkloadsFile(file string, entries []workloadsFileEntry) {
 
 // checkFileEntry applies the rules that need only a trigger.
 func (c *checker) checkFileEntry(entry fileEntry) {
-	if c.overLimit() {
-		return
-	}
 	t := entry.trigger
 	c.report.Triggers++
 	config, err := c.schema.Parse(t.metadata, trigger.InManifest())
