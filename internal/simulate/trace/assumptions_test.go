@@ -74,10 +74,6 @@ func TestTimesOfDay(t *testing.T) {
 		{"newest first", header + "00:10:00,1|00:05:00,1|23:55:00,1|23:50:00,1", Options{}, night, "a new day starts"},
 		{"a late row", header + "23:50:00,1|00:05:00,1|23:55:00,1|00:10:00,1", Options{}, night, "a new day starts"},
 		{"no seconds", header + "23:50,1|23:55,1|00:05,1|00:10,1", Options{TimeOfDay: inOrder}, night, ""},
-		{
-			"a shuffled night", header + "23:00:00,1|03:00:00,1|01:00:00,1|22:00:00,1|23:30:00,1", Options{},
-			[]float64{0, 1, 3600, 1, 5400, 1, 3 * 3600, 1, 5 * 3600, 1}, "of one night",
-		},
 		{"one long day", header + "00:10:00,1|23:50:00,1", Options{}, []float64{600, 1, 85800, 1}, "all rows are of one day"},
 		{"one day, given", header + "23:50:00,1|00:10:00,1", Options{TimeOfDay: oneDay}, []float64{600, 1, 85800, 1}, ""},
 		{"out of order", officeHours, Options{}, []float64{32400, 1, 32400, 1, 61200, 1, 61200, 1}, "out of order"},

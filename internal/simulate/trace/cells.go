@@ -1,51 +1,35 @@
 package trace
 
-import "iter"
+import (
+	"iter"
+	"strings"
+)
 
-// blockCells keeps a block's offsets within 16 bits, at maxCellBytes each.
-const blockCells = 512
-
-// cells is a column's text, packed in blocks. A string for each cell would take several times the
-// memory, and so would one slice while it grows.
+// cells is a column's text, end to end. A string for each cell would take over twice the memory.
 type cells struct {
-	blocks []*block
-	count  int
-	// open is the text of the last block, until that is full.
-	open []byte
-}
-
-type block struct {
-	text string
-	// Cell i lies between offsets i and i+1.
-	offsets [blockCells + 1]uint16
+	text strings.Builder
+	// ends has where each row's cell ends.
+	ends []int32
 }
 
 func (c *cells) add(text string) {
-	i := c.count % blockCells
-	if i == 0 {
-		c.blocks = append(c.blocks, new(block))
-	}
-	last := c.blocks[len(c.blocks)-1]
-	c.open = append(c.open, text...)
-	last.offsets[i+1] = uint16(len(c.open)) //nolint:gosec // See blockCells.
-	c.count++
-	if i+1 == blockCells {
-		last.text = string(c.open)
-		c.open = c.open[:0]
-	}
+	c.text.WriteString(text)
+	c.ends = append(c.ends, int32(c.text.Len())) //nolint:gosec // maxKeptBytes limits the text.
 }
 
+func (c *cells) count() int { return len(c.ends) }
+
 func (c *cells) at(row int) string {
-	b, i := c.blocks[row/blockCells], row%blockCells
-	if b.text == "" {
-		return string(c.open[b.offsets[i]:b.offsets[i+1]])
+	var start int32
+	if row > 0 {
+		start = c.ends[row-1]
 	}
-	return b.text[b.offsets[i]:b.offsets[i+1]]
+	return c.text.String()[start:c.ends[row]]
 }
 
 func (c *cells) all() iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		for row := range c.count {
+		for row := range c.ends {
 			if !yield(row, c.at(row)) {
 				return
 			}

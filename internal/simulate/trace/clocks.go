@@ -22,7 +22,7 @@ func isClock(cell string) bool { return clockPattern.MatchString(cell) }
 
 // clocks returns the seconds since midnight.
 func (s *sheet) clocks(c *column) ([]float64, error) {
-	values := make([]float64, c.cells.count)
+	values := make([]float64, c.cells.count())
 	var firstZone string
 	for row, cell := range c.cells.all() {
 		fields := clockPattern.FindStringSubmatch(cell)
@@ -79,13 +79,6 @@ func (s *sheet) spreadOverDays(c *column, times []float64) (crossesMidnight bool
 	case midnights > 0 && disorders == 0:
 		s.assume(flags, "%s has no date, and a new day starts where the clock goes back", c.name)
 		addDays(times)
-	case midnights > 0 && !slices.ContainsFunc(times, isDaytime):
-		s.assume(flags, "%s has no date, and its rows are of one night, out of order", c.name)
-		for row, time := range times {
-			if time < secondsPerDay/2 {
-				times[row] += secondsPerDay
-			}
-		}
 	case disorders > 0:
 		s.assume(flags, "%s has no date, and its rows are of one day, out of order", c.name)
 		return false
@@ -95,9 +88,6 @@ func (s *sheet) spreadOverDays(c *column, times []float64) (crossesMidnight bool
 	}
 	return true
 }
-
-// isDaytime is true from 06:00 to 18:00.
-func isDaytime(time float64) bool { return time >= secondsPerDay/4 && time < secondsPerDay*3/4 }
 
 func isNewestFirst(times []float64) bool {
 	var rises, falls int

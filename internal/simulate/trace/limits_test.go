@@ -27,9 +27,10 @@ func TestKeptTextIsLimited(t *testing.T) {
 }
 
 func TestCellsArePackedWithoutLoss(t *testing.T) {
-	want := make([]string, 3*blockCells+7)
+	const shortCells = 512
+	want := make([]string, 3*shortCells)
 	for row := range want {
-		if want[row] = strconv.Itoa(row); row >= blockCells {
+		if want[row] = strconv.Itoa(row); row >= shortCells {
 			want[row] += strings.Repeat("0", maxCellBytes-len(want[row]))
 		}
 	}

@@ -141,7 +141,7 @@ func (s *sheet) quantities(c *column, unit float64) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make([]float64, c.cells.count)
+	values := make([]float64, c.cells.count())
 	for row, cell := range c.cells.all() {
 		value, ok := parseQuantity(cell, mark, unit)
 		switch {
