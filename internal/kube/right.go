@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	authorizationv1 "k8s.io/api/authorization/v1"
 )
 
@@ -23,14 +23,12 @@ type patchRight struct {
 	client    *Client
 	namespace string
 	missing   atomic.Bool
-
-	// mu guards nextReview.
-	mu         sync.Mutex
-	nextReview time.Time
+	// reviews elects one caller to ask again, while the others use the last answer.
+	reviews *rate.Limiter
 }
 
 func newPatchRight(client *Client, namespace string) *patchRight {
-	return &patchRight{client: client, namespace: namespace}
+	return &patchRight{client: client, namespace: namespace, reviews: rate.NewLimiter(rate.Every(reviewInterval), 1)}
 }
 
 // Close lets source.Shared drop the entry with the namespace's last workload.
@@ -41,7 +39,7 @@ func (w *Workload) CanMark(ctx context.Context) error {
 	if w.right == nil {
 		return nil
 	}
-	if w.right.claimReview() {
+	if w.right.reviews.Allow() {
 		allowed, err := w.right.review(ctx)
 		// Without an answer the next patch decides.
 		w.right.missing.Store(err == nil && !allowed)
@@ -50,17 +48,6 @@ func (w *Workload) CanMark(ctx context.Context) error {
 		return w.right.denial()
 	}
 	return nil
-}
-
-// claimReview elects one caller to ask again, while the others use the last answer.
-func (r *patchRight) claimReview() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	due := !time.Now().Before(r.nextReview)
-	if due {
-		r.nextReview = time.Now().Add(reviewInterval)
-	}
-	return due
 }
 
 func (r *patchRight) review(ctx context.Context) (allowed bool, err error) {

@@ -169,13 +169,12 @@ func (t *target) queueRead() {
 	priority := t.schedule.priority()
 	t.mu.Unlock()
 
-	t.client.kinds.resolve(t.key, func(resource schema.GroupVersionResource, err error) {
-		if err != nil {
-			t.finishRead(scale{}, err)
-			return
-		}
-		t.client.requests.Go(t.key.namespace, priority, func() { t.read(resource) })
-	})
+	resource, err := t.client.kinds.resolve(t.key)
+	if err != nil {
+		t.finishRead(scale{}, err)
+		return
+	}
+	t.client.requests.Go(t.key.namespace, priority, func() { t.read(resource) })
 }
 
 func (t *target) read(resource schema.GroupVersionResource) {
