@@ -98,7 +98,7 @@ func testWithTheSource(t *testing.T, libraries string) {
 	})
 	n.await(`pod="whole"`)
 
-	d := sourcetest.Open(t, catalog.Schema(), dcgm.New(sourcetest.Env(t)),
+	d := sourcetest.Open(t, catalog.Schema(), dcgm.Kind().New(sourcetest.Env(t)),
 		"queueSource", "pods", "podServer", "vllm", "queueTarget", "1", "gpuMemorySource", "dcgm", "dcgmAddresses", n.address)
 	expect := func(pod string, used float64, cause string) {
 		t.Helper()

@@ -27,8 +27,7 @@ type provider struct {
 	exporters *poll.Servers[node]
 }
 
-// New returns the provider of the dcgm source.
-func New(env source.Env) source.Provider {
+func newSource(env source.Env) source.Provider {
 	return newProvider(env, poll.Options{
 		Source: name, Timeout: connect.DefaultTimeout,
 		AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,

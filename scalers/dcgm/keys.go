@@ -8,6 +8,7 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 const name trigger.Source = "dcgm"
@@ -16,7 +17,7 @@ var podPrefixPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,252}$`)
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: name, Title: "DCGM", Gives: trigger.GivesMemory,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,
@@ -78,4 +79,11 @@ func parsePodPrefix(text string) (string, error) {
 		return "", errors.New("not the start of a pod's name: write one such as worker-, with no namespace or pattern")
 	}
 	return prefix, nil
+}
+
+func (s *settings) Needs(*trigger.Config) setup.Needs {
+	exporters := setup.Destination{
+		Key: "dcgmAddresses", EveryPod: true, OrdinaryServices: []string{"nvidia-dcgm-exporter"},
+	}
+	return setup.Needs{Destinations: trigger.Destinations(exporters, s.Addresses), DeviceMemory: true}
 }

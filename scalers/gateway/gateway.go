@@ -32,8 +32,7 @@ type provider struct {
 	pickers      *poll.Servers[promtext.Page]
 }
 
-// New returns the provider of the gateway source.
-func New(env source.Env) source.Provider {
+func newSource(env source.Env) source.Provider {
 	return newProvider(env, poll.Options{
 		Source: name, Timeout: connect.DefaultTimeout,
 		AtOnce: maxFetches, AtOncePerNamespace: maxFetchesPerNamespace,

@@ -9,6 +9,7 @@ import (
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/connect"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 const name trigger.Source = "gateway"
@@ -17,7 +18,7 @@ var routePattern = regexp.MustCompile(`^([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: name, Title: "Gateways", Gives: trigger.GivesQueue,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,
@@ -116,4 +117,11 @@ func parseRoute(text string) (string, error) {
 		return "", errors.New("not the name of a Kubernetes object: write one such as llama, not a URL or a path")
 	}
 	return route, nil
+}
+
+func (s *settings) Needs(*trigger.Config) setup.Needs {
+	replicas := setup.Destination{
+		Key: "gatewayAddresses", EveryPod: true, OrdinaryServices: []string{"keda-add-ons-http-interceptor-admin"},
+	}
+	return setup.Needs{Destinations: trigger.Destinations(replicas, s.Addresses)}
 }

@@ -24,7 +24,7 @@ func TestConformance(t *testing.T) {
 	kind := keda.Kind()
 	kind.New = func(env source.Env) source.Provider {
 		env.KEDA = &clusters{t: t, env: env}
-		return keda.New(env)
+		return keda.Kind().New(env)
 	}
 	conformance.Run(t, conformance.Subject{
 		Kind: kind, ThroughKubernetes: true,

@@ -29,8 +29,7 @@ type provider struct {
 	budget   *budget
 }
 
-// New returns the provider of the keda source.
-func New(env source.Env) source.Provider {
+func newSource(env source.Env) source.Provider {
 	poller := poll.NewPoller(env, poll.Options{
 		Source: name, Timeout: connect.DefaultTimeout, AtOnce: maxReadings, AtOncePerNamespace: maxReadingsPerNamespace,
 	})

@@ -126,7 +126,7 @@ func TestWhatCouldMisleadIsRefusedWithoutARequest(t *testing.T) {
 }
 
 func TestWithoutKubernetesTheCauseSaysSo(t *testing.T) {
-	driver := sourcetest.Open(t, source.SchemaOf(Kind()), New(source.Env{}),
+	driver := sourcetest.Open(t, source.SchemaOf(Kind()), Kind().New(source.Env{}),
 		"queueSource", "keda", "queueTarget", "1", "kedaTotal", "lag")
 	expectUnknown(t, driver.After(0).Queue, "needs Kubernetes access")
 }

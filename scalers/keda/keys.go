@@ -26,7 +26,7 @@ const (
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: name, Title: "KEDA's own triggers", Gives: trigger.GivesQueue,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,

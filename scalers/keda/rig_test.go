@@ -41,7 +41,7 @@ func withKEDA(t *testing.T, test func(*testing.T, *fakeKEDA)) {
 				{Name: "ours", Type: "external-push", Metric: "s2-replicas", IsOurs: true},
 			},
 		}}
-		k.provider = New(source.Env{KEDA: k, Interval: time.Second})
+		k.provider = Kind().New(source.Env{KEDA: k, Interval: time.Second})
 		test(t, k)
 	})
 }

@@ -195,7 +195,7 @@ func benchmarkPods(b *testing.B, podsEach, hangEvery int) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return &meteredConn{Conn: conn, meter: &load}, err
 	}}.Guard(b)
-	provider := New(source.Env{Network: guard, Interval: time.Second})
+	provider := Kind().New(source.Env{Network: guard, Interval: time.Second})
 	var readers []source.Reader
 	for addresses := range slices.Chunk(startServers(b, hangEvery), podsEach) {
 		readers = append(readers, provider.Open("default", parse(b, allSignals(), metadata{"podAddresses": strings.Join(addresses, ",")})))
@@ -240,7 +240,7 @@ func BenchmarkHangingNamespace(b *testing.B) {
 		}
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}}.Guard(b)
-	provider := New(source.Env{Network: guard, Interval: time.Second})
+	provider := Kind().New(source.Env{Network: guard, Interval: time.Second})
 	open := func(namespace string, addresses []string, keys metadata) source.Reader {
 		reader := provider.Open(namespace, parse(b, keys, metadata{"podAddresses": strings.Join(addresses, ",")}))
 		b.Cleanup(reader.Close)

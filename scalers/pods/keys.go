@@ -22,7 +22,7 @@ var keyNames = connect.SwitchedTLS("pod", "podPort or podAddresses",
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: name, Title: "Pods", Gives: trigger.GivesQueue | trigger.GivesLatency | trigger.GivesMemory,
 		InPods: true, LatencyKey: "podServer", Programs: declaredPrograms(),
 		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders,

@@ -132,7 +132,7 @@ func (l llama) engineTrigger() *trigger.Config {
 
 func (l llama) open(config *trigger.Config, interval time.Duration) watcher {
 	env := source.Env{Network: testkit.Loopback(l.t), Interval: interval}
-	reader := New(env).Open(sourcetest.Namespace, config)
+	reader := Kind().New(env).Open(sourcetest.Namespace, config)
 	l.t.Cleanup(reader.Close)
 	return watcher{l.t, reader}
 }

@@ -30,8 +30,7 @@ type provider struct {
 	poller *poll.Poller
 }
 
-// New returns the pods source.
-func New(env source.Env) source.Provider {
+func newSource(env source.Env) source.Provider {
 	env.Interval = cmp.Or(env.Interval, time.Second)
 	return &provider{env: env, poller: poll.NewPoller(env, poll.Options{
 		Source: name, Timeout: scrapeTimeout, AtOnce: scrapesAtOnce, AtOncePerNamespace: scrapesAtOncePerNamespace,

@@ -73,7 +73,7 @@ func simulate(t *testing.T, test func(*testing.T, *rig)) {
 		r := &rig{t: t, servers: make(map[netip.Addr]behaviour), names: make(map[string][]netip.Addr)}
 		r.fleet.Status = signal.Nothing("no Kubernetes access")
 		guard := testkit.Network{Allow: []string{"127.0.0.0/16"}, Dial: r.dial, Lookup: r.lookup}.Guard(t)
-		r.provider = New(source.Env{Network: guard, Interval: time.Second})
+		r.provider = Kind().New(source.Env{Network: guard, Interval: time.Second})
 		t.Cleanup(r.connections.Wait)
 		test(t, r)
 	})

@@ -23,7 +23,7 @@ var podMetricPattern = regexp.MustCompile(
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: name, Title: "Prometheus", Gives: trigger.GivesQueue | trigger.GivesLatency | trigger.GivesMemory,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,

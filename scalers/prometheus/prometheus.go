@@ -35,8 +35,7 @@ type provider struct {
 	servers source.Shared[serverKey, *server]
 }
 
-// New returns the provider of the prometheus source.
-func New(env source.Env) source.Provider { return newProvider(env, pollOptions()) }
+func newSource(env source.Env) source.Provider { return newProvider(env, pollOptions()) }
 
 func pollOptions() poll.Options {
 	return poll.Options{

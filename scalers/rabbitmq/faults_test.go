@@ -146,7 +146,7 @@ func TestBrokerThatHangsAndRestarts(t *testing.T) {
 	v, producer := newQueue(t, "quorum")
 	producer.Send("jobs", 3)
 	v.Connect(localhost).Work("jobs", 1)
-	p := openWith(t, New(source.Env{Network: testkit.Loopback(t), Interval: interval}), keysFor(v)...)
+	p := openWith(t, Kind().New(source.Env{Network: testkit.Loopback(t), Interval: interval}), keysFor(v)...)
 	p.await(2, 1)
 	awaitFailure := func(cause string) {
 		t.Helper()

@@ -30,7 +30,7 @@ var (
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "RabbitMQ", Gives: trigger.GivesQueue,
 		NewSettings: func() trigger.Settings { return new(settings) },
 		Placeholders: func(map[string]string) map[string]string {

@@ -29,8 +29,7 @@ type provider struct {
 	managements                    source.Shared[managementKey, *management]
 }
 
-// New returns the provider of the rabbitmq source.
-func New(env source.Env) source.Provider {
+func newSource(env source.Env) source.Provider {
 	overAMQP := poll.Options{
 		Source: sourceName, Timeout: brokerTimeout, MaxWait: source.ReadTimeout,
 		AtOnce: maxRequests, AtOncePerNamespace: maxRequestsPerNamespace,

@@ -89,7 +89,7 @@ func newCeleryWorld(t *testing.T, random *rand.Rand, habits workerHabits, keys m
 	all := metadata{"redisLayout": "celery", "scaleDownCooldown": "0s"}
 	maps.Copy(all, keys)
 	const address = "127.0.0.1:1"
-	provider := New(source.Env{Network: testkit.Network{Dial: w.dial}.Guard(t), Interval: time.Second})
+	provider := Kind().New(source.Env{Network: testkit.Network{Dial: w.dial}.Guard(t), Interval: time.Second})
 	w.probe = openWith(t, provider, address, all)
 	w.config = policy.Config{Scaling: &parse(t, address, all).Scaling, Interval: time.Second}
 	w.must(w.redis.SetAdd("_kombu.binding.gpu", "gpu"))

@@ -50,7 +50,7 @@ func TestKilledThenRestartedEmpty(t *testing.T) {
 
 func TestRestartBetweenTwoReadsReachesEveryTrigger(t *testing.T) {
 	server := redistest.StartReal(t)
-	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
+	provider := Kind().New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
 	var probes []*probe
 	for _, keys := range everyLayout() {
 		probes = append(probes, openWith(t, provider, server.Addr, keys))
@@ -186,7 +186,7 @@ func testWrongType(t *testing.T, server *redistest.Server) {
 // answering returns a provider whose connections all get the reply, over and over, without a network.
 func answering(t testing.TB, reply string) source.Provider {
 	t.Helper()
-	return New(source.Env{Network: answeringNetwork(t, reply), Interval: time.Second})
+	return Kind().New(source.Env{Network: answeringNetwork(t, reply), Interval: time.Second})
 }
 
 func answeringNetwork(t testing.TB, reply string) *netguard.Guard {
@@ -229,7 +229,7 @@ func TestGarbledRepliesAreNeverZero(t *testing.T) {
 func TestPanicIsLoggedWithItsStack(t *testing.T) {
 	core, logs := observer.New(zap.ErrorLevel)
 	// go-redis takes an event's first element without looking.
-	provider := New(source.Env{Network: answeringNetwork(t, "*0\r\n"), Interval: time.Second, Log: zap.New(core)})
+	provider := Kind().New(source.Env{Network: answeringNetwork(t, "*0\r\n"), Interval: time.Second, Log: zap.New(core)})
 	p := openWith(t, provider, "127.0.0.1:1", celeryKeys)
 	p.expectFailure("not Redis's")
 	eventually(t, "the log", func() bool { return logs.Len() > 0 })
@@ -264,7 +264,7 @@ func TestGuardDecidesWhatIsDialled(t *testing.T) {
 			return nil, errors.New("not dialled")
 		},
 	}.Guard(t)
-	provider := New(source.Env{Network: guard, Interval: time.Second})
+	provider := Kind().New(source.Env{Network: guard, Interval: time.Second})
 	for _, keys := range []metadata{nil, {"redisCluster": "true"}, {"redisSentinelMaster": "main"}} {
 		openWith(t, provider, "127.0.0.2:6379", keys).expectFailure("--allow-hosts")
 	}
@@ -273,7 +273,7 @@ func TestGuardDecidesWhatIsDialled(t *testing.T) {
 
 func TestManyTriggersShareFewConnections(t *testing.T) {
 	server := redistest.StartReal(t)
-	provider := New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
+	provider := Kind().New(source.Env{Network: testkit.Loopback(t), Interval: time.Hour})
 	before := statistic(t, server, "connected_clients:")
 	var (
 		readers sync.WaitGroup

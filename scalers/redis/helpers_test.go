@@ -43,7 +43,7 @@ type probe struct {
 }
 
 func newProvider(t testing.TB) source.Provider {
-	return New(sourcetest.Env(t))
+	return Kind().New(sourcetest.Env(t))
 }
 
 func parse(t testing.TB, address string, keys metadata) *trigger.Config {

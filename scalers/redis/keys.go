@@ -29,7 +29,7 @@ var keyNames = connect.KeyNames{
 
 // Kind is the source's registration.
 func Kind() source.Kind {
-	return source.Kind{New: New, Declaration: trigger.Declaration{
+	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "Redis", Gives: trigger.GivesQueue,
 		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders, Programs: programs,
 	}}

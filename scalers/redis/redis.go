@@ -33,8 +33,8 @@ type provider struct {
 	servers source.Shared[endpoint, *server]
 }
 
-// New returns the Redis source. It turns off go-redis's own log for the whole process.
-func New(env source.Env) source.Provider {
+// newSource turns off go-redis's own log for the whole process.
+func newSource(env source.Env) source.Provider {
 	silenceLibrary()
 	return &provider{env: env}
 }

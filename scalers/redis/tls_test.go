@@ -101,7 +101,7 @@ func openByName(t *testing.T, address string, keys metadata) *probe {
 	env := sourcetest.NamedEnv(t, func() ([]netip.Addr, error) {
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 	})
-	return openWith(t, New(env), "rediss://redis.test:"+portOf(address), keys)
+	return openWith(t, Kind().New(env), "rediss://redis.test:"+portOf(address), keys)
 }
 
 func TestClientCertificatesWithSentinel(t *testing.T) {

@@ -205,7 +205,7 @@ func TestMasterThatASentinelNamesGoesThroughTheGuard(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		},
 	}.Guard(t)
-	provider := New(source.Env{Network: guard, Interval: time.Second})
+	provider := Kind().New(source.Env{Network: guard, Interval: time.Second})
 	p := openWith(t, provider, "sentinel.test:"+portOf(sentinel.Addr), metadata{"redisSentinelMaster": "main"})
 	p.expectFailure("127.0.0.1 is not allowed")
 }
@@ -238,7 +238,7 @@ func TestNameWhoseFirstAddressHangsStillConnects(t *testing.T) {
 			return nil, os.ErrDeadlineExceeded
 		},
 	}.Guard(t)
-	provider := New(source.Env{Network: guard, Interval: time.Second})
+	provider := Kind().New(source.Env{Network: guard, Interval: time.Second})
 	for server, keys := range map[*redistest.Server]metadata{
 		plain:                        nil,
 		node:                         {"redisCluster": "true"},

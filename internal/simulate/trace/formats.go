@@ -79,8 +79,8 @@ func decoration(line string) bool {
 	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "```")
 }
 
-// maxRowBytes is above MaxLineBytes, so that one long line gets the error that is meant for it.
-const maxRowBytes = 2 * MaxLineBytes
+// maxRowBytes is above maxLineBytes, so that one long line gets the error that is meant for it.
+const maxRowBytes = 2 * maxLineBytes
 
 // rowReader limits one row, since an open quote makes the CSV reader gather lines without end.
 type rowReader struct {

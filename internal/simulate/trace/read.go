@@ -72,7 +72,7 @@ func ReadFile(path string, options Options) (Trace, error) {
 
 // Read takes CSV, TSV or JSON Lines, gzipped or not.
 func Read(input io.Reader, options Options) (Trace, error) {
-	return read(input, options, MaxBytes)
+	return read(input, options, maxTraceBytes)
 }
 
 func read(input io.Reader, options Options, maxBytes int) (Trace, error) {

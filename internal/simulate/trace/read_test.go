@@ -110,7 +110,7 @@ func TestBadRowsGetTheirLineAndCause(t *testing.T) {
 		"arrival,output_tokens\n1,2.5\n":                              "not a whole number",
 		gzipped(plain)[:40]:                                           "cut short",
 		"PK\x03\x04":                                                  "export it as CSV",
-		header + strings.Repeat("1", MaxLineBytes+1):                  "line 2: longer than the limit",
+		header + strings.Repeat("1", maxLineBytes+1):                  "line 2: longer than the limit",
 	} {
 		if _, err := Read(strings.NewReader(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want %s", text, err, want)
@@ -126,7 +126,7 @@ func TestSizeIsLimitedAfterDecompression(t *testing.T) {
 }
 
 func TestRequestsAreLimited(t *testing.T) {
-	full := sheet{lines: make([]int, MaxRequests)}
+	full := sheet{lines: make([]int, maxRequests)}
 	if err := full.add(7, nil); err == nil || !strings.Contains(err.Error(), "line 7: the trace is over the limit") {
 		t.Error(err)
 	}

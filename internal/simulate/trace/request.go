@@ -8,10 +8,10 @@ import (
 
 // Limits on one trace.
 const (
-	MaxRequests = 5_000_000
-	// MaxBytes applies after decompression.
-	MaxBytes     = 1 << 30
-	MaxLineBytes = 1 << 20
+	maxRequests = 5_000_000
+	// maxTraceBytes applies after decompression.
+	maxTraceBytes = 1 << 30
+	maxLineBytes  = 1 << 20
 	// MaxSpan limits both the time that the arrivals cover and one request's duration.
 	MaxSpan = 400 * 24 * time.Hour
 )

@@ -10,7 +10,7 @@ import (
 // maxCellBytes is far more than any number or date needs.
 const maxCellBytes = 64
 
-// maxKeptBytes limits the text that is held in memory: about 60 bytes for each of MaxRequests.
+// maxKeptBytes limits the text that is held in memory: about 60 bytes for each of maxRequests.
 const maxKeptBytes = 300 << 20
 
 // sheet holds the text of the columns that matter, and what has been settled about it. The text is
@@ -45,8 +45,8 @@ type column struct {
 
 // add appends a row, whose cells it gets from cell.
 func (s *sheet) add(line int, cell func(*column) string) error {
-	if len(s.lines) == MaxRequests {
-		return lineError(line, "the trace is over the limit of %d requests: replay a part", MaxRequests)
+	if len(s.lines) == maxRequests {
+		return lineError(line, "the trace is over the limit of %d requests: replay a part", maxRequests)
 	}
 	s.lines = append(s.lines, line)
 	for _, c := range s.columns {

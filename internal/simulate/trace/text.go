@@ -63,9 +63,9 @@ func (l *lineReader) Read(buffer []byte) (int, error) {
 			l.endedLines++
 			l.lineBytes = 0
 		}
-		if l.lineBytes > MaxLineBytes {
+		if l.lineBytes > maxLineBytes {
 			return 0, lineError(l.endedLines+1,
-				"longer than the limit of %d MiB: put one request on each line", MaxLineBytes>>20)
+				"longer than the limit of %d MiB: put one request on each line", maxLineBytes>>20)
 		}
 		buffer[kept] = b
 		kept++

@@ -20,20 +20,20 @@ const (
 	MaxLineBytes = 32 << 10
 )
 
-// FormatError says what is wrong with a page, without quoting it.
-type FormatError string
+// formatError says what is wrong with a page, without quoting it.
+type formatError string
 
-func (e FormatError) Error() string { return string(e) }
+func (e formatError) Error() string { return string(e) }
 
-func formatErrorf(format string, args ...any) error { return FormatError(fmt.Sprintf(format, args...)) }
+func formatErrorf(format string, args ...any) error { return formatError(fmt.Sprintf(format, args...)) }
 
 // ErrEmpty is the error for a page with no metric on it. Some servers send that until their first
 // request.
-const ErrEmpty = FormatError("the reply holds no metrics: check the path, and that metrics are enabled")
+const ErrEmpty = formatError("the reply holds no metrics: check the path, and that metrics are enabled")
 
 const (
-	errHTML      = FormatError("the reply is HTML, not Prometheus text: check the port and path")
-	errTruncated = FormatError("the reply ends in the middle of a line: " +
+	errHTML      = formatError("the reply is HTML, not Prometheus text: check the port and path")
+	errTruncated = formatError("the reply ends in the middle of a line: " +
 		"check that the server is healthy and that this is its metrics path")
 )
 
@@ -92,7 +92,7 @@ func (p *Parser) Counting(prefix string) *Parser {
 	return &Parser{wanted: p.wanted, prefixes: [][]byte{[]byte(prefix), []byte(underscored(prefix))}}
 }
 
-// Parse reads a whole reply. Its error is a FormatError.
+// Parse reads a whole reply. Its error never quotes the reply.
 func (p *Parser) Parse(body []byte) (Page, error) {
 	s := scan{Parser: p, page: Page{series: make(map[string][]Series)}}
 	for line := range bytes.Lines(body) {

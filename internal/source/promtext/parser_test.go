@@ -81,7 +81,7 @@ func TestParseRefuses(t *testing.T) {
 		"many series":      {strings.Repeat("a 1\n", MaxSeries+1), "export fewer"},
 	} {
 		_, err := NewParser("a").Parse([]byte(test.text))
-		if _, ok := errors.AsType[FormatError](err); !ok || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "secret") {
+		if _, ok := errors.AsType[formatError](err); !ok || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want a format error that holds %q", name, err, test.want)
 		}
 	}
