@@ -64,7 +64,7 @@ func (setup KEDASetup) loops(c *cluster) []loop {
 	autoscaler := newHPA(c, setup.Window)
 	keda := operator{cluster: c, cooldown: setup.Window}
 	return []loop{
-		{period: kedaPollingInterval, run: func() { keda.poll(work() > 0) }},
+		{period: kedaPollingInterval, run: func() { keda.poll(work() > 0) }, isAtRest: restsAfter(setup.Window)},
 		hpaLoop(c, func() { autoscaler.sync(float64(work()) / setup.Target) }),
 	}
 }
@@ -75,7 +75,7 @@ func cpuLoops(c *cluster, targetCPU float64, window time.Duration) []loop {
 	autoscaler := newHPA(c, window)
 	c.scaleTo(max(c.wanted, 1))
 	var measuredAt, measuredTo float64
-	return []loop{hpaLoop(c, func() {
+	sync := hpaLoop(c, func() {
 		ready, _ := c.count()
 		// The metrics server reports a mean over its period.
 		running := (c.busySlotSeconds - measuredTo) / (c.now - measuredAt)
@@ -87,7 +87,9 @@ func cpuLoops(c *cluster, targetCPU float64, window time.Duration) []loop {
 			asked = max(asked, float64(c.wanted))
 		}
 		autoscaler.sync(asked)
-	})}
+	})
+	sync.isAtRest = restsAfter(window)
+	return []loop{sync}
 }
 
 // KnativeSetup is a way to set up Knative's autoscaler.
@@ -126,7 +128,7 @@ func (setup KnativeSetup) loops(c *cluster) []loop {
 	if c.wanted > 1 {
 		k.panicUntil = setup.Window.Seconds()
 	}
-	return []loop{{period: knativeTick * time.Second, run: k.tick}}
+	return []loop{{period: knativeTick * time.Second, run: k.tick, isAtRest: restsAfter(setup.Window)}}
 }
 
 func (k *knative) tick() {

@@ -32,6 +32,15 @@ func BenchmarkAMillionRequests(b *testing.B) {
 	benchmarkPolicies(b, r)
 }
 
+// BenchmarkAnEmptyYear replays two requests a year apart.
+func BenchmarkAnEmptyYear(b *testing.B) {
+	r := Replay{Requests: twoRowsAYearApart(), Settings: Defaults()}
+	if err := r.Settings.Configure(nil); err != nil {
+		b.Fatal(err)
+	}
+	benchmarkPolicies(b, r)
+}
+
 func benchmarkPolicies(b *testing.B, r Replay) {
 	for _, policy := range r.Settings.Policies() {
 		b.Run(string(policy), func(b *testing.B) {

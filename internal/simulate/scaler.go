@@ -2,9 +2,11 @@ package simulate
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/policy/queue"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -22,6 +24,8 @@ type scaler struct {
 	estimator *latency.Estimator
 	// window is the one that a source with a histogram keeps.
 	window *latency.Window
+	// sampledAt is the time of the previous reading.
+	sampledAt time.Time
 	// completed is the cluster's count at the previous reading.
 	completed  int
 	pods       []signal.Pod
@@ -50,7 +54,7 @@ func (s *scaler) loops() []loop {
 	c := s.cluster
 	autoscaler, keda := newHPA(c, 0), operator{cluster: c, cooldown: setup.CooldownPeriod}
 	return []loop{
-		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }},
+		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }, isAtRest: s.isAtRest},
 		{period: c.settings.PollingInterval, run: func() {
 			if s.decision.Fault == "" {
 				keda.poll(s.decision.Active)
@@ -67,12 +71,38 @@ func (s *scaler) loops() []loop {
 func (s *scaler) decide(observation signal.Observation) {
 	c := s.cluster
 	s.estimator.Complete(s.now(), &observation)
-	s.decision = policy.Decide(s.config, &s.state, &observation, s.now())
+	config := s.config
+	if gap := s.now().Sub(s.sampledAt); gap >= lullMargin && !s.sampledAt.IsZero() {
+		// This sample stands for all of a lull. The policy would otherwise take it for a pause of the process.
+		config.Interval = max(config.Interval, gap)
+	}
+	s.sampledAt = s.now()
+	s.decision = policy.Decide(config, &s.state, &observation, s.now())
 	c.findings.note(&s.decision, c.now)
 	// Waking is pushed to KEDA, so it does not wait for a poll.
 	if s.decision.Active && s.decision.Fault == "" {
 		c.scaleTo(max(c.wanted, 1))
 	}
+}
+
+// isAtRest holds for a workload that sleeps, and for one that keeps its last pod for good.
+func (s *scaler) isAtRest(quiet time.Duration) bool {
+	c, d := s.cluster, &s.decision
+	settles := s.config.Latency.Window
+	if d.Active || s.config.ReadsEngines() {
+		// An unspent budget may yet afford a cold start, and a model server's averages take hours to fade.
+		settles = max(settles, queue.TrustedAfter)
+	}
+	if quiet < settles || c.settings.RestartEvery > 0 {
+		return false
+	}
+	if !d.Active {
+		return c.wanted <= c.settings.MinReplicas
+	}
+	// An idle model server may keep a vote for one pod. A queue's vote always falls to zero.
+	isVoteFinal := d.Votes[0].Replicas == 0 || d.Learned != nil && d.Learned.Servers != nil
+	hasEnd := func(hold policy.Hold) bool { return !hold.Until.IsZero() }
+	return isVoteFinal && !slices.ContainsFunc(d.Holds, hasEnd)
 }
 
 func (s *scaler) now() time.Time { return time.Unix(0, 0).Add(seconds(s.cluster.now)) }

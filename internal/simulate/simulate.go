@@ -57,6 +57,9 @@ type loop struct {
 	period time.Duration
 	run    func()
 	due    time.Duration
+	// isAtRest reports whether the loop will do nothing until a request comes, when nothing has happened for
+	// lullMargin and some time more. It is nil for a loop that always rests by then.
+	isAtRest func(quiet time.Duration) bool
 }
 
 // Run replays the requests under one policy. The same replay always gives the same result.
@@ -162,7 +165,7 @@ func (r Replay) play(ctx context.Context, policy Policy, m model, loops []loop) 
 			limit = min(limit, span+l.period*maxTicks)
 		}
 	}
-	recorder := recorder{cluster: c}
+	recorder, lull, controllers := recorder{cluster: c}, lull{cluster: c}, len(loops)
 	loops = append(loops, loop{period: span / timelineIntervals, run: func() {
 		recorder.record()
 		if r.Progress != nil {
@@ -179,15 +182,18 @@ func (r Replay) play(ctx context.Context, policy Policy, m model, loops []loop) 
 		if next.due > limit || !m.runTo(next.due.Seconds()) {
 			break
 		}
+		now := next.due
 		next.run()
 		next.due += next.period
-		if next == &loops[len(loops)-1] {
-			if err := r.causeToStop(ctx, c); err != nil {
-				return Result{}, err
-			}
-			// A run that overshoots its span is recorded ever more coarsely.
-			next.period = max(next.period, next.due/timelineIntervals)
+		if next != &loops[controllers] {
+			lull.skip(loops[:controllers], now)
+			continue
 		}
+		if err := r.causeToStop(ctx, c); err != nil {
+			return Result{}, err
+		}
+		// A run that overshoots its span is recorded ever more coarsely.
+		next.period = max(next.period, next.due/timelineIntervals)
 	}
 	result := m.summarize(policy)
 	result.Timeline = recorder.finish(m)

@@ -53,7 +53,7 @@ func (b *budget) estimate(config Config) Budget {
 	t, allowed := config.tuning(), b.allowed(config)
 	overspent := (b.waited - t.PlannedSpending*allowed) / (allowed + settlingMisses)
 	// Misses come in lumps, so a quiet first hour proves little.
-	least := -min(b.watched/trustedAfter, 1)
+	least := -min(b.watched/TrustedAfter.Seconds(), 1)
 	pressure := estimate.Clamp(overspent/t.PressureRange, least, mostPressure)
 	return Budget{allowed, b.waited, pressure, math.Pow(t.MostCaution, min(pressure, 1))}
 }

@@ -12,7 +12,7 @@ const leastSlackDivisor, guessedSlackDivisor, firstTokenSlackDivisor = 10, 3, 2
 // reaction is the mean seconds until the HPA acts on an answer, which it reads every 15 s.
 const reaction = 8
 
-// The service time.
+// Job lengths.
 const (
 	// The distribution of lengths holds enough jobs for tailMemoryMisses of them to lie beyond the
 	// percentile: about 1,000 for a p99.
@@ -73,8 +73,8 @@ const (
 	budgetMemory, budgetMemoryMisses = 24 * 3600, 50
 	// settlingMisses are added to a budget before spending is judged by it, so that the first miss is no alarm.
 	settlingMisses = 5
-	// A budget that goes unspent counts in full after trustedAfter seconds.
-	trustedAfter = 4 * 3600
+	// TrustedAfter is when a budget that goes unspent counts in full.
+	TrustedAfter = 4 * time.Hour
 	// No more than mostDebt budgets count as spent, and the pressure stops at mostPressure.
 	mostDebt, mostPressure = 2.5, 4
 	// leastWaitingShare of the budget is left for waiting, however many jobs miss by their length alone.
