@@ -61,7 +61,7 @@ func (setup KEDASetup) loops(c *cluster) []loop {
 	if setup.Metric == Waiting {
 		work = c.waiting
 	}
-	autoscaler := newHPA(c, setup.Window)
+	autoscaler := newHPA(c, behavior{downWindow: setup.Window.Seconds()})
 	keda := operator{cluster: c, cooldown: setup.Window}
 	return []loop{
 		{period: kedaPollingInterval, run: func() { keda.poll(work() > 0) }, isAtRest: restsAfter(setup.Window)},
@@ -72,7 +72,7 @@ func (setup KEDASetup) loops(c *cluster) []loop {
 // cpuLoops is generous in letting CPU follow the busy slots exactly.
 func cpuLoops(c *cluster, targetCPU float64, window time.Duration) []loop {
 	const idleCPU = 0.1
-	autoscaler := newHPA(c, window)
+	autoscaler := newHPA(c, behavior{downWindow: window.Seconds()})
 	c.scaleTo(max(c.wanted, 1))
 	var measuredAt, measuredTo float64
 	sync := hpaLoop(c, func() {

@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -18,16 +17,14 @@ const (
 	llmdQuantile, llmdRateSpan, llmdMostSaturation, llmdMeanSpan = 0.9, 60, 2, 45
 	// The fleet grows above llmdHigh, and shrinks below llmdLow.
 	llmdHigh, llmdLow = 0.55, 0.40
-	// These are the HPA's stabilization windows, and the periods of its limits.
-	llmdUpWindow, llmdUpPeriod, llmdDownWindow, llmdDownPeriod = 30, 60, 180, 120
 )
 
 // llmd scales on how near the latencies are to their targets.
 type llmd struct {
 	scraper scraper
 	scrapes []llmdScrape
-	// saturations, recommendations and sizes are recent values, the oldest first.
-	saturations, recommendations, sizes []timed
+	// saturations are the recent ones, the oldest first.
+	saturations []timed[float64]
 }
 
 type llmdScrape struct {
@@ -35,12 +32,11 @@ type llmdScrape struct {
 	firstToken, perToken []signal.Bucket
 }
 
-type timed struct{ at, value float64 }
-
 func llmdLoops(c *engineCluster) []loop {
-	l := &llmd{scraper: scraper{cluster: c}, recommendations: []timed{{0, float64(c.wanted)}}}
+	l := &llmd{scraper: scraper{cluster: c}}
+	autoscaler := newHPA(c.cluster, behavior{upWindow: 30, upPeriod: 60, downWindow: 180, downPeriod: 120})
 	c.scaleTo(max(c.wanted, 1))
-	return []loop{{period: llmdScrapePeriod, run: l.scrape}, hpaLoop(c.cluster, l.sync)}
+	return []loop{{period: llmdScrapePeriod, run: l.scrape}, hpaLoop(c.cluster, func() { autoscaler.sync(l.asked()) })}
 }
 
 func (l *llmd) scrape() {
@@ -53,7 +49,8 @@ func (l *llmd) scrape() {
 		firstToken, perToken = latency.Merge(firstToken, s.firstToken), latency.Merge(perToken, s.perToken)
 	}
 	saturation := max(overTarget(firstToken, c.settings.FirstTokenTarget), overTarget(perToken, c.settings.PerTokenTarget))
-	l.saturations = append(since(l.saturations, c.now-llmdMeanSpan), timed{c.now, min(saturation, llmdMostSaturation)})
+	l.saturations = slices.DeleteFunc(l.saturations, func(s timed[float64]) bool { return c.now-s.at >= llmdMeanSpan })
+	l.saturations = append(l.saturations, timed[float64]{c.now, min(saturation, llmdMostSaturation)})
 }
 
 // overTarget interpolates as Prometheus's histogram_quantile does.
@@ -71,27 +68,7 @@ func overTarget(buckets []signal.Bucket, target time.Duration) float64 {
 	return 0
 }
 
-func (l *llmd) sync() {
-	c := l.scraper.cluster
-	current := float64(c.wanted)
-	l.recommendations = append(since(l.recommendations, c.now-llmdDownWindow), timed{c.now, l.recommend()})
-	l.sizes = append(since(l.sizes, c.now-llmdDownPeriod), timed{c.now, current})
-
-	lowest, _ := extremes(since(l.recommendations, c.now-llmdUpWindow))
-	_, highest := extremes(l.recommendations)
-	smallest, _ := extremes(since(l.sizes, c.now-llmdUpPeriod))
-	_, largest := extremes(l.sizes)
-	replicas := current
-	switch {
-	case lowest > current:
-		replicas = max(min(lowest, max(smallest+4, 2*smallest)), current)
-	case highest < current:
-		replicas = min(max(highest, largest-1), current)
-	}
-	c.scaleTo(c.settings.withinLimits(int(replicas)))
-}
-
-func (l *llmd) recommend() float64 {
+func (l *llmd) asked() float64 {
 	c := l.scraper.cluster
 	saturation := 0.0
 	for _, s := range l.saturations {
@@ -105,21 +82,5 @@ func (l *llmd) recommend() float64 {
 	case saturation < llmdLow:
 		asked *= saturation / llmdLow
 	}
-	return float64(outsideTolerance(asked, c.wanted))
-}
-
-// since returns the values from after a moment.
-func since(values []timed, moment float64) []timed {
-	for len(values) > 0 && values[0].at <= moment {
-		values = values[1:]
-	}
-	return values
-}
-
-func extremes(values []timed) (lowest, highest float64) {
-	lowest, highest = math.Inf(1), math.Inf(-1)
-	for _, v := range values {
-		lowest, highest = min(lowest, v.value), max(highest, v.value)
-	}
-	return lowest, highest
+	return asked
 }

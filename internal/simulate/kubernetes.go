@@ -6,22 +6,53 @@ import (
 	"time"
 )
 
-// hpa is the HorizontalPodAutoscaler with its default tolerance and growth limit.
-type hpa struct {
-	cluster *cluster
-	// window is behavior.scaleDown.stabilizationWindowSeconds.
-	window          float64
-	recommendations []recommendation
+// behavior is an HPA's field of that name, in seconds. The zero value has no delay but the HPA's period.
+type behavior struct {
+	// upWindow and downWindow are the stabilization windows.
+	upWindow, downWindow float64
+	// The fleet at most doubles, or gains 4, in upPeriod. If downPeriod is set, it loses at most 1 in that.
+	upPeriod, downPeriod float64
 }
 
-type recommendation struct {
-	at       float64
-	replicas int
+// hpa is the HorizontalPodAutoscaler with its default tolerance.
+type hpa struct {
+	cluster *cluster
+	// lowest and highest are of the recommendations, and smallest and largest of the fleet's sizes.
+	lowest, highest, smallest, largest extreme
 }
 
 // newHPA starts, as the real one does, by recommending the replicas that it finds.
-func newHPA(c *cluster, window time.Duration) *hpa {
-	return &hpa{c, window.Seconds(), []recommendation{{c.now, c.wanted}}}
+func newHPA(c *cluster, b behavior) *hpa {
+	h := &hpa{
+		cluster: c,
+		lowest:  extreme{window: b.upWindow, sign: -1}, highest: extreme{window: b.downWindow, sign: 1},
+		smallest: extreme{window: b.upPeriod, sign: -1}, largest: extreme{window: b.downPeriod, sign: 1},
+	}
+	h.lowest.with(c.wanted, c.now)
+	h.highest.with(c.wanted, c.now)
+	return h
+}
+
+// extreme is the highest count of a window of seconds, or the lowest if its sign is negative.
+type extreme struct {
+	window float64
+	sign   int
+	// candidates are the counts that may yet be the extreme, the oldest first.
+	candidates []timed[int]
+}
+
+type timed[T any] struct {
+	at    float64
+	value T
+}
+
+// with takes in a count, and returns the extreme.
+func (e *extreme) with(count int, now float64) int {
+	e.candidates = slices.DeleteFunc(e.candidates, func(old timed[int]) bool {
+		return now-old.at >= e.window || e.sign*old.value <= e.sign*count
+	})
+	e.candidates = append(e.candidates, timed[int]{now, count})
+	return e.candidates[0].value
 }
 
 // hpaLoop runs first two thirds into a period, as in the reference simulator. A real HPA's phase is
@@ -36,15 +67,17 @@ func (h *hpa) sync(asked float64) {
 	if c.wanted == 0 {
 		return
 	}
-	replicas := outsideTolerance(asked, c.wanted)
-	h.recommendations = slices.DeleteFunc(h.recommendations, func(r recommendation) bool {
-		return c.now-r.at >= h.window || r.replicas <= replicas
-	})
-	h.recommendations = append(h.recommendations, recommendation{c.now, replicas})
-	if replicas < c.wanted {
-		replicas = min(h.recommendations[0].replicas, c.wanted)
+	recommended := outsideTolerance(asked, c.wanted)
+	lowest, highest := h.lowest.with(recommended, c.now), h.highest.with(recommended, c.now)
+	smallest, largest := h.smallest.with(c.wanted, c.now), h.largest.with(c.wanted, c.now)
+	replicas := min(highest, c.wanted)
+	switch {
+	case lowest > c.wanted:
+		replicas = max(min(lowest, max(smallest+4, 2*smallest)), c.wanted)
+	case h.largest.window > 0:
+		replicas = min(max(highest, largest-1), c.wanted)
 	}
-	c.scaleTo(c.settings.withinLimits(min(replicas, max(c.wanted+4, 2*c.wanted))))
+	c.scaleTo(c.settings.withinLimits(replicas))
 }
 
 // outsideTolerance ignores a change of 10% or less.

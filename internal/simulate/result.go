@@ -43,14 +43,15 @@ func (c *cluster) summarize(policy Policy) Result {
 			within++
 		}
 	}
+	sorted := sortedCopy(c.latencies)
 	return Result{
 		Policy:            policy,
 		GPUHours:          c.podSeconds / 3600,
 		IdleGPUHours:      c.idleGPUHours(),
 		Attainment:        float64(within) / float64(len(c.requests)),
-		P99Seconds:        percentileOf(c.latencies, DefaultPercentile),
+		P99Seconds:        percentileOfSorted(sorted, DefaultPercentile),
 		Percentile:        c.settings.Percentile,
-		PercentileSeconds: percentileOf(c.latencies, c.settings.Percentile),
+		PercentileSeconds: percentileOfSorted(sorted, c.settings.Percentile),
 		PodStarts:         c.podStarts,
 		Unfinished:        len(c.requests) - c.completed,
 		Learned:           c.findings.learnedInWords(),
@@ -59,9 +60,19 @@ func (c *cluster) summarize(policy Policy) Result {
 }
 
 func percentileOf(latencies []float64, percentile float64) float64 {
+	return percentileOfSorted(sortedCopy(latencies), percentile)
+}
+
+func sortedCopy(values []float64) []float64 {
+	values = slices.Clone(values)
+	slices.Sort(values)
+	return values
+}
+
+func percentileOfSorted(latencies []float64, percentile float64) float64 {
 	if len(latencies) == 0 {
 		return math.NaN()
 	}
 	rank := math.Ceil(float64(len(latencies))*percentile/100 - roundingError)
-	return nthSmallest(slices.Clone(latencies), int(rank)-1)
+	return latencies[int(rank)-1]
 }

@@ -52,7 +52,7 @@ func newScaler(c *cluster) *scaler {
 // loops has the sampling loop first.
 func (s *scaler) loops() []loop {
 	c := s.cluster
-	autoscaler, keda := newHPA(c, 0), operator{cluster: c, cooldown: setup.CooldownPeriod}
+	autoscaler, keda := newHPA(c, behavior{}), operator{cluster: c, cooldown: setup.CooldownPeriod}
 	return []loop{
 		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }, isAtRest: s.isAtRest},
 		{period: c.settings.PollingInterval, run: func() {
