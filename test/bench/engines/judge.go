@@ -48,13 +48,15 @@ func (v *verdicts) judge(group group, outcomes []outcome) {
 
 	const attainment = "%s: 99%% good in all: %d of %d, lowest %s, at %.3f of the tuned cost"
 	if group == heldOut {
-		// To require anything of these would be to fit the rule to them.
 		v.hope(met == len(outcomes), attainment, group, met, len(outcomes), lowest.Percent(), cost)
+		v.require(met >= len(outcomes)-1 && lowest.Attainment >= 0.986,
+			"held out: at most one is not met, and none is below 98.6%%: %d, lowest %s", len(outcomes)-met, lowest.Percent())
+		v.require(cost <= 1.06, "held out: at most 1.06 of the tuned cost: %.3f", cost)
 		return
 	}
 	v.require(met == len(outcomes), attainment, group, met, len(outcomes), lowest.Percent(), cost)
+	v.require(cost <= 1.12, "%s: at most 1.12 of the tuned cost: %.3f", group, cost)
 	if group == reference {
-		v.require(cost <= 1.12, "reference: at most 1.12 of the tuned cost: %.3f", cost)
 		v.hope(cost <= 1.05, "reference: at most 1.05 of the tuned cost: %.3f", cost)
 		v.judgeBaselines(outcomes)
 	}
@@ -92,9 +94,9 @@ func (v *verdicts) print(isBinding bool) (failure error) {
 		word := "met"
 		switch {
 		case !verdict.isMet && verdict.isRequired && isBinding:
-			word, failure = "MISSED", errors.New("a required target was missed")
+			word, failure = "FAILED", errors.New("a figure is beyond its limit: see the lines marked FAILED")
 		case !verdict.isMet:
-			word = "not met"
+			word = "missed"
 		}
 		fmt.Printf("%-8s %s\n", word, verdict.text)
 	}

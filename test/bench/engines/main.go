@@ -1,5 +1,5 @@
 // Command engines replays LLM traffic on simulated model servers, and judges sizing by token targets. It fails
-// if a required target is missed.
+// on a regression, and names the goals that are missed.
 package main
 
 import (

@@ -50,6 +50,15 @@ func (v *verdicts) judge() error {
 		v.inTime(hourSet, all)
 		v.atMost("hour: GPU-hours over default KEDA's, at worst", all.worstOver(simulate.KEDA), 1.5)
 	}
+	if all := v.results[variationsSet]; all != nil {
+		v.towardsInTime(variationsSet, all, 1, 0.989)
+		v.towards("variations: GPU-hours over the cheapest bestTuned", all.over(bestTuned), 1.08, 1.05)
+	}
+	if all := v.results[heldOutSet]; all != nil {
+		v.inTime(heldOutSet, all)
+		v.atMost("held-out: GPU-hours over the cheapest bestTuned", all.over(bestTuned), 1.05)
+		v.atMost("held-out: the same, at worst", all.worstOver(bestTuned), 1.26)
+	}
 	for _, o := range v.results[surpriseSet] {
 		v.atMost(o.name+": GPU-hours over default KEDA's", o.over(simulate.KEDA), 1)
 		v.atMost(o.name+": points below default KEDA", 100*(o.by[simulate.KEDA].Attainment-o.ours().Attainment), 1)
@@ -60,7 +69,7 @@ func (v *verdicts) judge() error {
 		v.towards(s.name+": a target's GPU-hours over those of one 7% looser", cliff, 1.35, 1.25)
 	}
 	if v.failed {
-		return errors.New("a required target was missed")
+		return errors.New("a figure is beyond its limit: see the lines marked FAILED")
 	}
 	return nil
 }
@@ -84,11 +93,8 @@ func (v *verdicts) judgeAgainstHindsight(name string) {
 
 // towards fails the run beyond a limit, which guards what has been reached, and reports on a goal below it.
 func (v *verdicts) towards(what string, figure, limit, goal float64) {
-	if figure > goal && figure <= limit {
-		fmt.Printf("%-8s %s: %.3f, against a goal of %.2f\n", "not met", what, figure, goal)
-		return
-	}
-	v.atMost(what, figure, goal)
+	text := fmt.Sprintf("%s: %.3f, against a goal of %.2f and a limit of %.2f", what, figure, goal, limit)
+	v.tell(figure <= goal, figure <= limit, text)
 }
 
 // judgeSimulator holds the simulator and the search to the independent figures.
@@ -107,20 +113,28 @@ func (v *verdicts) judgeSimulator(all outcomes) {
 	v.atMost("cross-check: this search's bestTuned over the independent one", search, 1.02)
 }
 
-func (v *verdicts) inTime(name string, all outcomes) {
-	met := all.met(simulate.Inferscale)
-	v.require(met == len(all), fmt.Sprintf("%s: 99%% within the target in %d of %d, lowest %s",
-		name, met, len(all), all.lowest().Percent()))
+func (v *verdicts) inTime(name string, all outcomes) { v.towardsInTime(name, all, 0, 0) }
+
+// towardsInTime has the goal that every scenario is met. It fails the run if more than mostLate are not, or if
+// one has less than leastShare of its requests in time.
+func (v *verdicts) towardsInTime(name string, all outcomes, mostLate int, leastShare float64) {
+	met, lowest := all.met(simulate.Inferscale), all.lowest()
+	text := fmt.Sprintf("%s: 99%% within the target in %d of %d, lowest %s", name, met, len(all), lowest.Percent())
+	v.tell(met == len(all), met >= len(all)-mostLate && lowest.Attainment >= leastShare, text)
 }
 
 func (v *verdicts) atMost(what string, figure, limit float64) {
-	v.require(figure <= limit, fmt.Sprintf("%s: %.3f, against at most %.2f", what, figure, limit))
+	isMet := figure <= limit
+	v.tell(isMet, isMet, fmt.Sprintf("%s: %.3f, against at most %.2f", what, figure, limit))
 }
 
-func (v *verdicts) require(isMet bool, text string) {
+func (v *verdicts) tell(meetsGoal, isWithinLimit bool, text string) {
 	verdict := "met"
-	if !isMet {
-		verdict, v.failed = "MISSED", true
+	switch {
+	case !isWithinLimit:
+		verdict, v.failed = "FAILED", true
+	case !meetsGoal:
+		verdict = "missed"
 	}
 	fmt.Printf("%-8s %s\n", verdict, text)
 }

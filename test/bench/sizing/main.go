@@ -1,5 +1,5 @@
 // Command sizing judges learned sizing for queue workers against its targets, on scenarios that it makes
-// from the public traces under INFERSCALE_TESTDATA. It fails if a required target is missed.
+// from the public traces under INFERSCALE_TESTDATA. It fails on a regression, and names the goals that are missed.
 package main
 
 import (

@@ -16,7 +16,8 @@ import (
 	"github.com/inferscale/inferscale/test/bench/internal/resample"
 )
 
-// heldOutSeed draws the scenarios that play no part in fitting. Change it after looking at them to tune.
+// heldOutSeed draws the scenarios that play no part in fitting. They are held out only while no constant is
+// chosen by their results.
 const heldOutSeed = 2000
 
 // standard has nine traces, each with a short and a long cold start.
