@@ -100,7 +100,7 @@ func TestStaticIsTheSmallestFleetThatMeetsTheTarget(t *testing.T) {
 func TestTheHPALimitsGrowthAndIgnoresSmallChanges(t *testing.T) {
 	r := newReplay(t, nil, nil)
 	c := newCluster(&r.Settings, nil, 1)
-	autoscaler := newHPA(c, 0)
+	autoscaler := newHPA(c, behavior{})
 	for _, step := range []struct{ asked, want int }{{500, 5}, {500, 10}, {500, 20}, {22, 20}, {18, 20}, {23, 23}, {500, 46}, {500, 92}, {500, 100}, {0, 1}} {
 		if autoscaler.sync(float64(step.asked)); c.wanted != step.want {
 			t.Fatalf("asked for %d, got %d, want %d", step.asked, c.wanted, step.want)
