@@ -46,7 +46,7 @@ func (l *lull) skip(loops []loop, now time.Duration) {
 		return
 	}
 	for i := range loops {
-		loops[i].due += (resume - loops[i].due) / loops[i].period * loops[i].period
+		loops[i].due += (resume - loops[i].due).Truncate(loops[i].period)
 	}
 }
 

@@ -2,7 +2,7 @@ package estimate
 
 import "cmp"
 
-// ShortestService, in seconds, stands for requests too short for any sample to catch running.
+// ShortestService is the seconds that stand for requests too short for any sample to catch running.
 const ShortestService = 1e-3
 
 // guessDivisor makes the first guess at a service time a tenth of the target.
