@@ -27,23 +27,24 @@ func (r *Registry) supersede(t *Trigger) bool {
 	if t.IsSuperseded() {
 		return true
 	}
-	if len(t.Workload.list()) == 1 || !t.isDropped() {
+	if siblings := t.Workload.list(); len(siblings) == 1 || !t.isDroppedFor(siblings...) {
 		return false
 	}
 	// A call may come before the lock is ours, and none must be answered by a trigger that has stopped.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t.superseded.Store(t.isDropped())
+	t.superseded.Store(t.isDroppedFor(t.Workload.list()...))
 	return t.IsSuperseded()
 }
 
-func (t *Trigger) isDropped() bool {
+// isDroppedFor reports whether KEDA has moved on to one of the others.
+func (t *Trigger) isDroppedFor(others ...*Trigger) bool {
 	hasStream, hadStream := t.streamHistory()
 	if hasStream || t.Pinned() {
 		return false
 	}
 	idleFor := time.Since(t.LastAsked())
-	return slices.ContainsFunc(t.Workload.list(), func(other *Trigger) bool {
+	return slices.ContainsFunc(others, func(other *Trigger) bool {
 		calledLater := other.LastAsked().Sub(t.LastAsked())
 		otherHasStream, _ := other.streamHistory()
 		streamMoved := hadStream && otherHasStream && calledLater >= 0 && idleFor > streamSupersededAfter

@@ -187,7 +187,7 @@ func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 	t.Workload.setTriggers(append(slices.Clip(siblings), t))
 	for _, sibling := range siblings {
 		// The views need not wait for the sibling's next tick.
-		if sibling.isDropped() {
+		if sibling.isDroppedFor(t) {
 			sibling.superseded.Store(true)
 		}
 	}
