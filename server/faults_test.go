@@ -136,6 +136,7 @@ func TestARedisThatRestartsEmptyIsHeldForACooldown(t *testing.T) {
 const busyPage = "vllm:num_requests_waiting 12\nvllm:num_requests_running 8\n"
 
 func TestPodFaults(t *testing.T) {
+	testkit.Slow(t)
 	for name, c := range map[string]struct {
 		cause string
 		fault http.HandlerFunc

@@ -18,9 +18,18 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
-// Program returns the path of a program on PATH.
+// Slow leaves a test out of the quick tier, which is make test.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("make test-all runs this")
+	}
+}
+
+// Program returns the path of a program on PATH. A test that needs one is slow.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	Slow(t)
 	path, err := exec.LookPath(name)
 	if err != nil {
 		Missing(t, "%s is not installed", name)

@@ -33,6 +33,7 @@ func pythonApplication(t *testing.T, library string) *application {
 // startPython falls back to the system's Python, where distributions install these libraries.
 func startPython(t *testing.T, library string, args ...string) *application {
 	t.Helper()
+	testkit.Slow(t)
 	for _, python := range []string{"python3", "/usr/bin/python3"} {
 		probe := "import importlib.util as u; exit(not (u.find_spec('redis') and u.find_spec('" + library + "')))"
 		if exec.CommandContext(t.Context(), python, "-c", probe).Run() == nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 // Keys is a trigger's metadata, or a part of it. An empty value leaves its key out.
@@ -59,6 +60,7 @@ type Work struct {
 
 // Run runs the suite. No other test may run in parallel, since it looks for leaked goroutines.
 func Run(t *testing.T, subject Subject) {
+	testkit.Slow(t)
 	for _, check := range []struct {
 		name    string
 		applies bool

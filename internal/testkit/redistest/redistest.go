@@ -40,10 +40,10 @@ type Server struct {
 }
 
 // Start runs redis-server where it is installed, and otherwise an embedded stand-in, which CI does
-// not accept.
+// not accept. The quick tier always takes the stand-in.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("CI") == "" {
+	if _, err := exec.LookPath("redis-server"); testing.Short() || err != nil && os.Getenv("CI") == "" {
 		return StartEmbedded(t)
 	}
 	return StartReal(t)
