@@ -68,14 +68,12 @@ func (d Decision) Desired() int {
 }
 
 // Join gives the count that several triggers of one workload come to, as the HPA does: the highest wins,
-// and while one has no answer only growth goes through. A trigger that has yet to decide is nil.
+// and while one has no answer only growth goes through.
 func Join(decisions []*Decision) (replicas int, known bool) {
 	current, allAnswer := 0, true
 	for _, d := range decisions {
-		if d != nil {
-			current = max(current, d.Current)
-		}
-		if d == nil || d.Fault != "" {
+		current = max(current, d.Current)
+		if d.Fault != "" {
 			allAnswer = false
 			continue
 		}

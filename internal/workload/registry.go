@@ -58,9 +58,6 @@ type Registry struct {
 
 	triggerQuota, extraStreamQuota *fair.Quota
 
-	// parseMu lets one trigger be parsed at a time. A parser is large, and after a restart KEDA brings all at once.
-	parseMu sync.Mutex
-
 	// mu guards the fields below, and is never held during I/O.
 	mu       sync.RWMutex
 	triggers map[identity]*Trigger
@@ -105,7 +102,11 @@ func (r *Registry) Get(ref Ref) (*Trigger, error) {
 	}
 
 	mayAuthenticate := r.options.Authenticate != nil && !ref.IsFromFile
-	config, err := r.parse(ref.Metadata, mayAuthenticate)
+	config, err := r.options.Schema.Parse(ref.Metadata)
+	if err != nil && mayAuthenticate {
+		// The rest may be in a TriggerAuthentication, which the trigger's loop will look for.
+		config = r.options.Schema.Outline(ref.Metadata)
+	}
 	if config == nil {
 		return nil, err
 	}
@@ -120,18 +121,6 @@ func (r *Registry) Get(ref Ref) (*Trigger, error) {
 		t.called = ref.Metadata
 	}
 	return r.add(t, ref)
-}
-
-// parse may return an outline beside the error.
-func (r *Registry) parse(metadata map[string]string, mayAuthenticate bool) (*trigger.Config, error) {
-	r.parseMu.Lock()
-	defer r.parseMu.Unlock()
-	config, err := r.options.Schema.Parse(metadata)
-	if err != nil && mayAuthenticate {
-		// The rest may be in a TriggerAuthentication, which the trigger's loop will look for.
-		config = r.options.Schema.Outline(metadata)
-	}
-	return config, err
 }
 
 // Pin is Get for a trigger that never expires, and has no KEDA object.

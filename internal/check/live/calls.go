@@ -41,7 +41,7 @@ func (c *cluster) checkCalls(ctx context.Context, o *owner, apiLink, ownerLink L
 	case errors.Is(err, context.DeadlineExceeded), apierrors.IsTimeout(err):
 		link = broken(fmt.Sprintf("KEDA has stalled: it gave no metric in %s, so nothing scales", stallTimeout), endStall)
 		link.Notes = []string{
-			"If an inferscale pod hangs or its node is lost, KEDA waits on that connection for about 16 minutes.",
+			"If an inferscale pod hangs or its node is lost, KEDA waits on that connection for up to 16 minutes.",
 		}
 		return link, true
 	case ownerLink.State == Broken:

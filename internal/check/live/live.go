@@ -108,6 +108,10 @@ func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace
 		report.add("keda-calls", calls)
 	}
 	signals, faulty := checkSignals(workload, inspectErr)
+	if stalled && signals.State == Unchecked {
+		// The forwarded port leads to the silent pod or the standby, so advice on reaching it would mislead.
+		signals.Fix = ""
+	}
 	report.add("signals", signals)
 	report.add("pods", c.checkPods(ctx, owner))
 	report.nameFirstBroken(faulty || stalled)
