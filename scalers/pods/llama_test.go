@@ -126,7 +126,7 @@ func (l llama) trigger(keys metadata) *trigger.Config {
 // target by.
 func (l llama) engineTrigger() *trigger.Config {
 	config := l.trigger(metadata{"podTimeout": "1m"})
-	config.Engine.PerToken = time.Second
+	config.Sizing, config.Engine.PerToken = trigger.ServerSizing, time.Second
 	return config
 }
 
