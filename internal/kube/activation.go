@@ -153,6 +153,9 @@ func (w *Workload) write(ctx context.Context, object *owner, patch annotationPat
 	if err == nil || apierrors.IsConflict(err) {
 		return err
 	}
+	if _, isQueued := errors.AsType[notSent](err); isQueued {
+		return nil // Many objects have woken at once. The next sample asks again.
+	}
 	cause, wait := explain("patch ScaledObject "+w.name, err), retryFailedAfter
 	if apierrors.IsForbidden(err) {
 		wait = retryDeniedAfter

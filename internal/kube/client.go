@@ -42,10 +42,11 @@ type Client struct {
 	// outage holds the cause while the heartbeat finds the API server away.
 	outage atomic.Pointer[error]
 
-	// Lists have turns of their own, so that slow targets cannot keep a mirror stale.
-	requests, lists *fair.Turns
-	firstCalls      *fair.Quota
-	kinds           *kinds
+	// Lists and writes have turns of their own, so that slow targets cannot keep a mirror stale, and a burst of
+	// writes cannot make fleets unknown.
+	requests, lists, writes *fair.Turns
+	firstCalls              *fair.Quota
+	kinds                   *kinds
 
 	heartbeat source.Shared[struct{}, *heartbeat]
 	owners    source.Shared[string, *owners]
@@ -91,6 +92,11 @@ func New(config *rest.Config, schema trigger.Schema, log *zap.Logger) (*Client, 
 		InAll: 12, PerNamespace: 2,
 		What: "Kubernetes lists at once", NamespaceFix: fix, InAllFix: fix,
 	})
+	// A write costs the API server several reads.
+	c.writes = fair.NewTurns(fair.Limits{
+		InAll: 8, PerNamespace: 4,
+		What: "Kubernetes writes at once", NamespaceFix: fix, InAllFix: fix,
+	})
 	// Each call that waits holds a goroutine's stack. One that may not wait reads as Unknown.
 	c.firstCalls = fair.NewQuota(fair.Limits{InAll: 1024, PerNamespace: 256, Guaranteed: 8})
 	return c, nil
@@ -123,11 +129,11 @@ func (c *Client) reachable() error {
 }
 
 // awaitTurn admits a request that a sample waits for.
-func (c *Client) awaitTurn(ctx context.Context, namespace string) (release func(), err error) {
+func (c *Client) awaitTurn(ctx context.Context, turns *fair.Turns, namespace string) (release func(), err error) {
 	if err := c.reachable(); err != nil {
 		return nil, err
 	}
-	release, err = c.requests.Wait(ctx, namespace, fair.Proven)
+	release, err = turns.Wait(ctx, namespace, fair.Proven)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, errTimeout
 	}
@@ -140,7 +146,7 @@ func (c *Client) mergePatch(
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	release, err := c.awaitTurn(ctx, namespace)
+	release, err := c.awaitTurn(ctx, c.writes, namespace)
 	if err != nil {
 		return notSent{err}
 	}

@@ -53,7 +53,7 @@ func (w *Workload) CanMark(ctx context.Context) error {
 func (r *patchRight) review(ctx context.Context) (allowed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	release, err := r.client.awaitTurn(ctx, r.namespace)
+	release, err := r.client.awaitTurn(ctx, r.client.requests, r.namespace)
 	if err != nil {
 		return false, err
 	}

@@ -24,8 +24,8 @@ type Decision struct {
 	Winner Signal
 	// Holds lists what keeps Replicas above the winning vote.
 	Holds []Hold
-	// KeepsBusyPods means that the count relies on scale-in taking idle pods first.
-	KeepsBusyPods bool
+	// NeedsMarks means that a scale-in is wanted, and that a job depends on its taking idle pods first.
+	NeedsMarks bool
 	// Activation says why the workload is active or not.
 	Activation string
 	// StartupTime is how long a pod takes to be ready: measured, or else startupTime.

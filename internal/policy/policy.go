@@ -68,13 +68,13 @@ func Decide(config Config, state *State, observation *signal.Observation, now ti
 		Learned:           learned,
 		TargetUnreachable: planned.TargetUnreachable,
 
-		Replicas:      answer.Replicas,
-		Active:        answer.Active,
-		Fault:         answer.Fault,
-		Denied:        answer.Denied,
-		Holds:         answer.Holds,
-		KeepsBusyPods: answer.KeepsBusyPods,
-		Activation:    answer.Activation,
+		Replicas:   answer.Replicas,
+		Active:     answer.Active,
+		Fault:      answer.Fault,
+		Denied:     answer.Denied,
+		Holds:      answer.Holds,
+		NeedsMarks: answer.NeedsMarks,
+		Activation: answer.Activation,
 
 		Warnings: slices.Concat(believed.Warnings, planned.Warnings, answer.Warnings),
 	}

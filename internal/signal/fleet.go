@@ -158,6 +158,8 @@ type BusyPods struct {
 	Removal Removal
 	// Problem, if set, says why busy pods cannot be told from idle ones, or cannot be marked as such.
 	Problem string
+	// AreMarksOld means that pods were not marked at this sample, to spare the API server.
+	AreMarksOld bool
 	// Denied means that the problem is a missing right.
 	Denied bool
 }

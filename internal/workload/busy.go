@@ -21,9 +21,9 @@ const (
 	unmarkedInFile = `an entry of the workloads file has its pods marked only with protectBusyPods: "true"`
 )
 
-// routinePatchEvery limits the marking of one workload's pods while no job depends on it. Short jobs turn a
-// pod from idle to busy and back every few seconds, and each turn would be a write to the API server.
-const routinePatchEvery = 5 * time.Second
+// These limit the marks that no scale-in waits for, over all workloads. Short jobs turn a pod from idle to busy
+// and back every few seconds, and each turn would be a write to the API server.
+const routineMarksPerSecond, routineMarksAtOnce = 5, 50
 
 // replicaLoad is what the queue sources know of each replica.
 type replicaLoad struct {
@@ -76,26 +76,32 @@ func (l *loop) mark(ctx context.Context, load replicaLoad, busy *signal.BusyPods
 		busy.Problem = err.Error()
 		return
 	}
-	if load.State != signal.Known || time.Now().Before(l.nextMarks) {
+	if load.State != signal.Known {
+		return
+	}
+	budget := l.registry.routineMarks
+	isRoutine := l.config.ProtectBusyPods == trigger.ProtectAuto && !l.isScalingIn
+	if isRoutine && budget.Tokens() < 1 {
+		busy.AreMarksOld = true
 		return
 	}
 	marks, err := l.target.Mark(ctx, load.ByPod)
 	if err != nil {
 		busy.Problem = err.Error()
 	}
-	l.nextMarks = time.Now().Add(time.Duration(marks.Patched) * routinePatchEvery)
+	if isRoutine {
+		budget.ReserveN(time.Now(), min(marks.Patched, routineMarksAtOnce))
+	}
 	if busy.Count > 0 {
 		// Scale-in cannot tell this trigger's busy pods from another's, so it must leave them all.
 		busy.Count = max(busy.Count, marks.Busy)
 	}
 }
 
-// hurryMarks has pods marked at the next sample if a job depends on it, or if a scale-in is about to happen.
-func (l *loop) hurryMarks(previous *Snapshot, decision *policy.Decision) {
+// noteScaleIn has pods marked at the next sample, whatever the limit, if the answer waits for that or has just fallen.
+func (l *loop) noteScaleIn(previous *Snapshot, decision *policy.Decision) {
 	hasFallen := previous != nil && decision.Replicas < min(previous.Decision.Replicas, decision.Current)
-	if decision.KeepsBusyPods || hasFallen {
-		l.nextMarks = time.Time{}
-	}
+	l.isScalingIn = decision.NeedsMarks || hasFallen
 }
 
 // load merges the queue sources' loads. It is Known if one of them is, and none has failed.

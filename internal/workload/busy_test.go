@@ -57,21 +57,37 @@ func TestScaleInStopsNoLongJobByDefault(t *testing.T) {
 	}
 }
 
-func TestShortJobsDoNotFloodTheAPIServerWithMarks(t *testing.T) {
-	for longestJob, most := range map[string]int{"1s": 21, "5m": 101} {
-		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, true)
-			r.fleet, r.redis = readyFleet("a", "b"), holding("a")
-			w, _, _ := r.call("redisLayout=stream", "redisGroup=g", "queueTarget=0.5", "longestJob="+longestJob)
-			for second := range 100 {
-				r.change(func() { r.redis = holding([]string{"a", "b"}[second%2]) })
-				after(time.Second, w)
-			}
-			if r.patches > most || r.patches < most*3/4 {
-				t.Errorf("with jobs of %s: %d patches, want about %d", longestJob, r.patches, most)
-			}
-		})
-	}
+func TestMarksAreLimitedUntilAScaleInDependsOnThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, true)
+		r.fleet, r.redis, r.patchesEach = readyFleet("a", "b"), holding("a"), 50
+		w, _, _ := r.call("redisLayout=stream", "redisGroup=g", "scaleDownCooldown=0", "longestJob=5m")
+		// With a job waiting, both pods are wanted.
+		runOn := func(pod string, waiting float64) {
+			sample := holding(pod)(t.Context())
+			sample.Queue.Waiting = waiting
+			r.change(func() { r.redis = returns(sample) })
+		}
+		for second := range 103 {
+			runOn([]string{"a", "b"}[second%2], 1)
+			after(time.Second, w)
+		}
+		if r.patches < 400 || r.patches > 650 {
+			t.Errorf("%d patches in 103 s, want about 5 a second", r.patches)
+		}
+
+		unmarked := "a"
+		if r.marks["a"] > 0 {
+			unmarked = "b"
+		}
+		runOn(unmarked, 0)
+		if d := after(time.Second, w); d.Replicas != 2 {
+			t.Errorf("before %s is marked: %+v", unmarked, d)
+		}
+		if d := after(time.Second, w); d.Replicas != 1 || r.marks[unmarked] != 1 {
+			t.Errorf("got %+v with the marks %v", d, r.marks)
+		}
+	})
 }
 
 func TestBusyPodsAreHeldWhereMarksAreIgnored(t *testing.T) {

@@ -44,7 +44,9 @@ type script struct {
 	denied, markErr, awakeErr error
 	// busyElsewhere counts the pods that other triggers have marked.
 	busyElsewhere int
-	supply        trigger.Supply
+	// patchesEach is what one change of load costs.
+	patchesEach int
+	supply      trigger.Supply
 }
 
 func newRig(t *testing.T, kubernetes bool, adjust ...func(*rig, *workload.Options)) *rig {
@@ -180,7 +182,7 @@ func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (done signa
 		}
 		done.Busy = len(load) + f.rig.busyElsewhere
 		if !maps.Equal(load, f.rig.marks) {
-			done.Patched = 1
+			done.Patched = f.rig.patchesEach
 		}
 		f.rig.marks, f.rig.patches = load, f.rig.patches+done.Patched
 	})

@@ -64,9 +64,8 @@ type loop struct {
 	startupTime time.Duration
 	journal     journal
 	announcer   announcer
-	// nextMarks is when pods may next be marked as a routine.
-	nextMarks time.Time
-	kills     killWatch
+	isScalingIn bool
+	kills       killWatch
 }
 
 // startLoop samples at once and then at each tick, until the trigger expires or the registry closes.
@@ -217,7 +216,7 @@ func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
 	snapshot.Decision = policy.Decide(config, t.state, &snapshot.Observation, snapshot.At)
 	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
 	l.startupTime = snapshot.Decision.StartupTime
-	l.hurryMarks(t.latest.Load(), &snapshot.Decision)
+	l.noteScaleIn(t.latest.Load(), &snapshot.Decision)
 }
 
 func (l *loop) readFleet(ctx context.Context) signal.Fleet {

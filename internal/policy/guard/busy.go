@@ -56,7 +56,8 @@ func (b *busyPods) spare(in input, a *Answer, isHandingOver bool) {
 
 	longest := in.LongestJob
 	isDoubtful := longest.Grace > 0 && !longest.IsSettled
-	a.KeepsBusyPods = isAlways || isDoubtful || longest.CouldOutlastGrace()
+	keepsBusyPods := isAlways || isDoubtful || longest.CouldOutlastGrace()
+	a.NeedsMarks = keepsBusyPods && busy.Count > 0 && max(a.Replicas, busy.Count) < current
 	hold := Hold{Kind: BusyPods}
 	switch {
 	case hasProblem && (isAlways || isDoubtful && mayPass):
@@ -66,7 +67,9 @@ func (b *busyPods) spare(in input, a *Answer, isHandingOver bool) {
 		hold.Reason = fmt.Sprintf("a job could run for %s, and scale-in might give it only %s: "+
 			"a longer terminationGracePeriodSeconds would allow it. Idle pods cannot go first, since %s",
 			words.Duration(longest.Bound), words.Duration(longest.Grace), busy.Problem)
-	case a.KeepsBusyPods:
+	case a.NeedsMarks && busy.AreMarksOld:
+		hold.Replicas, hold.Reason = current, "busy pods are marked before any pod goes"
+	case keepsBusyPods:
 		hold.Replicas, hold.Reason = min(busy.Count, current), busyReason(busy.Removal)
 	}
 	if hold.Replicas > a.Replicas {

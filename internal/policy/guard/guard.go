@@ -20,8 +20,8 @@ type Answer struct {
 	Denied bool
 	// Holds lists what keeps Replicas above the winning vote.
 	Holds []Hold
-	// KeepsBusyPods means that the count relies on scale-in taking idle pods first.
-	KeepsBusyPods bool
+	// NeedsMarks means that a scale-in is wanted, and that a job depends on its taking idle pods first.
+	NeedsMarks bool
 	// Activation says why the workload is active or not.
 	Activation string
 	Warnings   []string

@@ -28,7 +28,7 @@ const containersJSON = `[{
 	"readinessProbe": {"exec": {"command": ["test", "-e", "/tmp/ready"]}},
 	"volumeMounts": [{"name": "models", "mountPath": "/models", "readOnly": true}]}]`
 
-const podSpecJSON = `"containers": ` + containersJSON + `,
+const podSpecJSON = `"terminationGracePeriodSeconds": 210, "containers": ` + containersJSON + `,
 	"volumes": [{"name": "models", "persistentVolumeClaim": {"claimName": "models"}}],
 	"tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]`
 
