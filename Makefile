@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RACE = $(if $(CI)$(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-sizing
+.PHONY: help build demo test test-all e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-sizing
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -17,11 +17,14 @@ build: ## Build bin/inferscale
 demo: ## Watch a simulated workload wake, scale and sleep (about a minute)
 	@go run ./examples/demo
 
-test: ## Run the tests with the race detector
+test: ## Run the quick tests, which need no other program
+	go test -short ./...
+
+test-all: ## Run them with the race detector, and those on real servers too
 	@if command -v redis-server >/dev/null; then echo "Testing on $$(redis-server --version | cut -d' ' -f1-3)"; \
 	else echo "redis-server is not installed: testing on the embedded Redis, and skipping what needs a real one"; fi
 	$(if $(RACE),,@echo "There is no C compiler, which the race detector needs: testing without it")
-	go test $(RACE) -timeout 20m ./...
+	go test $(RACE) -timeout 30m ./...
 
 e2e: ## Test under real KEDA on a real control plane
 	scripts/e2e.sh
