@@ -130,7 +130,7 @@ func (s *State) Edit(before, after *trigger.Scaling) {
 	}
 	*s = State{
 		estimate: estimate.State{Learned: s.estimate.Learned},
-		queue:    queue.State{Learned: s.queue.Learned},
+		queue:    s.queue,
 		servers:  servers.State{Learned: s.servers.Learned},
 		guard:    guard.State{Learned: s.guard.Learned},
 	}

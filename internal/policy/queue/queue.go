@@ -18,17 +18,14 @@ type Config struct {
 }
 
 // State is what the planner remembers. The zero value is a new trigger, and a copy is independent.
+// All of it outlives an edit of the trigger, but for what adopt drops.
 type State struct {
-	Learned
+	// These belong to the workload, whatever its keys.
 	previous  queueReading
 	headStart headStart
 	// urgent is the waiting request that takes the most replicas to start in time.
 	urgent waitingRequest
-}
 
-// Learned is the part of State that outlives an edit of the trigger.
-type Learned struct {
-	// These belong to the workload, whatever its keys.
 	service  estimate.ServiceTime
 	lengths  jobLengths
 	arrivals arrivalRates
@@ -52,16 +49,16 @@ type Learned struct {
 }
 
 // adopt drops what was found under other keys than these.
-func (l *Learned) adopt(config *trigger.Scaling) {
-	if l.latency != config.Latency {
-		l.latency, l.misses, l.batching = config.Latency, misses{}, batching{}
-		l.lengths.isStale = true
+func (s *State) adopt(config *trigger.Scaling) {
+	if s.latency != config.Latency {
+		s.latency, s.misses, s.batching = config.Latency, misses{}, batching{}
+		s.lengths.isStale = true
 	}
-	if l.slots != config.Slots() {
-		l.slots, l.capacity = config.Slots(), capacity{}
+	if s.slots != config.Slots() {
+		s.slots, s.capacity = config.Slots(), capacity{}
 	}
-	if l.memory != config.Memory {
-		l.memory, l.cachePeaks = config.Memory, nil
+	if s.memory != config.Memory {
+		s.memory, s.cachePeaks = config.Memory, nil
 	}
 }
 
