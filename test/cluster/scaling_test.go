@@ -59,6 +59,11 @@ func TestScaleInSparesALongJob(t *testing.T) {
 	idle := time.Now()
 	f.awaitStop(t, older, younger)
 	t.Logf("the fleet shrank %s after a pod fell idle", since(idle))
+	for _, pod := range f.workers(t) {
+		if pod.Name == younger && pod.Annotations[corev1.PodDeletionCost] == "" {
+			t.Errorf("%s runs a job, and has no deletion cost", younger)
+		}
+	}
 
 	outlastGrace(runs[younger])
 	f.expectSpared(t, idle, 1)
