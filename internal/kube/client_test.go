@@ -366,7 +366,7 @@ func TestBadNamesReachNoRequest(t *testing.T) {
 			w := c.Follow(ref)
 			defer w.Close()
 			expectUnknown(t, w, cause)
-			if _, err := w.Mark(t.Context(), nil); err == nil {
+			if _, err := w.Mark(t.Context(), nil, nil); err == nil {
 				t.Error("Mark succeeded")
 			}
 			if s.count("v1")+s.count("scale")+s.count("pods")+s.count("scaledobjects") > 0 {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -67,9 +68,11 @@ func newMarks() *marks {
 	}
 }
 
-// Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. It returns no error
-// only when the marks are in place.
-func (w *Workload) Mark(ctx context.Context, load map[string]float64) (done signal.Marks, err error) {
+// Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. The marks are in place
+// if there is no error, and the budget has allowed every patch. A nil budget has no limit.
+func (w *Workload) Mark(
+	ctx context.Context, load map[string]float64, budget *rate.Limiter,
+) (done signal.Marks, err error) {
 	target, owner, err := w.resolve()
 	if err != nil {
 		return done, err
@@ -94,6 +97,13 @@ func (w *Workload) Mark(ctx context.Context, load map[string]float64) (done sign
 		return done, err
 	}
 	changes, busy := target.marks.plan(w, load, pods, time.Now())
+	if budget != nil && len(changes) > 0 {
+		if budget.Tokens() < 1 {
+			return signal.Marks{Busy: busy, AreOld: true}, nil
+		}
+		// Some of the marks would be no safer than none, so the budget may go into debt.
+		budget.ReserveN(time.Now(), min(len(changes), budget.Burst()))
+	}
 	var patches errgroup.Group
 	patches.SetLimit(parallelPatches)
 	for _, c := range changes {
@@ -101,7 +111,7 @@ func (w *Workload) Mark(ctx context.Context, load map[string]float64) (done sign
 			return w.client.contain(func() error { return w.patch(ctx, target.marks, c) })
 		})
 	}
-	return signal.Marks{Busy: busy, Patched: len(changes)}, patches.Wait()
+	return signal.Marks{Busy: busy}, patches.Wait()
 }
 
 // plan puts the busiest pods first, in case time runs out. It also counts the pods that are to be marked.

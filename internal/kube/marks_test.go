@@ -2,9 +2,15 @@ package kube
 
 import (
 	"math"
+	"net/http"
+	"path"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/signal"
 )
@@ -66,4 +72,38 @@ func TestMarksAddUpTriggersThatStillReport(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
+}
+
+func TestMarksWaitForTheirBudget(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.replicas, s.pods, s.fault = 3, []string{"a", "b", "c"}, func(r *http.Request) (int, string) {
+			switch r.Method {
+			case http.MethodPatch:
+				return http.StatusOK, strings.Replace(podJSON(path.Base(r.URL.Path)), `"2"`, `"3"`, 1)
+			case http.MethodPost:
+				return http.StatusOK, `{"status":{"allowed":true}}`
+			}
+			return 0, ""
+		}
+		w, budget := c.Follow(deployment("ml", 0)), rate.NewLimiter(0.1, 1)
+		expectKnown(t, w, 3, 3)
+		for _, step := range []struct {
+			wait    time.Duration
+			load    map[string]float64
+			areOld  bool
+			patches int
+		}{
+			{0, map[string]float64{"a": 1, "b": 1}, false, 2},
+			{0, map[string]float64{"a": 1, "b": 1}, false, 2},
+			{0, map[string]float64{"a": 1, "c": 1}, true, 2},
+			{11 * time.Second, map[string]float64{"a": 1, "c": 1}, false, 4},
+		} {
+			time.Sleep(step.wait)
+			marks, err := w.Mark(t.Context(), step.load, budget)
+			patches := s.count("a") + s.count("b") + s.count("c")
+			if err != nil || marks != (signal.Marks{Busy: 2, AreOld: step.areOld}) || patches != step.patches {
+				t.Errorf("got %+v, %v and %d patches, want %+v", marks, err, patches, step)
+			}
+		}
+	})
 }

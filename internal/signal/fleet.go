@@ -147,8 +147,10 @@ type PodLoad struct {
 
 // Marks is the outcome of marking a workload's busy pods.
 type Marks struct {
-	// Busy counts the pods that any of the workload's triggers finds busy, and Patched those whose mark changed.
-	Busy, Patched int
+	// Busy counts the pods that any of the workload's triggers finds busy.
+	Busy int
+	// AreOld means that some marks are out of step, and were left so to spare the API server.
+	AreOld bool
 }
 
 // BusyPods says how many pods scale-in must leave alone.
@@ -158,7 +160,7 @@ type BusyPods struct {
 	Removal Removal
 	// Problem, if set, says why busy pods cannot be told from idle ones, or cannot be marked as such.
 	Problem string
-	// AreMarksOld means that pods were not marked at this sample, to spare the API server.
+	// AreMarksOld is Marks.AreOld.
 	AreMarksOld bool
 	// Denied means that the problem is a missing right.
 	Denied bool

@@ -4,7 +4,8 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
@@ -21,9 +22,16 @@ const (
 	unmarkedInFile = `an entry of the workloads file has its pods marked only with protectBusyPods: "true"`
 )
 
-// These limit the marks that no scale-in waits for, over all workloads. Short jobs turn a pod from idle to busy
-// and back every few seconds, and each turn would be a write to the API server.
-const routineMarksPerSecond, routineMarksAtOnce = 5, 50
+// markBudgets limit the patches of pods under protectBusyPods: auto, over all workloads. Short jobs turn a pod
+// from idle to busy and back every few seconds, and each turn would be a write to the API server.
+type markBudgets struct {
+	// scaleIn is for the marks that a lower count waits for, and routine for the rest.
+	scaleIn, routine *rate.Limiter
+}
+
+func newMarkBudgets() markBudgets {
+	return markBudgets{scaleIn: rate.NewLimiter(20, 200), routine: rate.NewLimiter(5, 50)}
+}
 
 // replicaLoad is what the queue sources know of each replica.
 type replicaLoad struct {
@@ -79,26 +87,28 @@ func (l *loop) mark(ctx context.Context, load replicaLoad, busy *signal.BusyPods
 	if load.State != signal.Known {
 		return
 	}
-	budget := l.registry.routineMarks
-	isRoutine := l.config.ProtectBusyPods == trigger.ProtectAuto && !l.isScalingIn
-	if isRoutine && budget.Tokens() < 1 {
-		busy.AreMarksOld = true
-		return
-	}
-	marks, err := l.target.Mark(ctx, load.ByPod)
+	marks, err := l.target.Mark(ctx, load.ByPod, l.markBudget())
 	if err != nil {
 		busy.Problem = err.Error()
 	}
-	if isRoutine {
-		budget.ReserveN(time.Now(), min(marks.Patched, routineMarksAtOnce))
-	}
+	busy.AreMarksOld = marks.AreOld
 	if busy.Count > 0 {
 		// Scale-in cannot tell this trigger's busy pods from another's, so it must leave them all.
 		busy.Count = max(busy.Count, marks.Busy)
 	}
 }
 
-// noteScaleIn has pods marked at the next sample, whatever the limit, if the answer waits for that or has just fallen.
+func (l *loop) markBudget() *rate.Limiter {
+	switch {
+	case l.config.ProtectBusyPods == trigger.ProtectAlways:
+		return nil
+	case l.isScalingIn:
+		return l.registry.markBudgets.scaleIn
+	}
+	return l.registry.markBudgets.routine
+}
+
+// noteScaleIn gives the next marks the larger budget, if the answer waits for them or has just fallen.
 func (l *loop) noteScaleIn(previous *Snapshot, decision *policy.Decision) {
 	hasFallen := previous != nil && decision.Replicas < min(previous.Decision.Replicas, decision.Current)
 	l.isScalingIn = decision.NeedsMarks || hasFallen

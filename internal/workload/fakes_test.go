@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
@@ -175,16 +176,22 @@ func (f fakeTarget) CanMark(context.Context) (err error) {
 	return err
 }
 
-func (f fakeTarget) Mark(_ context.Context, load map[string]float64) (done signal.Marks, err error) {
+func (f fakeTarget) Mark(_ context.Context, load map[string]float64, budget *rate.Limiter) (done signal.Marks, err error) {
 	f.rig.change(func() {
 		if err = f.rig.markErr; err != nil {
 			return
 		}
 		done.Busy = len(load) + f.rig.busyElsewhere
-		if !maps.Equal(load, f.rig.marks) {
-			done.Patched = f.rig.patchesEach
+		if maps.Equal(load, f.rig.marks) {
+			return
 		}
-		f.rig.marks, f.rig.patches = load, f.rig.patches+done.Patched
+		if done.AreOld = budget != nil && budget.Tokens() < 1; done.AreOld {
+			return
+		}
+		if budget != nil {
+			budget.ReserveN(time.Now(), f.rig.patchesEach)
+		}
+		f.rig.marks, f.rig.patches = load, f.rig.patches+f.rig.patchesEach
 	})
 	return done, err
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/signal/latency"
@@ -26,8 +28,8 @@ type Target interface {
 	Fleet(ctx context.Context) signal.Fleet
 	// CanMark fails if the right to patch pods is known to be missing.
 	CanMark(ctx context.Context) error
-	// Mark returns no error once pod-deletion-cost is in step with the load.
-	Mark(ctx context.Context, load map[string]float64) (signal.Marks, error)
+	// Mark brings pod-deletion-cost in step with the load, if the budget allows. A nil one has no limit.
+	Mark(ctx context.Context, load map[string]float64, budget *rate.Limiter) (signal.Marks, error)
 	// KeepAwake forbids or allows zero on the workload's ScaledObject. Its error is a warning for the user.
 	KeepAwake(ctx context.Context, wish signal.Wish) error
 	// Announce records an event on the workload's KEDA object, if it has one, and does not wait.
@@ -202,7 +204,6 @@ func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []stri
 		o.Killed = l.kills.update(snapshot.At, load, o)
 	}
 	if config.SparesBusyPods() {
-		// Pods are marked before a lower count can be published.
 		o.Busy = l.spareBusyPods(ctx, load, o)
 	}
 	return found.warnings()

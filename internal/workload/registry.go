@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/fair"
@@ -58,7 +57,7 @@ type Registry struct {
 	loops  sync.WaitGroup
 
 	triggerQuota, extraStreamQuota *fair.Quota
-	routineMarks                   *rate.Limiter
+	markBudgets                    markBudgets
 
 	// mu guards the fields below, and is never held during I/O.
 	mu       sync.RWMutex
@@ -75,7 +74,7 @@ func NewRegistry(options Options) *Registry {
 	removeOrRaise := fmt.Sprintf("remove some, which expire after %s, or raise ", options.Expiry)
 	return &Registry{
 		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel, triggers: make(map[identity]*Trigger),
-		routineMarks: rate.NewLimiter(routineMarksPerSecond, routineMarksAtOnce),
+		markBudgets: newMarkBudgets(),
 		triggerQuota: fair.NewQuota(fair.Limits{
 			What: "triggers", InAll: options.MaxTriggers, PerNamespace: options.MaxPerNamespace,
 			InAllFix: removeOrRaise + "--max-triggers", NamespaceFix: removeOrRaise + "--max-triggers-per-namespace",

@@ -226,7 +226,7 @@ func TestKubeNamesWhatIsDenied(t *testing.T) {
 	w := f.followTarget("", "")
 	pod := f.expect(w, "starting 1").Pods[0]
 	rig.Eventually(t, func() error { return contains(fmt.Sprint(w.CanMark(t.Context())), "rbac.patchPods=true") })
-	_, err := w.Mark(t.Context(), map[string]float64{pod.Name: 1})
+	_, err := w.Mark(t.Context(), map[string]float64{pod.Name: 1}, nil)
 	rig.Must(t, contains(fmt.Sprint(err), "rbac.patchPods=true"))
 }
 
@@ -253,7 +253,7 @@ func TestKubePatchesOnlyOnChange(t *testing.T) {
 		{w, load{"worker-0": 9}, keys{"worker-0": "10", "worker-2": "4"}, 4},
 	} {
 		rig.Eventually(t, func() error {
-			_, err := step.trigger.Mark(t.Context(), step.load)
+			_, err := step.trigger.Mark(t.Context(), step.load, nil)
 			return err
 		})
 		got := keys{}
@@ -281,7 +281,7 @@ func TestKubeCatchesUpAfterAnOutage(t *testing.T) {
 		if fleet := f.expect(w, "unknown: cannot reach the Kubernetes API server"); fleet.Wanted != i+1 {
 			t.Errorf("%d replicas are wanted during the outage, want the last known %d", fleet.Wanted, i+1)
 		}
-		if _, err := w.Mark(t.Context(), nil); err == nil {
+		if _, err := w.Mark(t.Context(), nil, nil); err == nil {
 			t.Error("Mark succeeded during the outage")
 		}
 		rig.Must(t, deployment.Patch(fmt.Sprintf("spec: {replicas: %d}", i+2)))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
@@ -135,7 +136,7 @@ func (t target) Fleet(context.Context) signal.Fleet {
 }
 
 func (target) CanMark(context.Context) error { return errors.ErrUnsupported }
-func (target) Mark(context.Context, map[string]float64) (signal.Marks, error) {
+func (target) Mark(context.Context, map[string]float64, *rate.Limiter) (signal.Marks, error) {
 	return signal.Marks{}, errors.ErrUnsupported
 }
 
