@@ -59,22 +59,35 @@ func newJob[T any](poller *Poller, fetcher Fetcher[T]) *job[T] {
 	return &job[T]{poller: poller, fetcher: fetcher, latest: Result[T]{Err: connect.ErrTimeout}}
 }
 
-func (j *job[T]) isDue(now time.Time, every time.Duration) bool {
+// requestIfDue decides and asks under one lock. A fetch that ended in between would be repeated at once.
+func (j *job[T]) requestIfDue(namespace string, now time.Time, every time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.dropOldResult(now, every)
 	if j.latest.Err != nil {
 		every = min(every, retryAfter)
 	}
-	return now.Sub(j.latest.At) >= every-min(earlyMargin, every/10)
+	if now.Sub(j.latest.At) >= every-min(earlyMargin, every/10) {
+		j.requestLocked(namespace, now)
+	}
 }
 
-// hasRecentResult is false for a server that rests, which is then spared a timer.
-func (j *job[T]) hasRecentResult(now time.Time, every time.Duration) bool {
+// requestUnlessRecent reports whether the job has a recent result, or began a fetch for one. A server
+// that rests has neither, and is then spared a timer.
+func (j *job[T]) requestUnlessRecent(namespace string, now time.Time, every time.Duration) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.dropOldResult(now, every)
-	return !j.latest.At.IsZero() && j.timeouts < timeoutsBeforeRest
+	if !j.latest.At.IsZero() && j.timeouts < timeoutsBeforeRest {
+		return true
+	}
+	return j.requestLocked(namespace, now)
+}
+
+func (j *job[T]) request(namespace string, at time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.requestLocked(namespace, at)
 }
 
 // dropOldResult keeps a result that nobody has asked about for long from passing for the present.
@@ -84,10 +97,8 @@ func (j *job[T]) dropOldResult(now time.Time, every time.Duration) {
 	}
 }
 
-// request reports whether it began a fetch, which it does not while one is pending or the server rests.
-func (j *job[T]) request(namespace string, at time.Time) (began bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+// requestLocked reports whether it began a fetch, which it does not while one is pending or the server rests.
+func (j *job[T]) requestLocked(namespace string, at time.Time) (began bool) {
 	if j.closed || j.isResting(at) {
 		return false
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -349,4 +351,31 @@ func TestStallIsOverdueButSteadySlownessIsNot(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 	})
+}
+
+func TestReadersAtOneMomentShareOneFetch(t *testing.T) {
+	const moments, readers = 2000, 4
+	var s server
+	pool := newPool()
+	var polls []*Poll[int64]
+	for range readers {
+		polls = append(polls, s.open(t, pool, "a", "key"))
+	}
+	now := time.Now()
+	for moment := range int64(moments) {
+		now = now.Add(time.Second)
+		var reading sync.WaitGroup
+		for _, poll := range polls {
+			reading.Go(func() {
+				for !poll.Latest().At.Equal(now) {
+					poll.Refresh(now, time.Second)
+					runtime.Gosched()
+				}
+			})
+		}
+		reading.Wait()
+		if fetches := polls[0].Wait(t.Context()).Value; fetches != moment+1 {
+			t.Fatalf("%d fetches in %d moments", fetches, moment+1)
+		}
+	}
 }

@@ -82,8 +82,8 @@ func (p *Poll[T]) join() bool {
 
 // Refresh asks for a fetch now, unless one is on its way or the last began less than every ago.
 func (p *Poll[T]) Refresh(now time.Time, every time.Duration) {
-	if p.join() && p.job.isDue(now, every) {
-		p.job.request(p.namespace, now)
+	if p.join() {
+		p.job.requestIfDue(p.namespace, now, every)
 	}
 }
 
@@ -95,11 +95,8 @@ func (p *Poll[T]) RefreshLater(now time.Time, interval time.Duration) {
 		return
 	}
 	job, namespace := p.job, p.namespace
-	if !job.hasRecentResult(now, interval) {
-		began := job.request(namespace, now)
-		if !began {
-			return
-		}
+	if !job.requestUnlessRecent(namespace, now, interval) {
+		return
 	}
 	delay := time.Duration(p.offset * float64(interval))
 	time.AfterFunc(delay, func() { job.request(namespace, now.Add(delay)) })
