@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -79,23 +78,25 @@ func (w *Workload) KeepAwake(ctx context.Context, wish signal.Wish) error {
 
 func (w *Workload) annotate(ctx context.Context) error {
 	object := w.owners.objects.get(w.name)
-	own := object.triggerWith(w.literals)
-	switch {
-	case object == nil:
-		return nil
-	case object.hasStrayMark():
+	if object != nil && object.hasStrayMark() {
 		return w.write(ctx, object, object.withoutOurs())
-	case own != nil && object.sleepsOnFormula && w.wishFor(own) == signal.StayAwake:
-		return errModifiers
-	case own == nil || !object.sleepsOnTriggers:
+	}
+	own := object.triggerWith(w.literals)
+	if own == nil {
 		return nil
-	case w.wishFor(own) == signal.StayAwake && object.forcing.isOff:
+	}
+	switch wish := w.wishFor(own); {
+	case wish == signal.StayAwake && object.sleepsOnFormula:
+		return errModifiers
+	case !object.sleepsOnTriggers:
+		return nil
+	case wish == signal.StayAwake && object.forcing.isOff:
 		return errTurnedOff
-	case w.wishFor(own) == signal.StayAwake && !object.forcing.isUsers && !object.hasKeeper():
+	case wish == signal.StayAwake && !object.forcing.isUsers && !object.hasKeeper():
 		return w.write(ctx, object, annotationPatch{
 			kedaapi.ForceActivation: new(kedaapi.ForcedByUs), kedaapi.KeptAwakeBy: &own.scalerAddress,
 		})
-	case w.wishFor(own) == signal.Sleep && object.forcing.isOurs && w.mayRelease(object, own.scalerAddress):
+	case wish == signal.Sleep && object.forcing.isOurs && w.mayRelease(object, own.scalerAddress):
 		return w.write(ctx, object, object.withoutOurs())
 	}
 	return nil
@@ -134,9 +135,6 @@ func (w *Workload) mayRelease(object *owner, scalerAddress string) bool {
 	return true
 }
 
-// annotationPatch removes the annotations whose value is nil.
-type annotationPatch map[string]*string
-
 func (o *owner) withoutOurs() annotationPatch {
 	if o.forcing.isOurs {
 		return annotationPatch{kedaapi.KeptAwakeBy: nil, kedaapi.ForceActivation: nil}
@@ -174,17 +172,7 @@ func (w *Workload) write(ctx context.Context, object *owner, patch annotationPat
 
 // patchAnnotations names the version that it was planned on, so that it cannot undo what a user has just written.
 func (c *Client) patchAnnotations(ctx context.Context, namespace, name, version string, patch annotationPatch) error {
-	var change struct {
-		Metadata struct {
-			ResourceVersion string          `json:"resourceVersion"`
-			Annotations     annotationPatch `json:"annotations"`
-		} `json:"metadata"`
-	}
-	change.Metadata.ResourceVersion, change.Metadata.Annotations = version, patch
-	body, err := json.Marshal(change)
-	if err != nil {
-		return err
-	}
 	request := c.api.request(http.MethodPatch, kedaapi.Version).Namespace(namespace).Resource("scaledobjects").Name(name)
-	return c.mergePatch(ctx, namespace, request, body, new(kedaapi.Object))
+	metadata := metadataPatch{ResourceVersion: version, Annotations: patch}
+	return c.mergePatch(ctx, namespace, request, metadata, new(kedaapi.Object))
 }

@@ -17,8 +17,6 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/connrotation"
@@ -138,20 +136,6 @@ func (c *Client) awaitTurn(ctx context.Context, turns *fair.Turns, namespace str
 		return nil, errTimeout
 	}
 	return release, err
-}
-
-// mergePatch sends a JSON merge patch in its turn, and decodes the patched object. Errors are for explain.
-func (c *Client) mergePatch(
-	ctx context.Context, namespace string, request *rest.Request, patch []byte, patched runtime.Object,
-) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	release, err := c.awaitTurn(ctx, c.writes, namespace)
-	if err != nil {
-		return notSent{err}
-	}
-	defer release()
-	return request.SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Into(patched)
 }
 
 // contain turns a panic into an error.

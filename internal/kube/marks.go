@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -198,10 +198,10 @@ func (w *Workload) patch(ctx context.Context, marks *marks, c change) error {
 }
 
 // costPatch removes the annotation for a cost of zero.
-func costPatch(cost int) []byte {
-	value := "null"
+func costPatch(cost int) metadataPatch {
+	var value *string
 	if cost > 0 {
-		value = fmt.Sprintf(`"%d"`, cost)
+		value = new(strconv.Itoa(cost))
 	}
-	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, corev1.PodDeletionCost, value)
+	return metadataPatch{Annotations: annotationPatch{corev1.PodDeletionCost: value}}
 }

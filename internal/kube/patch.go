@@ -1,0 +1,38 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// metadataPatch is all that inferscale changes in a pod or a ScaledObject.
+type metadataPatch struct {
+	// ResourceVersion, if set, makes the patch fail on any other version of the object.
+	ResourceVersion string          `json:"resourceVersion,omitempty"`
+	Annotations     annotationPatch `json:"annotations"`
+}
+
+// annotationPatch removes the annotations whose value is nil.
+type annotationPatch map[string]*string
+
+// mergePatch sends a JSON merge patch in its turn, and decodes the patched object. Errors are for explain.
+func (c *Client) mergePatch(
+	ctx context.Context, namespace string, request *rest.Request, metadata metadataPatch, patched runtime.Object,
+) error {
+	body, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	release, err := c.awaitTurn(ctx, c.writes, namespace)
+	if err != nil {
+		return notSent{err}
+	}
+	defer release()
+	return request.SetHeader("Content-Type", string(types.MergePatchType)).Body(body).Do(ctx).Into(patched)
+}
