@@ -27,6 +27,9 @@ func (s *Scaling) ReadsEngines() bool { return s.Sizing == ServerSizing || s.Siz
 // proves, never how many are needed.
 const assumedEngineSlots = 256
 
+// FewestUntriedSlots is the fewest requests that a model server is taken to run at once, until a queue shows its limit.
+const FewestUntriedSlots = 16
+
 // Slots is how many requests a replica is taken to run at once: concurrency, or else its default.
 func (s *Scaling) Slots() float64 {
 	if s.Sizing == TokenSizing {

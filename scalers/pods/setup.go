@@ -12,12 +12,8 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-const (
-	// tgiRequestLimit is the default of --max-concurrent-requests.
-	tgiRequestLimit = 128
-	// presumedSlots is the fewest requests that the planner takes a pod to run at once, until a queue shows a limit.
-	presumedSlots = 16
-)
+// tgiRequestLimit is the default of --max-concurrent-requests.
+const tgiRequestLimit = 128
 
 // deployment is a model server as a manifest starts it, with the trigger that reads it.
 type deployment struct {
@@ -98,8 +94,8 @@ func (d deployment) listenerTraps() []setup.Trap {
 }
 
 func (d deployment) slotTraps() []setup.Trap {
-	slots, known := d.Number(presumedSlots, d.program.slotOptions...)
-	if !known || slots >= presumedSlots || !d.config.ReadsEngines() {
+	slots, known := d.Number(trigger.FewestUntriedSlots, d.program.slotOptions...)
+	if !known || slots >= trigger.FewestUntriedSlots || !d.config.ReadsEngines() {
 		return nil
 	}
 	// Each of vLLM's data-parallel engines has that many.
@@ -108,14 +104,14 @@ func (d deployment) slotTraps() []setup.Trap {
 		slots *= engines
 	}
 	isTold := d.config.GivenConcurrency > 0 && d.config.GivenConcurrency <= float64(slots)
-	if slots < 1 || slots >= presumedSlots || isTold {
+	if slots < 1 || slots >= trigger.FewestUntriedSlots || isTold {
 		return nil
 	}
 	return []setup.Trap{{
 		Rule: "server-setting", Key: "concurrency",
 		Problem: fmt.Sprintf("%s runs at most %d requests at once, and concurrency does not say so", d.program.Title, slots),
 		Consequence: fmt.Sprintf("After each start, inferscale takes a pod to run %d until requests have queued, "+
-			"so it removes too many.", presumedSlots),
+			"so it removes too many.", trigger.FewestUntriedSlots),
 		Fix: fmt.Sprintf(`Set concurrency: "%d".`, slots),
 	}}
 }

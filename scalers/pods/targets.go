@@ -76,6 +76,7 @@ func (d deployment) targetTraps() (traps []setup.Trap) {
 	if d.config.Sizing == trigger.ServerSizing {
 		firstKey = "latencyTarget"
 	}
+	implausible := implausibleTargets(d.config)
 	for _, target := range []histogramTarget{
 		{firstKey, server.firstTokenBoundsFlag, engine.FirstToken, durations(server.firstTokenBounds)},
 		{perTokenKey, "", engine.PerToken, durations(server.perTokenBounds)},
@@ -83,7 +84,7 @@ func (d deployment) targetTraps() (traps []setup.Trap) {
 	} {
 		hasKey := func(trap setup.Trap) bool { return trap.Key == target.key }
 		isJudged := target.value > 0 && len(target.bounds) > 0 && !d.Has(target.boundsFlag)
-		if isJudged && !slices.ContainsFunc(implausibleTargets(d.config), hasKey) {
+		if isJudged && !slices.ContainsFunc(implausible, hasKey) {
 			traps = append(traps, target.traps(server.Title)...)
 		}
 	}

@@ -40,7 +40,7 @@ type slotCount struct {
 // presumed stays a little above what has been run until a limit shows, so that load creeps up to one
 // and never leaps over it.
 func (s *slotLimit) presumed(config *trigger.Scaling) slotCount {
-	slots := slotCount{max(untriedFactor*s.most, fewestUntriedSlots), LimitUntried}
+	slots := slotCount{max(untriedFactor*s.most, trigger.FewestUntriedSlots), LimitUntried}
 	if s.queues >= queuesToProveSlots {
 		slots = slotCount{s.most, LimitSlots}
 	}

@@ -81,8 +81,8 @@ const (
 	// mostQueuedShare limits how far a queue counts as use beyond the limit.
 	mostQueuedShare = 0.5
 	// Until queuesToProveSlots readings show a limit, a pod is taken to have untriedFactor times the slots that
-	// it has used, and at least fewestUntriedSlots.
-	queuesToProveSlots, untriedFactor, fewestUntriedSlots = 3, 1.45, 16
+	// it has used, and at least trigger.FewestUntriedSlots.
+	queuesToProveSlots, untriedFactor = 3, 1.45
 )
 
 // The error budget. At the 99th percentile the aim is that 0.92% miss.
