@@ -45,7 +45,7 @@ type Cluster struct {
 	// leaderWorkerSets starts their controller the first time that it is called.
 	leaderWorkerSets func() error
 
-	ports, podIPs, namespaces counter
+	podIPs, namespaces counter
 }
 
 // Start finds Kubernetes' programs on PATH and KEDA's in the folder keda. It keeps its files in dir.

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/inferscale/inferscale/internal/testkit"
 )
 
 // Process is a program that the rig started.
@@ -141,14 +143,19 @@ func tail(text string) string {
 	return strings.Join(lines[max(0, len(lines)-30):], "")
 }
 
-// counter numbers ports and addresses. The rig has its network namespace to itself.
+// counter numbers namespaces and pods' addresses.
 type counter struct{ last atomic.Int32 }
 
 func (c *counter) next() int { return int(c.last.Add(1)) }
 
-// Port returns an unused port below the range that outgoing connections draw from, so it stays free
-// while its server is down.
-func (c *Cluster) Port() int { return 20000 + c.ports.next() }
+// Port returns an unused port, which stays free while its server is down.
+func (c *Cluster) Port() int {
+	port, err := testkit.FreePort()
+	if err != nil {
+		panic(err) // The rig has its network namespace to itself, so this means 18,000 servers.
+	}
+	return port
+}
 
 // Address returns an unused loopback host:port.
 func (c *Cluster) Address() string { return fmt.Sprintf("127.0.0.1:%d", c.Port()) }
