@@ -41,6 +41,8 @@ type celery struct {
 	queues []*celeryQueue
 	// finished counts tasks, and beats heartbeats.
 	finished, beats int
+	// sentTo has the sleepers that have ever been sent a task.
+	sentTo map[*workload]bool
 }
 
 type celeryQueue struct {
@@ -86,16 +88,19 @@ func newCeleryQueue(w *workload, backlog int) *celeryQueue {
 	return q
 }
 
-// startCelery runs the queues until the benchmark ends.
-func startCelery(b *testing.B, client *redis.Client, queues []*celeryQueue) *celery {
-	c := &celery{redis: client, queues: queues}
+// startCelery runs the queues until the benchmark ends. Those of the sleepers are only declared.
+func startCelery(b *testing.B, client *redis.Client, queues []*celeryQueue, sleepers []*workload) *celery {
+	c := &celery{redis: client, queues: queues, sentTo: map[*workload]bool{}}
 	pipe := client.Pipeline()
 	now := time.Now()
 	for _, q := range queues {
-		pipe.SAdd(b.Context(), "_kombu.binding."+q.name, q.name+"\x06\x16\x06\x16"+q.name)
+		declareQueue(b.Context(), pipe, q.name)
 		q.nextArrival = now.Add(rand.N(meanGap))
 		q.send(b.Context(), pipe, now)
 		q.move(b.Context(), pipe, now)
+	}
+	for _, w := range sleepers {
+		declareQueue(b.Context(), pipe, w.ref.GetName())
 	}
 	_, err := pipe.Exec(b.Context())
 	rig.Must(b, err)
@@ -132,6 +137,20 @@ func (c *celery) tick(ctx context.Context, tick int) error {
 	c.mu.Unlock()
 	_, err := pipe.Exec(ctx)
 	return err
+}
+
+// sendOne gives a sleeper a task, which no worker takes.
+func (c *celery) sendOne(ctx context.Context, w *workload) error {
+	c.mu.Lock()
+	c.sentTo[w] = true
+	c.mu.Unlock()
+	return c.redis.LPush(ctx, w.ref.GetName(), taskMessage(w.ref.GetName(), newUUID())).Err()
+}
+
+func (c *celery) wasSentTo(w *workload) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sentTo[w]
 }
 
 // totals returns the tasks finished and the heartbeats sent so far.
@@ -244,3 +263,7 @@ func newUUID() string {
 func around(mean time.Duration) time.Duration { return mean/2 + rand.N(mean) }
 
 func unixSeconds(moment time.Time) float64 { return float64(moment.UnixMicro()) / 1e6 }
+
+func declareQueue(ctx context.Context, pipe redis.Pipeliner, name string) {
+	pipe.SAdd(ctx, "_kombu.binding."+name, name+"\x06\x16\x06\x16"+name)
+}

@@ -40,25 +40,38 @@ const mostSteadyReplicas = 8
 // 120 tasks of at least 10 s need 10 workers to end within 2 minutes, and cannot use more than one each.
 var backlogAnswers = span{10, backlog + podsEach}
 
-// fleet is Celery workloads with learned sizing, and the inferscale that serves them.
+// fleet is Celery workloads with learned sizing, and the inferscale that serves them at present.
 type fleet struct {
-	b          *testing.B
-	workloads  []*workload
-	namespaces int
-	kubernetes kubernetes
-	celery     *celery
-	scaler     *rig.Scaler
-	keda       *keda
+	// workloads has the busy ones, in the order of celery's queues, and then the sleepers.
+	workloads, sleepers []*workload
+	namespaces          int
+	kubernetes          kubernetes
+	celery              *celery
 	// ownWatches is how many watches the API server has without inferscale.
 	ownWatches float64
 	// grown has the workloads that were given one more replica.
 	grown map[*workload]bool
+
+	b      *testing.B
+	scaler *rig.Scaler
+	keda   *keda
 }
 
 func benchmarkFleet(b *testing.B) {
-	f := startFleet(b)
+	f := startFleet(b, *workloadCount, 0)
+	var before observation
 	if chosen("fleet") {
-		f.measure("Fleet")
+		before = f.measureBaseline(b, "Fleet", fleetDuration)
+	}
+	f.serve(b, startScaler)
+	if chosen("fleet") {
+		s := section("Fleet")
+		seen := f.measure(s, fleetDuration)
+		f.reportService(s, seen)
+		if *baseline != "" {
+			s.atMost("CPU, over the baseline's", seen.cores/before.cores, 0.45, times)
+			s.atMost("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.55, times)
+		}
 	}
 	if chosen("restart") {
 		s := section("Restart")
@@ -68,20 +81,11 @@ func benchmarkFleet(b *testing.B) {
 	}
 }
 
-func startFleet(b *testing.B) *fleet {
-	f := &fleet{
-		b: b, kubernetes: newKubernetes(b), grown: map[*workload]bool{},
-		namespaces: (*workloadCount + workloadsPerNamespace - 1) / workloadsPerNamespace,
-	}
-	broker := startRedis(b)
+func startFleet(b *testing.B, busy, asleep int) *fleet {
+	f := &fleet{kubernetes: newKubernetes(b), grown: map[*workload]bool{}}
 	var queues []*celeryQueue
-	for i := range *workloadCount {
-		name := fmt.Sprint("worker-", i)
-		w := newWorkload(fmt.Sprint("team-", i/workloadsPerNamespace), name, map[string]string{
-			"queueSource": "redis", "latencyTarget": latencyTarget.String(),
-			"redisURL": "redis://" + broker.Options().Addr, "redisLayout": "celery", "redisQueue": name,
-		})
-		waiting := 0
+	for i := range busy {
+		w, waiting := f.add("worker", i), 0
 		w.rightAnswers = func() span {
 			_, running := f.celery.recent(i)
 			return span{running.least, mostSteadyReplicas}
@@ -90,27 +94,68 @@ func startFleet(b *testing.B) *fleet {
 			waiting = backlog
 			w.rightAnswers = func() span { return backlogAnswers }
 		}
-		f.workloads = append(f.workloads, w)
 		queues = append(queues, newCeleryQueue(w, waiting))
 	}
+	for i := range asleep {
+		w := f.add("sleeper", i)
+		w.pods = 0
+		w.rightAnswers = func() span {
+			if f.celery.wasSentTo(w) {
+				return span{0, 1}
+			}
+			return exactly(0)
+		}
+	}
+	f.sleepers = f.workloads[busy:]
 	progress("creating %d workloads in %d namespaces", len(f.workloads), f.namespaces)
 	f.kubernetes.deploy(b, f.workloads)
 	f.ownWatches = f.kubernetes.watches(b)
-	f.celery = startCelery(b, broker, queues)
+	f.celery = startCelery(b, startRedis(b), queues, f.sleepers)
+	return f
+}
 
+func (f *fleet) add(kind string, number int) *workload {
+	if number%workloadsPerNamespace == 0 {
+		f.namespaces++
+	}
+	name := fmt.Sprint(kind, "-", number)
+	w := newWorkload(fmt.Sprint(kind, "s-", number/workloadsPerNamespace), name, map[string]string{
+		"queueSource": "redis", "latencyTarget": latencyTarget.String(),
+		"redisURL": "redis://" + redisAddress(), "redisLayout": "celery", "redisQueue": name,
+	})
+	f.workloads = append(f.workloads, w)
+	return w
+}
+
+// serve runs an inferscale, with KEDA's calls, until b ends.
+func (f *fleet) serve(b *testing.B, start func(b *testing.B, values string) *rig.Scaler) {
 	progress("starting inferscale")
 	started := time.Now()
-	f.scaler = startScaler(b, "")
+	f.b, f.scaler = b, start(b, "")
 	f.keda = newKEDA(b, f.scaler.GRPC)
 	f.keda.operate(b, f.workloads)
 	took, err := f.awaitService(started)
 	rig.Must(b, err)
 	progress("all answered after %.1f s", took.Seconds())
-	return f
 }
 
-func (f *fleet) measure(s section) {
-	length := cmp.Or(*duration, fleetDuration)
+// measureBaseline puts the same load on the earlier release, if one was named.
+func (f *fleet) measureBaseline(b *testing.B, s section, length time.Duration) (seen observation) {
+	if *baseline == "" {
+		return seen
+	}
+	ran := b.Run("baseline", func(b *testing.B) {
+		f.serve(b, startBaseline)
+		seen = f.measure(s+", baseline", length)
+	})
+	if !ran {
+		b.FailNow()
+	}
+	return seen
+}
+
+func (f *fleet) measure(s section, length time.Duration) observation {
+	length = cmp.Or(*duration, length)
 	progress("warming up for %s, and measuring for %s", fleetWarmUp, length)
 	var (
 		scrapes  tally
@@ -134,17 +179,32 @@ func (f *fleet) measure(s section) {
 	elapsed := time.Since(began).Seconds()
 	stop()
 	scraping.Wait()
+	seen.scrapes = scrapes.take()
 
 	s.figure("Load", "%d workloads in %d namespaces; %.0f tasks and %.0f heartbeats a second", len(f.workloads),
 		f.namespaces, float64(finished-finishedBefore)/elapsed, float64(beats-beatsBefore)/elapsed)
-	s.under("CPU, in cores", seen.cores, 0.7, cores)
-	s.under("Peak memory", seen.peakMiB, 350, mebibytes)
-	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
-	seen.reportService(s)
-	s.atLeast("Open streams", float64(f.keda.streams.Load()), float64(len(f.workloads)), count)
-	s.none("Failed or incomplete scrapes of `/metrics`", scrapes.take())
-	s.none("Workloads with a wrong fleet, queue or task length", f.audit())
+	s.figure("CPU; peak memory; `GetMetrics` p99 over a constant server's", "%.2f cores; %.0f MiB; %.1f times",
+		seen.cores, seen.peakMiB, seen.call/seen.constantCall)
 	s.figure("Resident memory, every "+scrapeEvery.String(), "%s MiB", strings.Join(memory, ", "))
+	if len(f.sleepers) > 0 {
+		seen.wakes = f.timeWakes()
+		s.figure("Time to wake: median; slowest", "%.2f s; %.2f s", seen.wakes.median, seen.wakes.slowest)
+	}
+	return seen
+}
+
+// reportService adds the targets that every fleet has.
+func (f *fleet) reportService(s section, seen observation) {
+	seen.reportService(s)
+	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
+	s.atLeast("Open streams", float64(f.keda.streams.Load()), float64(len(f.workloads)), count)
+	s.none("Failed or incomplete scrapes of `/metrics`", seen.scrapes)
+	if len(f.sleepers) < len(f.workloads) {
+		s.none("Busy workloads with a wrong fleet, queue or task length", f.audit())
+	}
+	if len(f.sleepers) > 0 {
+		s.atMost("The slowest wake", seen.wakes.slowest, wakeTarget.Seconds(), seconds)
+	}
 }
 
 // scrape reads /metrics as Prometheus would, compressed, and checks that it has every workload's answer.
@@ -166,7 +226,7 @@ func (f *fleet) scrape() (residentMiB float64, err error) {
 // audit compares what inferscale believes of each workload with the truth.
 func (f *fleet) audit() outcome {
 	var checks tally
-	for i, w := range f.workloads {
+	for i, w := range f.workloads[:len(f.workloads)-len(f.sleepers)] {
 		checks.add(w.blame(f.auditWorkload(i)))
 	}
 	return checks.take()
@@ -256,7 +316,7 @@ func (f *fleet) awaitService(since time.Time) (time.Duration, error) {
 
 // checkServed inspects first, so that only KEDA's own calls bring a trigger back.
 func (f *fleet) checkServed(w *workload) error {
-	replicas := podsEach
+	replicas := w.pods
 	if f.grown[w] {
 		replicas++
 	}

@@ -35,7 +35,7 @@ type keda struct {
 	inspector inferscalev1.InspectClient
 	// reads has the reads of workloads that are not troubled.
 	reads tally
-	// streams counts those that are open and have sent their first message.
+	// streams counts those that are open.
 	streams atomic.Int64
 }
 
@@ -77,15 +77,17 @@ func (k *keda) stream(ctx context.Context, w *workload) error {
 	if err != nil {
 		return err
 	}
-	if _, err := stream.Recv(); err != nil {
+	if _, err := stream.Header(); err != nil {
 		return err
 	}
 	k.streams.Add(1)
 	defer k.streams.Add(-1)
-	for err == nil {
-		_, err = stream.Recv()
+	for {
+		if _, err := stream.Recv(); err != nil {
+			return err
+		}
+		w.wokenAt.Store(new(time.Now()))
 	}
-	return err
 }
 
 // read makes the three calls of one read by KEDA, and checks the answers.
@@ -108,6 +110,9 @@ func (k *keda) read(ctx context.Context, w *workload) error {
 	right := before.join(w.rightAnswers())
 	if right.least > 0 && !activity.GetResult() {
 		return errors.New("inactive, although it has work")
+	}
+	if right.most == 0 && activity.GetResult() {
+		return errors.New("active, although it has no work")
 	}
 	return right.check("replicas in the answer", replicas)
 }

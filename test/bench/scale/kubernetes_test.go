@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -66,14 +67,20 @@ func collection(api string, w *workload, resource string) string {
 	return api + "/namespaces/" + w.ref.GetNamespace() + "/" + resource
 }
 
+// deployed has each namespace/name that deploy has seen. Creating thousands takes minutes, so cases share them.
+var deployed sync.Map
+
 // deploy creates the workloads' namespaces, and a ScaledObject, a Deployment and ready pods for each.
 func (k kubernetes) deploy(b *testing.B, workloads []*workload) {
 	k.createEach(b, workloads, func(ctx context.Context, w *workload) error {
+		if _, exists := deployed.LoadOrStore(w.ref.GetNamespace()+"/"+w.ref.GetName(), true); exists {
+			return nil
+		}
 		err := k.write(ctx, http.MethodPost, collection("/apis/apps/v1", w, "deployments"), deploymentJSON(w))
 		if err != nil {
 			return err
 		}
-		for index := range podsEach {
+		for index := range w.pods {
 			if err := k.startPod(ctx, w, index); err != nil {
 				return err
 			}

@@ -24,13 +24,14 @@ const repository = "../.."
 // goMemoryShare is the part of its container's memory limit that inferscale serve gives to Go.
 const goMemoryShare = 0.8
 
-const allCases = "scrape,lists,hanging-pods,hanging-targets,slow-queries,fleet,restart"
+const allCases = "scrape,lists,hanging-pods,hanging-targets,slow-queries,sleeping,mixed,fleet,restart"
 
 var (
 	caseList      = flag.String("cases", allCases, "the cases to run")
-	workloadCount = flag.Int("workloads", 5000, "the number of workloads in fleet, restart and lists")
+	workloadCount = flag.Int("workloads", 5000, "the number of workloads in fleet, restart and lists; sleeping and mixed follow")
 	duration      = flag.Duration("duration", 0, "how long each load is measured (default: the case's own time)")
 	binary        = flag.String("binary", "", "the inferscale to measure (default: one built from this checkout)")
+	baseline      = flag.String("baseline", "", "a checkout to compare with, whose bin/inferscale is built")
 	chartValues   = flag.String("values", "", "chart values, as YAML, to use in place of the defaults")
 )
 
@@ -77,13 +78,15 @@ func BenchmarkScale(b *testing.B) {
 	run("hanging-pods", benchmarkHangingPods)
 	run("hanging-targets", benchmarkHangingTargets)
 	run("slow-queries", benchmarkSlowQueries)
-	// The fleet comes last, because its objects stay in the API server.
+	// These come last, because their objects stay in the API server.
+	run("sleeping", benchmarkSleeping)
+	run("mixed", benchmarkMixed)
 	if chosen("fleet") || chosen("restart") {
 		b.Run("fleet", benchmarkFleet)
 	}
 	// A case that failed would print the end of inferscale's log, which says nothing about a miss.
-	if results.missed > 0 {
-		b.Errorf("targets missed: %d", results.missed)
+	if results.failed > 0 {
+		b.Errorf("checks failed: %d", results.failed)
 	}
 }
 
@@ -97,6 +100,17 @@ func startScaler(b *testing.B, values string) *rig.Scaler {
 	} else if *binary != "" {
 		release.Binary = filepath.Join(repository, *binary)
 	}
+	return start(release)
+}
+
+// startBaseline is startScaler for the release that this one is compared with.
+func startBaseline(b *testing.B, values string) *rig.Scaler {
+	release := cluster.Namespace(b).InstallFrom(*baseline, values)
+	release.Binary = filepath.Join(*baseline, "bin/inferscale")
+	return start(release)
+}
+
+func start(release *rig.Release) *rig.Scaler {
 	// There is no container here, so the binary is told the limit that it would work out in one.
 	limitMiB := release.MemoryLimit() / mebibyte
 	goLimit := fmt.Sprintf("GOMEMLIMIT=%.0fMiB", goMemoryShare*float64(limitMiB))

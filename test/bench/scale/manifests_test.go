@@ -36,7 +36,7 @@ func deploymentJSON(w *workload) string {
 	return fmt.Sprintf(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": %[1]q}, "spec": {
 		"replicas": %[2]d, "selector": {"matchLabels": {"app": %[1]q}},
 		"template": {"metadata": {"labels": {"app": %[1]q}}, "spec": {%[3]s}}}}`,
-		w.ref.GetName(), podsEach, podSpecJSON)
+		w.ref.GetName(), w.pods, podSpecJSON)
 }
 
 func podJSON(w *workload, index int) string {
@@ -72,15 +72,19 @@ func scaledObjectJSON(w *workload, apiVersion, kind string) string {
 }
 
 func scaledObjectStatusJSON(w *workload) string {
+	activity := `"status": "True", "reason": "ScalerActive", "message": "Scaling is performed because triggers are active"`
+	if w.pods == 0 {
+		activity = `"status": "False", "reason": "ScalerNotActive",
+			"message": "Scaling is not performed because triggers are not active"`
+	}
 	return fmt.Sprintf(`{"status": {
 		"hpaName": "keda-hpa-%s", "externalMetricNames": ["s0-replicas"], "originalReplicaCount": %d,
 		"conditions": [
 			{"type": "Ready", "status": "True", "reason": "ScaledObjectReady",
 				"message": "ScaledObject is defined correctly and is ready for scaling"},
-			{"type": "Active", "status": "True", "reason": "ScalerActive",
-				"message": "Scaling is performed because triggers are active"},
+			{"type": "Active", %s},
 			{"type": "Fallback", "status": "False", "reason": "NoFallbackFound",
 				"message": "No fallbacks are active on this scaled object"},
 			{"type": "Paused", "status": "False"}]}}`,
-		w.ref.GetName(), podsEach)
+		w.ref.GetName(), w.pods, activity)
 }

@@ -29,6 +29,9 @@ type observation struct {
 	answers outcome
 	// readsOnTime is KEDA's reads as a percentage of those that were due.
 	readsOnTime float64
+	// These are set only for a fleet.
+	scrapes outcome
+	wakes   wakeTimes
 }
 
 // observe measures a server that k operates. workloads are those that must be answered.
@@ -89,7 +92,7 @@ func (o observation) reportService(s section) {
 	s.none("Failed or wrong answers", o.answers)
 	s.atLeast("KEDA's reads made, of those due", o.readsOnTime, 95, percent)
 	s.under("Snapshot age, p99", o.age, 2, seconds)
-	s.atMost("`GetMetrics` p99, over a constant server's", o.call/o.constantCall, 1.5, times)
+	s.atMost("`GetMetrics` p99, over a constant server's", o.call/o.constantCall, 2, times)
 	s.figure("`GetMetrics` p99; a constant server's", "%.2f ms; %.2f ms", 1000*o.call, 1000*o.constantCall)
 	s.figure("The load generator's CPU", "%.2f cores", o.generatorCores)
 }

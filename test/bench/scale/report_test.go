@@ -15,7 +15,7 @@ type report struct {
 	// settings says what memory limit the binary ran with.
 	settings         string
 	targets, figures [][]string
-	missed           int
+	failed           int
 }
 
 // unit says how a number is written.
@@ -61,18 +61,34 @@ func (s section) none(what string, checks outcome) {
 	}
 }
 
+// aimAt is for a target that has not been reached. It is reported as missed, and only a value above failsAbove,
+// which is a regression from what has been reached, fails the benchmark.
+func (s section) aimAt(what string, value, target, failsAbove float64, u unit) {
+	limit := fmt.Sprintf("At most %g%s; fails above %g", target, u.suffix, failsAbove)
+	if value > target && value <= failsAbove {
+		s.add(what, u.format(value), limit, "missed")
+		return
+	}
+	s.target(what, u.format(value), limit, value <= target)
+}
+
 func (s section) target(what, measured, limit string, met bool) {
 	verdict := "met"
 	if !met {
-		verdict = "MISSED"
-		results.missed++
+		verdict = "FAILED"
+		results.failed++
 	}
+	s.add(what, measured, limit, verdict)
+}
+
+func (s section) add(what, measured, limit, verdict string) {
 	progress("%s: %s: %s: %s", s, what, measured, verdict)
 	results.targets = append(results.targets, []string{string(s), what, measured, limit, verdict})
 }
 
 // figure records something that has no target.
 func (s section) figure(what, format string, args ...any) {
+	progress("%s: %s: %s", s, what, fmt.Sprintf(format, args...))
 	results.figures = append(results.figures, []string{string(s), what, fmt.Sprintf(format, args...)})
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,9 +21,12 @@ import (
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
+// redisAddress is the same for all cases, since it is in the ScaledObjects that they share.
+var redisAddress = sync.OnceValue(func() string { return cluster.Address() })
+
 // startRedis returns a client that holds one connection.
 func startRedis(b *testing.B) *redis.Client {
-	address := cluster.Address()
+	address := redisAddress()
 	host, port, err := net.SplitHostPort(address)
 	rig.Must(b, err)
 	cluster.Serve(b, address, "redis-server", "--bind", host, "--port", port, "--save", "")

@@ -4,16 +4,22 @@ package scale
 
 import (
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/kedacore/keda/v2/pkg/scalers/externalscaler"
 )
 
-// podsEach is how many ready pods a workload starts with.
+// podsEach is how many ready pods a workload starts with, unless it sleeps.
 const podsEach = 2
 
 // workload is a ScaledObject with one trigger. Its name is unique in the cluster.
 type workload struct {
 	ref *externalscaler.ScaledObjectRef
+	// pods is how many it starts with.
+	pods int
+	// wokenAt is when a stream last said that it is active, or nil.
+	wokenAt atomic.Pointer[time.Time]
 	// rightAnswers gives the replica counts that are right at present.
 	rightAnswers func() span
 	// troubled is set for a workload that is broken on purpose, and need not be answered.
@@ -27,6 +33,7 @@ func newWorkload(namespace, name string, trigger map[string]string) *workload {
 	return &workload{
 		ref:          &externalscaler.ScaledObjectRef{Namespace: namespace, Name: name, ScalerMetadata: trigger},
 		rightAnswers: func() span { return span{0, maxReplicas} },
+		pods:         podsEach,
 		podNetwork:   "127.0.1",
 	}
 }

@@ -15,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-const chart = "../../deploy/helm/inferscale"
-
 // Release is an installation of the chart. Its pods have no node, so they never run; Start runs the
 // binary in their place.
 type Release struct {
@@ -51,9 +49,16 @@ type volume struct {
 	ConfigMap struct{ Name string }
 }
 
-// Install installs the chart into the namespace with real Helm. values is YAML.
+// Install installs this checkout's chart into the namespace with real Helm. values is YAML.
 func (n *Namespace) Install(values string) *Release {
 	n.t.Helper()
+	return n.InstallFrom("../..", values)
+}
+
+// InstallFrom is Install for the chart of another checkout.
+func (n *Namespace) InstallFrom(checkout, values string) *Release {
+	n.t.Helper()
+	chart := filepath.Join(checkout, "deploy/helm/inferscale")
 	file := filepath.Join(n.t.TempDir(), "values.yaml")
 	Must(n.t, os.WriteFile(file, []byte(values), 0o600))
 	_, err := n.cluster.Run("helm", "install", "inferscale", chart, "--namespace="+n.Name,
