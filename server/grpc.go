@@ -20,6 +20,9 @@ import (
 // maxRequestBytes is far above the limit on metadata, so that oversized metadata gets our message.
 const maxRequestBytes = 1 << 20
 
+// streamWindowBytes is gRPC's default, and bounds what a caller can leave unread on one stream.
+const streamWindowBytes = 64 << 10
+
 func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 	transport, err := transportCredentials(options, s.log)
 	if err != nil {
@@ -32,6 +35,8 @@ func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 	server := grpc.NewServer(
 		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		// Left to size its windows itself, gRPC follows most calls with a ping.
+		grpc.StaticStreamWindowSize(streamWindowBytes), grpc.StaticConnWindowSize(maxRequestBytes),
 		grpc.ConnectionTimeout(10*time.Second),
 		// KEDA sends no pings, so only ours can find a peer that vanished under an open stream.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),

@@ -6,6 +6,7 @@ import (
 	"log"
 	"math"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -20,6 +21,10 @@ import (
 // goMemoryShare is the part of the container's memory limit that Go may use. The rest is for what Go
 // does not count: the program's code, and the kernel's buffers for thousands of sockets.
 const goMemoryShare = 0.8
+
+// gcPercent lets the heap grow by half between collections. Go's default lets it double, and nearly all of
+// inferscale's heap stays in use.
+const gcPercent = 50
 
 // One dead Redis fails thousands of triggers in the same second, all with the same message. So each
 // second, a message is logged logBurst times, and after that once in logThereafter.
@@ -89,6 +94,9 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 	// net/http's client writes surplus reply bytes to the standard log, and no reply's text may be logged.
 	log.SetOutput(io.Discard)
 	limitMemory(logger, memlimit.FromCgroup)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 
 	scaler, err := server.New(o.Options)
 	if err != nil {

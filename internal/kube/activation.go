@@ -68,38 +68,47 @@ func (w *Workload) KeepAwake(ctx context.Context, wish signal.Wish) error {
 	if !isCurrent {
 		return nil
 	}
+	if patch, err := w.planAnnotations(w.owners.objects.get(w.name)); patch == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
 	// KEDA writes the object's status at each poll, and the mirror shows that within milliseconds.
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return w.annotate(ctx) })
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		object := w.owners.objects.get(w.name)
+		patch, err := w.planAnnotations(object)
+		if patch == nil {
+			return err
+		}
+		return w.write(ctx, object, patch)
+	})
 	if apierrors.IsConflict(err) {
 		return nil
 	}
 	return err
 }
 
-func (w *Workload) annotate(ctx context.Context) error {
-	object := w.owners.objects.get(w.name)
+// planAnnotations returns no patch if the annotations are right, or if an error says why they cannot be.
+func (w *Workload) planAnnotations(object *owner) (patch annotationPatch, err error) {
 	if object != nil && object.hasStrayMark() {
-		return w.write(ctx, object, object.withoutOurs())
+		return object.withoutOurs(), nil
 	}
 	own := object.triggerWith(w.literals)
 	if own == nil {
-		return nil
+		return patch, nil
 	}
 	switch wish := w.wishFor(own); {
 	case wish == signal.StayAwake && object.sleepsOnFormula:
-		return errModifiers
+		err = errModifiers
 	case !object.sleepsOnTriggers:
-		return nil
 	case wish == signal.StayAwake && object.forcing.isOff:
-		return errTurnedOff
+		err = errTurnedOff
 	case wish == signal.StayAwake && !object.forcing.isUsers && !object.hasKeeper():
-		return w.write(ctx, object, annotationPatch{
-			kedaapi.ForceActivation: new(kedaapi.ForcedByUs), kedaapi.KeptAwakeBy: &own.scalerAddress,
-		})
+		patch = annotationPatch{kedaapi.ForceActivation: new(kedaapi.ForcedByUs), kedaapi.KeptAwakeBy: &own.scalerAddress}
 	case wish == signal.Sleep && object.forcing.isOurs && w.mayRelease(object, own.scalerAddress):
-		return w.write(ctx, object, object.withoutOurs())
+		patch = object.withoutOurs()
 	}
-	return nil
+	return patch, err
 }
 
 // wishFor returns what this caller wishes for one of the object's triggers, which may be another's.

@@ -48,14 +48,34 @@ func TestWantedFollowsHintsAtOnce(t *testing.T) {
 
 func TestRoutineReadsStayWithinTheirBudget(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.replicas = 1
 		for i := range 500 {
-			expectKnown(t, c.Follow(deployment("ml", i)), 0, 0)
+			expectKnown(t, c.Follow(deployment("ml", i)), 1, 0)
 		}
 		time.Sleep(time.Minute)
 		before := s.count("scale")
 		time.Sleep(time.Minute)
 		if reads := s.count("scale") - before; reads < 500 || reads > 60*routineReadsPerSecond {
 			t.Errorf("%d reads of /scale in a minute, want each target once and at most %d a second", reads, routineReadsPerSecond)
+		}
+	})
+}
+
+func TestATargetAtZeroIsSeldomReadAndShowsAPodAtOnce(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		w := c.Follow(worker())
+		expectKnown(t, w, 0, 0)
+		var notices atomic.Int64
+		w.OnPods(func() { notices.Add(1) })
+		time.Sleep(10 * time.Minute)
+		if reads := s.count("scale"); reads < 7 || reads > 11 || notices.Load() > 0 {
+			t.Errorf("%d reads of /scale in 10 minutes, want one in 60 to 90 s; %d notices", reads, notices.Load())
+		}
+		s.send("pods", "ADDED", podJSON("a"))
+		synctest.Wait()
+		w.OnPods(func() { notices.Add(1) })
+		if notices.Load() != 2 {
+			t.Errorf("%d notices, want one as the pod came and one for asking after that", notices.Load())
 		}
 	})
 }
@@ -244,10 +264,11 @@ func TestLongListsComeInPages(t *testing.T) {
 
 func TestHangingTargetsLeaveOtherNamespacesAlone(t *testing.T) {
 	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		s.replicas = 1
 		var slow []*Workload
 		for i := range 100 {
 			slow = append(slow, c.Follow(deployment("slow", i)))
-			expectKnown(t, slow[i], 0, 0)
+			expectKnown(t, slow[i], 1, 0)
 		}
 		var hung atomic.Int64
 		s.change(func() {
@@ -273,7 +294,7 @@ func TestHangingTargetsLeaveOtherNamespacesAlone(t *testing.T) {
 		}
 
 		w := c.Follow(worker())
-		for replicas := range 100 {
+		for replicas := 1; replicas < 100; replicas++ {
 			expectKnown(t, w, replicas, 0)
 			s.change(func() { s.replicas++ })
 			time.Sleep(8 * time.Second)

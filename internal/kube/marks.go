@@ -35,7 +35,7 @@ const (
 // each other's marks.
 type marks struct {
 	// turn admits one Mark at a time.
-	turn chan struct{}
+	turn sync.Mutex
 
 	// mu guards the fields below.
 	mu      sync.Mutex
@@ -61,15 +61,12 @@ type change struct {
 }
 
 func newMarks() *marks {
-	return &marks{
-		turn:    make(chan struct{}, 1),
-		loads:   map[*Workload]reportedLoad{},
-		written: map[string]writtenMark{},
-	}
+	return &marks{loads: map[*Workload]reportedLoad{}, written: map[string]writtenMark{}}
 }
 
 // Mark brings pod-deletion-cost in step with each pod's load; a pod left out is idle. The marks are in place
-// if there is no error, and the budget has allowed every patch. A nil budget has no limit.
+// if there is no error, and the budget has allowed every patch. A nil budget has no limit. The load is kept, and
+// must not be changed.
 func (w *Workload) Mark(
 	ctx context.Context, load map[string]float64, budget *rate.Limiter,
 ) (done signal.Marks, err error) {
@@ -83,35 +80,39 @@ func (w *Workload) Mark(
 	if target.key.jobs {
 		return done, nil // Nothing scales Jobs in.
 	}
-	if err := w.CanMark(ctx); err != nil {
-		return done, err
-	}
-	select {
-	case target.marks.turn <- struct{}{}:
-		defer func() { <-target.marks.turn }()
-	case <-ctx.Done():
-		return done, errors.New("another trigger of this workload is still marking its pods")
-	}
+	deadline := time.Now().Add(writeTimeout)
+	// Another trigger holds it until its own deadline at most, which is before this one.
+	target.marks.turn.Lock()
+	defer target.marks.turn.Unlock()
 	_, pods, err := target.current()
 	if err != nil {
 		return done, err
 	}
 	changes, busy := target.marks.plan(w, load, pods, time.Now())
-	if budget != nil && len(changes) > 0 {
+	if len(changes) == 0 {
+		return signal.Marks{Busy: busy}, nil
+	}
+	if budget != nil {
 		if budget.Tokens() < 1 {
 			return signal.Marks{Busy: busy, AreOld: true}, nil
 		}
 		// Some of the marks would be no safer than none, so the budget may go into debt.
 		budget.ReserveN(time.Now(), min(len(changes), budget.Burst()))
 	}
+	return signal.Marks{Busy: busy}, w.patchAll(ctx, deadline, target.marks, changes)
+}
+
+func (w *Workload) patchAll(ctx context.Context, deadline time.Time, marks *marks, changes []change) error {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
 	var patches errgroup.Group
 	patches.SetLimit(parallelPatches)
 	for _, c := range changes {
 		patches.Go(func() error {
-			return w.client.contain(func() error { return w.patch(ctx, target.marks, c) })
+			return w.client.contain(func() error { return w.patch(ctx, marks, c) })
 		})
 	}
-	return signal.Marks{Busy: busy}, patches.Wait()
+	return patches.Wait()
 }
 
 // plan puts the busiest pods first, in case time runs out. It also counts the pods that are to be marked.
@@ -120,7 +121,7 @@ func (m *marks) plan(
 ) (changes []change, busy int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.loads[reporter] = reportedLoad{maps.Clone(load), now}
+	m.loads[reporter] = reportedLoad{load, now}
 	maps.DeleteFunc(m.loads, func(_ *Workload, l reportedLoad) bool { return now.Sub(l.at) > loadLifetime })
 
 	present := make(map[string]bool, len(pods))

@@ -7,7 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/inferscale/inferscale/internal/source"
 )
+
+// writeTimeout limits the patches that one step of a sample waits for.
+const writeTimeout = source.ReadTimeout
 
 // metadataPatch is all that inferscale changes in a pod or a ScaledObject.
 type metadataPatch struct {

@@ -19,6 +19,8 @@ const (
 	// Routine reads are minRoutine apart, or more if together they would pass routineReadsPerSecond.
 	minRoutine            = 5 * time.Second
 	routineReadsPerSecond = 25
+	// routineAtZero is long because a target does not leave zero without a hint: KEDA acts, or a pod comes.
+	routineAtZero = time.Minute
 	// routineJitter spreads out targets that were first read together.
 	routineJitter = 0.5
 	// lastRetry bounds the wait after a quick failure, so that a target is known within 30 s of its repair.

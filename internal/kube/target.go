@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +48,13 @@ type target struct {
 	due   time.Time
 	// reading is set from the time that a read is queued, and hinted if a hint has come since it was sent.
 	reading, hinted bool
+	sleepers        []sleeper
+}
+
+// sleeper is a workload that waits to hear of its target's first pod.
+type sleeper struct {
+	workload *Workload
+	notify   func()
 }
 
 func (c *Client) followTarget(key targetKey) *target {
@@ -58,7 +66,7 @@ func (c *Client) followTarget(key targetKey) *target {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if key.jobs {
-		t.selection = t.pods.index.selectPods(JobPods(key.Name), func() {})
+		t.selection = t.pods.index.selectPods(JobPods(key.Name), t.podsResized)
 		t.first.open()
 		return t
 	}
@@ -110,6 +118,33 @@ func (t *target) current() (signal.Fleet, []*pod, error) {
 	return fleet, set.pods, err
 }
 
+// hasNoPods needs mu.
+func (t *target) hasNoPods() bool {
+	return t.replicas == 0 && t.selection != nil && len(t.selection.current().fleet.Pods) == 0
+}
+
+// onPods takes nil to forget the workload.
+func (t *target) onPods(w *Workload, notify func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sleepers = slices.DeleteFunc(t.sleepers, func(s sleeper) bool { return s.workload == w })
+	if notify != nil {
+		t.sleepers = append(t.sleepers, sleeper{w, notify})
+	}
+	t.notifySleepers()
+}
+
+// notifySleepers needs mu.
+func (t *target) notifySleepers() {
+	if len(t.sleepers) == 0 || t.hasNoPods() {
+		return
+	}
+	for _, s := range t.sleepers {
+		s.notify()
+	}
+	t.sleepers = nil
+}
+
 // scaleStale counts a read that has waited long for its turn as one that failed.
 func (t *target) scaleStale() error {
 	switch {
@@ -135,6 +170,7 @@ func (t *target) podsResized() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.failure = cmp.Or(t.failure, t.pods.mirror.stale())
+	t.notifySleepers()
 	t.readSoon()
 }
 
@@ -203,9 +239,13 @@ func (t *target) finishRead(found scale, err error) {
 		}
 		t.replicas = found.replicas
 		t.reselect(found.selector)
+		t.notifySleepers()
 	}
 	routine := routineInterval(t.client.targetCount.Load(), t.pods.targetCount.Load(), t.client.namespaceCount.Load())
-	if t.selection != nil && t.selection.mayBePromoted() {
+	switch {
+	case err == nil && t.hasNoPods():
+		routine = max(routine, routineAtZero)
+	case t.selection != nil && t.selection.mayBePromoted():
 		routine = minRoutine
 	}
 	delay := t.schedule.next(err, routine)

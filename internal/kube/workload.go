@@ -129,6 +129,16 @@ func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 	return fleet
 }
 
+// OnPods calls notify once, as soon as the target that Fleet last found has or wants a pod. That may be at once.
+// notify must not block, and replaces the one that was given before.
+func (w *Workload) OnPods(notify func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.target != nil {
+		w.target.onPods(w, notify)
+	}
+}
+
 // awaitFirst does not wait if too many other calls already do.
 func (w *Workload) awaitFirst(ctx context.Context) {
 	if err := w.client.firstCalls.Take(w.namespace, 1); err != nil {
@@ -181,6 +191,7 @@ func (w *Workload) findOwner() (*owner, error) {
 func (w *Workload) leaveTarget() {
 	if w.target != nil {
 		w.target.marks.forget(w)
+		w.target.onPods(w, nil)
 		w.releaseTarget()
 		w.target, w.owner = nil, nil
 	}

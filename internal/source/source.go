@@ -65,6 +65,21 @@ type Reader interface {
 	Close()
 }
 
+// Watcher is a Reader that can tell, far more cheaply than by a Read, that an empty queue is still empty.
+type Watcher interface {
+	// Watch may follow a Read that found no work, for a workload that has no pod. It reports whether the source
+	// will look at the queue at least once an interval. It does so until it rouses the sleeper, or is read or closed.
+	Watch(sleeper Sleeper) bool
+}
+
+// Sleeper hears from a Watcher, on the Watcher's own goroutine.
+type Sleeper interface {
+	// StillEmpty must not block.
+	StillEmpty(at time.Time)
+	// Rouse asks for a Read, since the queue may have work or could not be looked at.
+	Rouse()
+}
+
 // Request is what a reader may need to know about the workload.
 type Request struct {
 	Now time.Time

@@ -48,8 +48,6 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 		decision.Warnings = append(decision.Warnings, zeroingWarning)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
 	if err := l.target.KeepAwake(ctx, wish); err != nil {
 		decision.Warnings = append(decision.Warnings, err.Error())
 	}

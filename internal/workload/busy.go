@@ -76,8 +76,6 @@ func (l *loop) spareBusyPods(ctx context.Context, load replicaLoad, o *signal.Ob
 }
 
 func (l *loop) mark(ctx context.Context, load replicaLoad, busy *signal.BusyPods) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
 	err := l.target.CanMark(ctx)
 	busy.Denied = err != nil
 	if err != nil {

@@ -37,6 +37,7 @@ type rig struct {
 	patches        int
 	events         []string
 	wish           signal.Wish
+	onPods         func()
 }
 
 type script struct {
@@ -170,6 +171,8 @@ func (f fakeTarget) Fleet(context.Context) (fleet signal.Fleet) {
 	f.rig.change(func() { fleet = f.rig.fleet })
 	return fleet
 }
+
+func (f fakeTarget) OnPods(notify func()) { f.rig.change(func() { f.rig.onPods = notify }) }
 
 func (f fakeTarget) CanMark(context.Context) (err error) {
 	f.rig.change(func() { err = f.rig.denied })

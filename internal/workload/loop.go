@@ -2,7 +2,9 @@ package workload
 
 import (
 	"context"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -14,18 +16,15 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-const (
-	// stepTimeout is the deadline of each step of a sample that does I/O.
-	stepTimeout = source.ReadTimeout
-	// phases spreads triggers over the interval in groups: enough to smooth the load, and few enough
-	// that triggers of one Redis share a round trip.
-	phases = 200
-)
+// stepTimeout is the deadline of each step of a sample that does I/O.
+const stepTimeout = source.ReadTimeout
 
-// Target is a workload's view of Kubernetes.
+// Target is a workload's view of Kubernetes. A method that writes gives up after stepTimeout.
 type Target interface {
 	// Fleet reads from caches. Only the first call may wait for them.
 	Fleet(ctx context.Context) signal.Fleet
+	// OnPods calls notify, which must not block, as soon as a pod exists or is wanted.
+	OnPods(notify func())
 	// CanMark fails if the right to patch pods is known to be missing.
 	CanMark(ctx context.Context) error
 	// Mark brings pod-deletion-cost in step with the load, if the budget allows. A nil one has no limit.
@@ -37,23 +36,19 @@ type Target interface {
 	Close()
 }
 
-// loop samples one trigger. Between samples it is only a timer, since thousands of sleeping goroutines
-// would each keep a stack.
+// loop samples one trigger, whenever the pacer says. Between samples it has no goroutine, since thousands of
+// those would each keep a stack.
 type loop struct {
 	trigger  *Trigger
 	registry *Registry
-	// offset is the loop's place in the interval.
-	offset time.Duration
+	// phase is the loop's place in the pacer.
+	phase int
+	// restsUntil is an uptime of the registry, or zero while the loop does not rest.
+	restsUntil atomic.Int64
 
-	// timerMu keeps stop from missing a timer that is about to be set.
-	timerMu sync.Mutex
-	timer   *time.Timer
-
-	// Only one tick runs at a time, and it alone uses the fields below.
-
-	// due is when the present tick should have begun, and lateness how long after that it did.
-	due      time.Time
-	lateness time.Duration
+	// running is held from before a tick until its end, and guards the fields below.
+	running   sync.Mutex
+	isStopped bool
 	// config is the trigger's, with any values from its TriggerAuthentication. credentials is nil until needed.
 	config      *trigger.Config
 	credentials *credentials
@@ -70,66 +65,74 @@ type loop struct {
 	kills       killWatch
 }
 
-// startLoop samples at once and then at each tick, until the trigger expires or the registry closes.
-func startLoop(t *Trigger, ref Ref, phase int) *loop {
-	r := t.registry
+func newLoop(t *Trigger, ref Ref) *loop {
 	l := &loop{
-		trigger: t, registry: r, due: time.Now(), offset: r.options.Interval * time.Duration(phase) / phases,
-		config:    t.Config,
+		trigger: t, registry: t.registry, config: t.Config,
 		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
 	}
-	if r.options.Follow != nil {
+	if t.registry.options.Follow != nil {
 		l.unfollowed = &ref
 	}
 	for _, name := range t.Config.Sources() {
 		l.readers = append(l.readers, newNamedReader(name))
 	}
-	r.loops.Add(1)
-	l.timerMu.Lock()
-	defer l.timerMu.Unlock()
-	l.timer = time.AfterFunc(0, l.tick)
 	return l
 }
 
+// tick needs running, and unlocks it.
 func (l *loop) tick() {
+	defer l.running.Unlock()
+	if l.isStopped {
+		return
+	}
+	growStack()
 	r, t := l.registry, l.trigger
-	if r.expire(t) {
+	// A failure here has been logged, and must not cost the answer.
+	_ = l.journal.contain("the policy", l.endRest)
+	switch {
+	case r.expire(t):
 		if !t.IsSuperseded() {
 			l.journal.expired()
 		}
-		l.release()
-		return
-	}
-	if r.supersede(t) {
+		l.stop()
+		r.pacer.remove(l)
+	case r.supersede(t):
 		// It stays listed until it expires, so that its history can still be read.
 		l.closeReaders()
-	} else {
+	default:
 		l.sampleAndPublish()
 	}
-	if !l.scheduleNextTick() {
-		l.release()
-	}
+}
+
+// growStack has a new goroutine take the stack that a sample needs while there is nothing on it. Go would otherwise
+// copy it twice on the way down, which is a tenth of a sample's cost.
+//
+//go:noinline
+func growStack() {
+	var room [12 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // sampleAndPublish keeps the policy's large values out of the part that waits for I/O. Thousands of loops
 // may wait at once, and each needs a stack.
 func (l *loop) sampleAndPublish() {
 	ctx := l.registry.ctx
-	l.lateness = time.Since(l.due)
 	snapshot := new(Snapshot)
-	var warnings []string
-	bug := l.journal.contain("the sampling loop", func() { warnings = l.observe(ctx, snapshot) })
-	// A read that shutdown cut short says nothing about the source.
-	if ctx.Err() != nil {
+	var found samples
+	bug := l.journal.contain("the sampling loop", func() { found = l.observe(ctx, snapshot) })
+	previous := l.trigger.latest.Load()
+	// A read that shutdown cut short says nothing about the source. Nor does one that lacked CPU, so the previous
+	// answer stands, for as long as the throttle may leave one.
+	mayStand := previous != nil && time.Since(previous.At) < longestStretched+stepTimeout
+	if ctx.Err() != nil || found.lackedCPU() && mayStand {
 		return
 	}
 	if bug == nil {
-		bug = l.journal.contain("the policy", func() { l.decide(snapshot, warnings) })
+		bug = l.journal.contain("the policy", func() { l.decide(snapshot, found.warnings()) })
 	}
 	if bug != nil {
 		snapshot.At, snapshot.Decision.Fault = time.Now(), bug.Error()
 	}
-	previous := l.trigger.latest.Load()
 	// The object is held awake before KEDA can hear of the answer. A failure here has been logged.
 	_ = l.journal.contain("Kubernetes access", func() { l.keepAwake(ctx, previous, snapshot) })
 	l.journal.record(previous, snapshot)
@@ -141,41 +144,13 @@ func (l *loop) sampleAndPublish() {
 			l.announcer.announce(l.target, snapshot)
 		}
 	})
+	l.restIfAsleep(snapshot)
 }
 
-// scheduleNextTick reports false once the registry is closing.
-func (l *loop) scheduleNextTick() bool {
-	l.timerMu.Lock()
-	defer l.timerMu.Unlock()
-	if l.registry.ctx.Err() != nil {
-		return false
-	}
-	delay := l.untilNextTick()
-	l.due = time.Now().Add(delay)
-	l.timer.Reset(delay)
-	return true
-}
-
-// untilNextTick skips the ticks that a slow sample overran.
-func (l *loop) untilNextTick() time.Duration {
-	interval := l.registry.options.Interval
-	sinceLastTick := (time.Since(l.registry.epoch) + interval - l.offset) % interval
-	return interval - sinceLastTick
-}
-
-// stop ends a loop that is between ticks, once the registry is closing. One in a tick ends itself.
+// stop needs running.
 func (l *loop) stop() {
-	l.timerMu.Lock()
-	wasWaiting := l.timer.Stop()
-	l.timerMu.Unlock()
-	if wasWaiting {
-		l.release()
-	}
-}
-
-func (l *loop) release() {
+	l.isStopped = true
 	l.closeReaders()
-	l.registry.loops.Done()
 }
 
 func (l *loop) closeReaders() {
@@ -187,17 +162,16 @@ func (l *loop) closeReaders() {
 	}
 }
 
-// observe fills in the snapshot's time and observation, and returns the sources' warnings.
-func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []string) {
+// observe fills in the snapshot's time and observation, and returns what each source gave.
+func (l *loop) observe(ctx context.Context, snapshot *Snapshot) samples {
 	fleet := l.readFleet(ctx)
 	request := &source.Request{Now: time.Now(), Name: l.trigger.Name, Fleet: fleet, StartupTime: l.startupTime}
 	found, invalid := l.readWithCredentials(ctx, request)
 	config := l.config
 	snapshot.At, snapshot.Invalid = time.Now(), invalid
 	found.combine(config, fleet, &snapshot.Observation)
-	l.estimator.Complete(snapshot.At, &snapshot.Observation)
 	if fleet.State != signal.Known || fleet.Job != nil {
-		return found.warnings()
+		return found
 	}
 	o, load := &snapshot.Observation, found.load(config, &fleet)
 	if config.RunsJobs() {
@@ -206,16 +180,20 @@ func (l *loop) observe(ctx context.Context, snapshot *Snapshot) (warnings []stri
 	if config.SparesBusyPods() {
 		o.Busy = l.spareBusyPods(ctx, load, o)
 	}
-	return found.warnings()
+	return found
 }
 
 func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
 	t := l.trigger
 	config := policy.Config{Scaling: &l.config.Scaling, Interval: l.registry.options.Interval}
+	l.estimator.Complete(snapshot.At, &snapshot.Observation)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	snapshot.Decision = policy.Decide(config, t.state, &snapshot.Observation, snapshot.At)
 	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
+	if l.registry.pacer.throttle.isWarned.Load() {
+		snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, shortageWarning)
+	}
 	l.startupTime = snapshot.Decision.StartupTime
 	l.noteScaleIn(t.latest.Load(), &snapshot.Decision)
 }

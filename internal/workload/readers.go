@@ -83,7 +83,7 @@ func (l *loop) read(ctx context.Context, from *namedReader, request *source.Requ
 		from.close(&l.journal)
 		into.fail(bug.Error())
 	}
-	if into.failed(l.config) && l.isShortOfCPU(ctx) {
+	if into.failed(l.config) && l.lackedCPU(time.Since(started)) {
 		into.blameOurselves()
 	}
 	if options.OnRead != nil {
@@ -91,9 +91,8 @@ func (l *loop) read(ctx context.Context, from *namedReader, request *source.Requ
 	}
 }
 
-// isShortOfCPU reports a read that ran out of time while the process's own timers were late.
-func (l *loop) isShortOfCPU(read context.Context) bool {
-	deadline, _ := read.Deadline()
-	overrun := time.Since(deadline)
-	return overrun >= 0 && max(l.lateness, overrun) >= cpuShortage
+// lackedCPU reports whether a read that failed after so long may have been waiting for a core. One that shares a
+// round trip with earlier reads runs out of time with those, before its own deadline.
+func (l *loop) lackedCPU(took time.Duration) bool {
+	return took >= source.ReadTimeout+cpuShortage || took >= cpuShortage && l.registry.pacer.throttle.isOn()
 }

@@ -50,11 +50,10 @@ type Options struct {
 // Registry holds the live workloads and their triggers.
 type Registry struct {
 	options Options
-	// epoch is the origin of every loop's ticks.
-	epoch  time.Time
-	ctx    context.Context
-	cancel context.CancelFunc
-	loops  sync.WaitGroup
+	epoch   time.Time
+	ctx     context.Context
+	cancel  context.CancelFunc
+	pacer   *pacer
 
 	triggerQuota, extraStreamQuota *fair.Quota
 	markBudgets                    markBudgets
@@ -64,7 +63,6 @@ type Registry struct {
 	triggers map[identity]*Trigger
 	// workloads is sorted by namespace and name.
 	workloads []*Workload
-	nextPhase int
 }
 
 // NewRegistry returns an empty registry. Close it to stop its loops.
@@ -72,9 +70,10 @@ func NewRegistry(options Options) *Registry {
 	options.Expiry = cmp.Or(options.Expiry, defaultExpiry)
 	ctx, cancel := context.WithCancel(context.Background())
 	removeOrRaise := fmt.Sprintf("remove some, which expire after %s, or raise ", options.Expiry)
+	epoch := time.Now()
 	return &Registry{
-		options: options, epoch: time.Now(), ctx: ctx, cancel: cancel, triggers: make(map[identity]*Trigger),
-		markBudgets: newMarkBudgets(),
+		options: options, epoch: epoch, ctx: ctx, cancel: cancel, triggers: make(map[identity]*Trigger),
+		pacer: &pacer{ctx: ctx, interval: options.Interval, epoch: epoch}, markBudgets: newMarkBudgets(),
 		triggerQuota: fair.NewQuota(fair.Limits{
 			What: "triggers", InAll: options.MaxTriggers, PerNamespace: options.MaxPerNamespace,
 			InAllFix: removeOrRaise + "--max-triggers", NamespaceFix: removeOrRaise + "--max-triggers-per-namespace",
@@ -182,8 +181,7 @@ func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 			sibling.superseded.Store(true)
 		}
 	}
-	t.loop = startLoop(t, ref, r.nextPhase)
-	r.nextPhase = (r.nextPhase + 1) % phases
+	r.pacer.add(newLoop(t, ref))
 	return t, nil
 }
 
@@ -245,10 +243,9 @@ func (r *Registry) Close() {
 	// Under the lock, so that no trigger is added afterwards.
 	r.mu.Lock()
 	r.cancel()
-	triggers := slices.Collect(maps.Values(r.triggers))
 	r.mu.Unlock()
-	for _, t := range triggers {
-		t.loop.stop()
-	}
-	r.loops.Wait()
+	r.pacer.stop()
 }
+
+// uptime stands for the present time where that is kept in an atomic number.
+func (r *Registry) uptime() time.Duration { return time.Since(r.epoch) }

@@ -9,6 +9,8 @@ import (
 type namedSample struct {
 	name trigger.Source
 	source.Sample
+	// lackedCPU means that it failed, and that the process itself is the likelier cause.
+	lackedCPU bool
 }
 
 // failed reports whether a signal that the trigger takes from this source is Unknown.
@@ -25,6 +27,7 @@ func (s *namedSample) fail(cause string) {
 
 // blameOurselves puts the likelier cause of a failure first.
 func (s *namedSample) blameOurselves() {
+	s.lackedCPU = true
 	for _, status := range []*signal.Status{&s.Queue.Status, &s.Latency.Status, &s.Memory.Status} {
 		if status.State == signal.Unknown {
 			status.Cause = "inferscale is short of CPU: " +
@@ -39,6 +42,15 @@ type samples []namedSample
 func (s samples) failed(config *trigger.Config) bool {
 	for i := range s {
 		if s[i].failed(config) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s samples) lackedCPU() bool {
+	for i := range s {
+		if s[i].lackedCPU {
 			return true
 		}
 	}

@@ -43,7 +43,6 @@ type Trigger struct {
 	registry    *Registry
 	identity    identity
 	scaleTarget *ScaleTarget
-	loop        *loop
 	// mayAuthenticate means that the trigger may belong to a KEDA object, and so have an authenticationRef.
 	mayAuthenticate bool
 	// called is the call's metadata. It is kept only if it may have to be parsed again, with a Secret's values.
@@ -59,6 +58,8 @@ type Trigger struct {
 	superseded atomic.Bool
 
 	latest atomic.Pointer[Snapshot]
+	// emptyAt is the registry's uptime when the source last saw the queue empty during a rest.
+	emptyAt atomic.Int64
 	// sampled is closed once there is a snapshot.
 	sampled chan struct{}
 
@@ -105,7 +106,7 @@ func (t *Trigger) Latest() *Snapshot {
 	if snapshot == nil {
 		return nil
 	}
-	age := time.Since(snapshot.At)
+	age := time.Since(t.readAt(snapshot))
 	if age <= 2*(t.registry.options.Interval+slowestSample) || t.IsSuperseded() {
 		return snapshot
 	}
@@ -194,7 +195,7 @@ func (t *Trigger) wakeStreams() {
 	}
 }
 
-func (t *Trigger) touch() { t.asked.Store(int64(time.Since(t.registry.epoch))) }
+func (t *Trigger) touch() { t.asked.Store(int64(t.registry.uptime())) }
 
 func (t *Trigger) isUnused() bool {
 	t.mu.Lock()

@@ -42,7 +42,8 @@ type TriggerStatus struct {
 	*Trigger
 	// Snapshot is nil before the first sample.
 	Snapshot *Snapshot
-	Called   time.Time
+	// ReadAt is when its readings were last found to hold. That may be after the snapshot, if the workload sleeps.
+	ReadAt, Called time.Time
 	// Superseded means that KEDA has moved on to other triggers of the workload.
 	Superseded bool
 	// Decides means that the workload's count follows this trigger.
@@ -60,6 +61,9 @@ func (w *Workload) Status() Status {
 		status.Triggers[i] = TriggerStatus{
 			Trigger: t, Snapshot: t.Latest(), Called: t.LastAsked(), Superseded: isSuperseded,
 			Decides: i == entry || entry < 0 && !isSuperseded,
+		}
+		if snapshot := status.Triggers[i].Snapshot; snapshot != nil {
+			status.Triggers[i].ReadAt = t.readAt(snapshot)
 		}
 	}
 	return status

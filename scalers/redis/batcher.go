@@ -21,7 +21,7 @@ const (
 	maxBatchBytes = 8 << 20
 	// A batch's callers go on in groups. A thousand at once would keep every core busy for tens of
 	// milliseconds, and KEDA's calls would wait behind them.
-	groupSize, groupPause = 16, time.Millisecond
+	groupSize, groupPause = 32, time.Millisecond
 )
 
 // batcher joins the rounds of many triggers into one flush. It has a goroutine only while it has work.
@@ -45,11 +45,17 @@ type batch[T any] struct {
 	// abandoned is when the last of its callers gives up.
 	abandoned time.Time
 
-	// groups has a channel for each groupSize of the callers, which is closed once the result is set.
-	groups  []chan struct{}
+	groups  []*callerGroup
 	callers int
 	result  T
 	err     error
+}
+
+// callerGroup is up to groupSize of a batch's callers.
+type callerGroup struct {
+	// released is closed once the result is set.
+	released chan struct{}
+	waiting  sync.WaitGroup
 }
 
 // submit returns once the batch that the round joined has been flushed.
@@ -58,9 +64,10 @@ func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 	if !ok {
 		deadline = time.Now().Add(source.ReadTimeout)
 	}
-	joined, done := b.join(r, deadline)
+	joined, group := b.join(r, deadline)
+	defer group.waiting.Done()
 	select {
-	case <-done:
+	case <-group.released:
 		return joined.result, joined.err
 	case <-ctx.Done():
 		var none T
@@ -68,7 +75,7 @@ func (b *batcher[T]) submit(ctx context.Context, r *round) (T, error) {
 	}
 }
 
-func (b *batcher[T]) join(r *round, deadline time.Time) (joined *batch[T], done <-chan struct{}) {
+func (b *batcher[T]) join(r *round, deadline time.Time) (joined *batch[T], group *callerGroup) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].bytes+r.expectedBytes() > maxBatchBytes {
@@ -78,8 +85,10 @@ func (b *batcher[T]) join(r *round, deadline time.Time) (joined *batch[T], done 
 	open.commands = append(open.commands, r.Cmds()...)
 	open.bytes += r.expectedBytes()
 	if open.callers%groupSize == 0 {
-		open.groups = append(open.groups, make(chan struct{}))
+		open.groups = append(open.groups, &callerGroup{released: make(chan struct{})})
 	}
+	group = open.groups[len(open.groups)-1]
+	group.waiting.Add(1)
 	open.callers++
 	if deadline.After(open.abandoned) {
 		open.abandoned = deadline
@@ -88,7 +97,7 @@ func (b *batcher[T]) join(r *round, deadline time.Time) (joined *batch[T], done 
 		b.active = true
 		b.running.Go(b.drain)
 	}
-	return open, open.groups[len(open.groups)-1]
+	return open, group
 }
 
 // next returns the first batch that someone still waits for, or nil.
@@ -128,7 +137,8 @@ func (b *batch[T]) releaseCallers() {
 		if i > 0 {
 			time.Sleep(groupPause)
 		}
-		close(group)
+		close(group.released)
+		group.waiting.Wait()
 	}
 }
 

@@ -95,6 +95,23 @@ func (l *bullMQ) forget() {
 	}
 }
 
+func (l *bullMQ) workKeys() (keys []string) {
+	for i := range l.queues {
+		for _, name := range []string{"wait", "paused", "prioritized", "delayed", "active"} {
+			keys = append(keys, l.queues[i].prefix+name)
+		}
+	}
+	return keys
+}
+
+func (l *bullMQ) wasEmptyAt(moment time.Time) {
+	for i := range l.queues {
+		if follower := l.queues[i].follower; follower != nil {
+			follower.Advance(timing.Reading{Now: moment})
+		}
+	}
+}
+
 func (l *bullMQ) read(ctx context.Context, request *source.Request, out *reading) error {
 	r := l.client.newRound()
 	asked := make([]bullCommands, len(l.queues))

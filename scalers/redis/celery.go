@@ -88,6 +88,21 @@ func (l *celery) forget() {
 	}
 }
 
+// workKeys leaves out the unacked hash, which all queues share. A task that is there already may come due.
+func (l *celery) workKeys() (keys []string) {
+	if l.losses.held > 0 {
+		return nil
+	}
+	for i := range l.lists {
+		keys = append(keys, l.lists[i].key)
+	}
+	return keys
+}
+
+func (l *celery) wasEmptyAt(moment time.Time) {
+	l.timer.Read(new(heartbeat.Work), heartbeat.Holdings{ReadAt: moment})
+}
+
 func (l *celery) read(ctx context.Context, request *source.Request, out *reading) error {
 	l.broker.heartbeats.listen()
 	readAt := time.Now()

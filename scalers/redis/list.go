@@ -71,6 +71,22 @@ func (l *lists) forget() {
 	}
 }
 
+func (l *lists) workKeys() (keys []string) {
+	for i := range l.queues {
+		keys = append(keys, l.queues[i].key)
+	}
+	if l.processing != "" {
+		keys = append(keys, l.processing)
+	}
+	return keys
+}
+
+func (l *lists) wasEmptyAt(moment time.Time) {
+	if l.timer != nil {
+		l.timer.read(moment, listItems{isWhole: true}, 0, 0)
+	}
+}
+
 func (l *lists) read(ctx context.Context, request *source.Request, out *reading) error {
 	r, err := l.count(ctx)
 	if err == nil && l.switchTypes(r.waiting) {

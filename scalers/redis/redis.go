@@ -90,9 +90,15 @@ type reader struct {
 	losses  lossWatch
 	// loss is the cause of a loss that no sample has reported yet.
 	loss string
+
+	// watch is nil unless the trigger is resting. wasRoused means that the lookout asked for the latest read.
+	watch      *watch
+	wasRoused  bool
+	falseAlarm time.Time
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
+	r.endWatch()
 	out, err := r.readPastLoss(ctx, &request)
 	if err != nil {
 		return source.Failure("%s", r.server.endpoint.explain(err))
@@ -132,6 +138,7 @@ func (r *reader) readLayout(ctx context.Context, request *source.Request) (*read
 }
 
 func (r *reader) Close() {
+	r.endWatch()
 	if celery, ok := r.layout.(*celery); ok {
 		celery.timer.Close()
 		celery.releaseBroker()

@@ -85,6 +85,20 @@ func (l *rq) forget() {
 	l.follower = restarted(l.follower)
 }
 
+func (l *rq) workKeys() (keys []string) {
+	for _, name := range l.names {
+		queue := l.prefix + "queue:" + name
+		keys = append(keys, queue, queue+":intermediate", l.prefix+"scheduled:"+name, l.prefix+"wip:"+name)
+	}
+	return keys
+}
+
+func (l *rq) wasEmptyAt(moment time.Time) {
+	if l.follower != nil {
+		l.follower.Advance(timing.Reading{Now: moment, Lag: rqHandOver})
+	}
+}
+
 func (l *rq) read(ctx context.Context, request *source.Request, out *reading) error {
 	l.pods.update(request.Fleet, request.Now)
 	counts, details := l.client.newRound(), l.client.newRound()

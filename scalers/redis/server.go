@@ -75,6 +75,7 @@ type server struct {
 	nodes      *nodes
 	heavyTurns *fair.Turns
 	catalog    *catalog
+	lookout    lookout
 	brokers    source.Shared[celeryNaming, *celeryBroker]
 }
 
@@ -87,12 +88,14 @@ func newServer(at endpoint, env source.Env) *server {
 	s.client = s.newClient()
 	s.catalog = newCatalog(s)
 	s.nodes = newNodes(s)
+	s.lookout = lookout{server: s, watches: make(map[*watch]bool)}
 	return s
 }
 
 func (s *server) Close() {
 	s.end()
 	_ = s.client.Close() // Nothing can be done about a connection that fails to close.
+	s.lookout.running.Wait()
 	s.nodes.wait()
 	s.catalog.wait()
 }

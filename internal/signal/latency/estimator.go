@@ -85,6 +85,9 @@ func (e *Estimator) measure(now time.Time, jobs signal.Jobs) signal.Latency {
 	config := e.config.Latency
 	finished := bucketsOf(jobs.Finished, config.Target)
 	if e.config.Learned() {
+		if e.recent == nil && len(finished) == 0 {
+			return tooFew()
+		}
 		if e.recent == nil {
 			e.recent = new(recentJobs)
 		}

@@ -22,7 +22,7 @@ type Reading struct {
 func (t Trigger) Readings(now time.Time) iter.Seq[Reading] {
 	return func(yield func(Reading) bool) {
 		next := func(name policy.Signal, status signal.Status, value float64) bool {
-			status.Age += max(now.Sub(t.Snapshot.At), 0)
+			status.Age += max(now.Sub(t.ReadAt), 0)
 			reading := Reading{name, status, value, policy.Vote{Signal: name, Abstains: true}}
 			for _, vote := range t.Snapshot.Decision.Votes {
 				if vote.Signal == name {

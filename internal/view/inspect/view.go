@@ -76,7 +76,7 @@ func (t Trigger) summary(now time.Time) *inferscalev1.Trigger {
 		view.Decision = &inferscalev1.Decision{Fault: notSampled, Summary: notSampled}
 		return view
 	}
-	view.SampleTime = timestamppb.New(t.Snapshot.At)
+	view.SampleTime = timestamppb.New(t.ReadAt)
 	view.Decision = decisionView(&t.Snapshot.Decision)
 	view.Fleet = t.fleetView()
 	if learned := t.Snapshot.Decision.Learned; learned != nil && learned.Servers != nil {

@@ -90,7 +90,7 @@ func (t Trigger) troubled() bool {
 	if t.Snapshot == nil {
 		return false
 	}
-	for reading := range t.Readings(t.Snapshot.At) {
+	for reading := range t.Readings(t.ReadAt) {
 		if reading.State == signal.Unknown {
 			return true
 		}

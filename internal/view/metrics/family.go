@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"slices"
 	"strings"
 
 	dto "github.com/prometheus/client_model/go"
@@ -12,6 +11,8 @@ import (
 type family struct {
 	name, help string
 	series     []series
+	// expected is about how many series it will have, if it has any.
+	expected int
 }
 
 type series struct {
@@ -22,30 +23,43 @@ type series struct {
 
 type labels []*dto.LabelPair
 
-func label[T ~string](name string, value T) *dto.LabelPair {
-	return &dto.LabelPair{Name: &name, Value: new(string(value))}
+func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &name, Value: &value} }
+
+// commonLabels makes each label that most workloads have only once.
+type commonLabels map[[2]string]*dto.LabelPair
+
+func (c commonLabels) get(name, value string) *dto.LabelPair {
+	key := [2]string{name, value}
+	if c[key] == nil {
+		c[key] = label(name, value)
+	}
+	return c[key]
 }
 
 func (f *family) set(shared labels, value float64, extra ...*dto.LabelPair) {
+	if f.series == nil {
+		f.series = make([]series, 0, f.expected)
+	}
 	f.series = append(f.series, series{shared, extra, value})
 }
 
-// message is a counter if the name ends in _total, and else a gauge.
-func (f *family) message() *dto.MetricFamily {
-	message := &dto.MetricFamily{Name: &f.name, Help: &f.help, Type: dto.MetricType_GAUGE.Enum()}
-	isCounter := strings.HasSuffix(f.name, "_total")
-	if isCounter {
-		message.Type = dto.MetricType_COUNTER.Enum()
+// converter makes a message of one family after another, in the same memory.
+type converter struct{ metrics []*dto.Metric }
+
+// convert returns a counter if the name ends in _total, and else a gauge. It is valid until the next call.
+func (c *converter) convert(f *family) *dto.MetricFamily {
+	for len(c.metrics) < len(f.series) {
+		// The family's type says which of the two is written.
+		c.metrics = append(c.metrics, &dto.Metric{Gauge: new(dto.Gauge), Counter: new(dto.Counter)})
 	}
 	for i := range f.series {
-		s := &f.series[i]
-		metric := &dto.Metric{Label: append(slices.Clip(s.shared), s.extra...)}
-		if isCounter {
-			metric.Counter = &dto.Counter{Value: &s.value}
-		} else {
-			metric.Gauge = &dto.Gauge{Value: &s.value}
-		}
-		message.Metric = append(message.Metric, metric)
+		s, metric := &f.series[i], c.metrics[i]
+		metric.Label = append(append(metric.Label[:0], s.shared...), s.extra...)
+		metric.Gauge.Value, metric.Counter.Value = &s.value, &s.value
 	}
-	return message
+	kind := dto.MetricType_GAUGE
+	if strings.HasSuffix(f.name, "_total") {
+		kind = dto.MetricType_COUNTER
+	}
+	return &dto.MetricFamily{Name: &f.name, Help: &f.help, Type: &kind, Metric: c.metrics[:len(f.series)]}
 }

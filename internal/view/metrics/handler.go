@@ -54,8 +54,9 @@ func (h *handler) renderInTurn() *bytes.Buffer {
 	page := new(bytes.Buffer)
 	compressor, _ := gzip.NewWriterLevel(page, gzip.BestSpeed) // Only a bad level fails.
 	text := bufio.NewWriter(compressor)
+	var messages converter
 	for _, family := range gatherWorkloads(inspect.Workloads(h.workloads), time.Now()) {
-		_, _ = expfmt.MetricFamilyToText(text, family.message()) // It refuses a family with no series.
+		_, _ = expfmt.MetricFamilyToText(text, messages.convert(family)) // It refuses a family with no series.
 	}
 	// An HPA may depend on the series above, so a collector that fails costs only its own.
 	families, _ := h.process.Gather()

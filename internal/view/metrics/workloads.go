@@ -11,8 +11,9 @@ import (
 
 // scrape is the workloads' series at one moment.
 type scrape struct {
-	now time.Time
-	all []*family
+	now    time.Time
+	all    []*family
+	common commonLabels
 
 	triggers *family
 	// For each workload.
@@ -27,10 +28,10 @@ type scrape struct {
 	percentile                         *family
 }
 
-func newScrape(now time.Time) *scrape {
-	s := &scrape{now: now}
+func newScrape(now time.Time, workloads int) *scrape {
+	s := &scrape{now: now, common: commonLabels{}}
 	declare := func(name, help string) *family {
-		declared := &family{name: name, help: help}
+		declared := &family{name: name, help: help, expected: workloads}
 		s.all = append(s.all, declared)
 		return declared
 	}
@@ -71,7 +72,7 @@ func newScrape(now time.Time) *scrape {
 }
 
 func gatherWorkloads(workloads []inspect.Workload, now time.Time) []*family {
-	s := newScrape(now)
+	s := newScrape(now, len(workloads))
 	triggers := 0
 	for _, workload := range workloads {
 		triggers += len(workload.Triggers)
@@ -82,7 +83,7 @@ func gatherWorkloads(workloads []inspect.Workload, now time.Time) []*family {
 }
 
 func (s *scrape) addWorkload(w inspect.Workload) {
-	workload := labels{label("name", w.Name), label("namespace", w.Namespace)}
+	workload := labels{label("name", w.Name), s.common.get("namespace", w.Namespace)}
 	deciding := w.Deciding()
 	if replicas, known := w.Desired(); known {
 		s.desired.set(workload, float64(replicas))
@@ -144,7 +145,7 @@ func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
 		highest[hold.Kind] = max(highest[hold.Kind], hold.Replicas)
 	}
 	for kind, replicas := range highest {
-		s.holds.set(trigger, float64(replicas), label("kind", kind))
+		s.holds.set(trigger, float64(replicas), s.common.get("kind", string(kind)))
 	}
 	if t.Config.LatencySource != "" {
 		s.target.set(trigger, t.Config.Latency.Target.Seconds())
@@ -155,11 +156,11 @@ func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
 func (s *scrape) addSignals(trigger labels, t inspect.Trigger) {
 	observed := &t.Snapshot.Observation
 	// A fleet that cannot be counted stops every scale-in, so it alerts like a signal.
-	s.state.set(trigger, 1, label("signal", "fleet"), label("state", observed.Fleet.State.String()))
+	s.state.set(trigger, 1, s.common.get("signal", "fleet"), s.common.get("state", observed.Fleet.State.String()))
 
 	for reading := range t.Readings(s.now) {
-		name := label("signal", reading.Signal)
-		s.state.set(trigger, 1, name, label("state", reading.State.String()))
+		name := s.common.get("signal", string(reading.Signal))
+		s.state.set(trigger, 1, name, s.common.get("state", reading.State.String()))
 		s.age.set(trigger, seconds(reading.Age), name)
 		if !reading.Vote.Abstains {
 			s.votes.set(trigger, float64(reading.Vote.Replicas), name)
@@ -175,7 +176,7 @@ func (s *scrape) addSignals(trigger labels, t inspect.Trigger) {
 			}
 		case policy.Latency:
 			s.p99.set(trigger, reading.Value)
-			s.percentile.set(trigger, t.Config.Latency.Percentile, label("basis", observed.Latency.Basis.String()))
+			s.percentile.set(trigger, t.Config.Latency.Percentile, s.common.get("basis", observed.Latency.Basis.String()))
 		case policy.Memory:
 			s.gpuRatio.set(trigger, reading.Value)
 		}

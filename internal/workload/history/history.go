@@ -1,5 +1,5 @@
 // Package history keeps a workload's last day: what it cost, how it fared, and the episodes in which it scaled.
-// Thousands of workloads each have one, so its parts are small and of a fixed size.
+// Thousands of workloads each have one, so its parts are small and of a bounded size.
 package history
 
 import (
@@ -35,7 +35,7 @@ type Record struct {
 	// pods is from the last sample that knew them.
 	pods     []signal.Pod
 	scores   scores
-	points   dayPoints
+	points   points
 	episodes episodes
 }
 
@@ -59,7 +59,7 @@ func (r *Record) Add(s *Sample) {
 		r.pods = fleet.Pods
 	}
 	r.scores.add(s.At, score)
-	r.points.add(PointOf(s))
+	r.points.add(PointOf(s), DayStep, Day)
 	r.episodes.add(s, seconds, score.Late)
 }
 
@@ -106,7 +106,7 @@ func (r *Record) LastDay() Score {
 func (r *Record) Points() []Point {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.points.list()
+	return r.points.list(DayStep, Day)
 }
 
 // Episodes returns those of the last day, oldest first.

@@ -2,6 +2,7 @@ package history
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/x448/float16"
@@ -75,39 +76,66 @@ func higher(a, b float32) float32 {
 	return a
 }
 
-func listPeaks(r *ring[peaks], slots []peaks, step time.Duration) (points []Point) {
-	for number, p := range r.all(slots) {
-		if *p != unsampled {
-			points = append(points, Point{
-				At: startOf(number, step), Demand: p.demand, LatencySeconds: p.latencySeconds.Float32(),
-				Memory: p.memory.Float32(), Wanted: p.wanted.Float32(), Ready: p.ready.Float32(),
+// points holds the peaks of the last few steps of time. Its methods take the step and the span.
+type points struct {
+	ring ring[peaks]
+	// slots is nil as long as every step from first on has had the peaks in steady, as in a workload that sleeps.
+	slots  []peaks
+	first  int64
+	steady peaks
+}
+
+func (p *points) add(point Point, step, span time.Duration) {
+	number := stepAt(point.At, step)
+	if p.slots == nil {
+		alone := unsampled
+		alone.raise(point)
+		if p.first == 0 {
+			p.first, p.ring.newest, p.steady = number, number, alone
+			return
+		}
+		if alone == p.steady && number <= p.ring.newest+1 {
+			p.ring.newest = max(p.ring.newest, number)
+			return
+		}
+		p.slots = p.spelledOut(step, span)
+	}
+	p.ring.advance(p.slots, number, unsampled).raise(point)
+}
+
+// spelledOut returns the slots that steady stands for.
+func (p *points) spelledOut(step, span time.Duration) []peaks {
+	slots := slices.Repeat([]peaks{unsampled}, int(span/step))
+	for number, slot := range p.ring.all(slots) {
+		if number >= p.first {
+			*slot = p.steady
+		}
+	}
+	return slots
+}
+
+// list returns them oldest first.
+func (p *points) list(step, span time.Duration) (listed []Point) {
+	slots := p.slots
+	if slots == nil {
+		slots = p.spelledOut(step, span)
+	}
+	for number, slot := range p.ring.all(slots) {
+		if *slot != unsampled {
+			listed = append(listed, Point{
+				At: startOf(number, step), Demand: slot.demand, LatencySeconds: slot.latencySeconds.Float32(),
+				Memory: slot.memory.Float32(), Wanted: slot.wanted.Float32(), Ready: slot.ready.Float32(),
 			})
 		}
 	}
-	return points
+	return listed
 }
-
-type dayPoints struct {
-	ring  ring[peaks]
-	slots [Day / DayStep]peaks
-}
-
-func (d *dayPoints) add(p Point) {
-	d.ring.advance(d.slots[:], stepAt(p.At, DayStep), unsampled).raise(p)
-}
-
-func (d *dayPoints) list() []Point { return listPeaks(&d.ring, d.slots[:], DayStep) }
 
 // Recent holds the points of the last RecentSpan. The zero value is empty.
-type Recent struct {
-	ring  ring[peaks]
-	slots [RecentSpan / RecentStep]peaks
-}
+type Recent struct{ points points }
 
 // Add raises the peaks of the point's step.
-func (r *Recent) Add(p Point) {
-	r.ring.advance(r.slots[:], stepAt(p.At, RecentStep), unsampled).raise(p)
-}
+func (r *Recent) Add(p Point) { r.points.add(p, RecentStep, RecentSpan) }
 
 // Points returns them oldest first.
-func (r *Recent) Points() []Point { return listPeaks(&r.ring, r.slots[:], RecentStep) }
+func (r *Recent) Points() []Point { return r.points.list(RecentStep, RecentSpan) }

@@ -73,6 +73,9 @@ func benchmarkFleet(b *testing.B) {
 			s.atMost("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.55, times)
 		}
 	}
+	if chosen("starved") {
+		f.starve("Starved")
+	}
 	if chosen("restart") {
 		s := section("Restart")
 		f.restartScaler(s)

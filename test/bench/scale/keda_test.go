@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// KEDA's operator reads a trigger every 30 s and the HPA every 15 s: one read in 10 s together.
-	readEvery = 10 * time.Second
+	// KEDA's operator reads a trigger every 30 s and the HPA every 15 s: one read in 10 s together. The HPA
+	// leaves a workload at zero alone.
+	readEvery, readAsleepEvery = 10 * time.Second, 30 * time.Second
 	// KEDA waits 2 s to reopen a stream, and doubles that up to a minute until a stream ends cleanly.
 	firstReopen, lastReopen = 2 * time.Second, time.Minute
 	// callLimit ends a call that hangs. On the HPA's path, the API server sets the same.
@@ -51,8 +52,8 @@ func (k *keda) operate(b *testing.B, workloads []*workload) {
 	for _, w := range workloads {
 		background(b, func(ctx context.Context) { k.keepStream(ctx, w) })
 		background(b, func(ctx context.Context) {
-			sleep(ctx, rand.N(readEvery))
-			repeat(ctx, readEvery, func() {
+			sleep(ctx, rand.N(w.readEvery()))
+			repeat(ctx, w.readEvery(), func() {
 				err := k.read(ctx, w)
 				if !w.troubled {
 					k.reads.add(w.blame(err))

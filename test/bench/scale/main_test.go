@@ -24,7 +24,7 @@ const repository = "../.."
 // goMemoryShare is the part of its container's memory limit that inferscale serve gives to Go.
 const goMemoryShare = 0.8
 
-const allCases = "scrape,lists,hanging-pods,hanging-targets,slow-queries,sleeping,mixed,fleet,restart"
+const allCases = "scrape,lists,hanging-pods,hanging-targets,slow-queries,sleeping,mixed,fleet,starved,restart"
 
 var (
 	caseList      = flag.String("cases", allCases, "the cases to run")
@@ -81,7 +81,7 @@ func BenchmarkScale(b *testing.B) {
 	// These come last, because their objects stay in the API server.
 	run("sleeping", benchmarkSleeping)
 	run("mixed", benchmarkMixed)
-	if chosen("fleet") || chosen("restart") {
+	if chosen("fleet") || chosen("starved") || chosen("restart") {
 		b.Run("fleet", benchmarkFleet)
 	}
 	// A case that failed would print the end of inferscale's log, which says nothing about a miss.

@@ -43,7 +43,10 @@ func observe(b *testing.B, scaler *rig.Scaler, k *keda, workloads []*workload, l
 
 	k.reads.take()
 	before, generatorBefore := usageOf(b, scaler.PID()), usageOf(b, os.Getpid())
-	measuring, stop := context.WithTimeout(b.Context(), length)
+	// The timed calls cost CPU themselves, so they wait until that has been measured.
+	time.Sleep(length / 2)
+	usedCores := usageOf(b, scaler.PID()).coresSince(before)
+	measuring, stop := context.WithTimeout(b.Context(), length/2)
 	defer stop()
 	var (
 		ages, calls, constantCalls []time.Duration
@@ -78,9 +81,12 @@ func observe(b *testing.B, scaler *rig.Scaler, k *keda, workloads []*workload, l
 	running.Wait()
 
 	after, answers := usageOf(b, scaler.PID()), k.reads.take()
-	readsDue := float64(len(workloads)) * after.at.Sub(before.at).Seconds() / readEvery.Seconds()
+	readsDue := 0.0
+	for _, w := range workloads {
+		readsDue += after.at.Sub(before.at).Seconds() / w.readEvery().Seconds()
+	}
 	return observation{
-		cores: after.coresSince(before), peakMiB: after.peakMiB,
+		cores: usedCores, peakMiB: after.peakMiB,
 		generatorCores: usageOf(b, os.Getpid()).coresSince(generatorBefore),
 		age:            p99(ages), call: p99(calls), constantCall: p99(constantCalls),
 		answers: answers, readsOnTime: 100 * float64(answers.made-probes) / readsDue,

@@ -38,6 +38,13 @@ func newWorkload(namespace, name string, trigger map[string]string) *workload {
 	}
 }
 
+func (w *workload) readEvery() time.Duration {
+	if w.pods == 0 {
+		return readAsleepEvery
+	}
+	return readEvery
+}
+
 func (w *workload) podName(index int) string {
 	return fmt.Sprintf("%s-%s-pod%d", w.ref.GetName(), templateHash, index)
 }
