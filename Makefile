@@ -53,8 +53,9 @@ check-generated: generate ## Fail if generated files are out of date
 dist: ## Build release archives and the packaged chart in dist/
 	VERSION=$(VERSION) scripts/dist.sh
 
-bench: ## Measure CPU, memory, restarts and isolation on a real API server
+bench: ## Measure CPU, memory, restarts and isolation on a real API server, beside the last release
 	scripts/bench.sh
+	scripts/e2e.sh bench-sleepers
 
 bench-wake: ## Measure the time to wake, beside KEDA's redis trigger
 	scripts/e2e.sh bench-wake

@@ -4,6 +4,7 @@
 #   scripts/e2e.sh [-test.run REGEXP]
 #   scripts/e2e.sh bench-wake
 #   scripts/e2e.sh bench-brokers
+#   scripts/e2e.sh bench-sleepers
 #   scripts/e2e.sh bench-celery [-seed N]
 #   scripts/e2e.sh bench-scale [FLAGS]    (through scripts/bench.sh)
 set -eu
@@ -20,6 +21,11 @@ bench-wake)
 bench-brokers)
 	shift
 	set -- -test.run '^$' -test.bench '^Benchmark(RabbitMQ|KEDASource)' -test.benchtime 1x "$@"
+	own_proc=--mount-proc
+	;;
+bench-sleepers)
+	shift
+	set -- -test.run '^$' -test.bench '^BenchmarkSleepers$' -test.benchtime 1x -hpa-period 15s "$@"
 	own_proc=--mount-proc
 	;;
 bench-celery)

@@ -209,3 +209,63 @@ func (f fakeTarget) Announce(_ bool, reason, message string) {
 }
 
 func (f fakeTarget) Close() { f.rig.change(func() { f.rig.open-- }) }
+
+// watchingSource is a fakeSource that can watch an empty queue.
+type watchingSource struct {
+	fakeSource
+	lookEvery time.Duration
+	// endWatch is nil while nothing is watched.
+	endWatch func()
+}
+
+func lookingEvery(period time.Duration) func(*rig, *workload.Options) {
+	return func(r *rig, options *workload.Options) {
+		options.Providers["redis"] = &watchingSource{fakeSource: fakeSource{r, &r.redis}, lookEvery: period}
+	}
+}
+
+// watching looks as often as Redis does.
+var watching = lookingEvery(time.Second / 2)
+
+func (w *watchingSource) Open(namespace string, config *trigger.Config) source.Reader {
+	w.fakeSource.Open(namespace, config)
+	return new(*w)
+}
+
+func (w *watchingSource) Watch(sleeper source.Sleeper) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	w.endWatch = cancel
+	go func() {
+		for ticks := time.Tick(w.lookEvery); ; {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+				return
+			}
+			var read func(context.Context) source.Sample
+			w.rig.change(func() { read = *w.read })
+			if !read(ctx).Queue.IsIdle() {
+				sleeper.Rouse()
+				return
+			}
+			sleeper.StillEmpty(time.Now())
+		}
+	}()
+	return true
+}
+
+func (w *watchingSource) Read(ctx context.Context, request source.Request) source.Sample {
+	w.stopWatching()
+	return w.fakeSource.Read(ctx, request)
+}
+
+func (w *watchingSource) Close() {
+	w.stopWatching()
+	w.fakeSource.Close()
+}
+
+func (w *watchingSource) stopWatching() {
+	if w.endWatch != nil {
+		w.endWatch()
+	}
+}

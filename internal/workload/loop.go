@@ -122,9 +122,8 @@ func (l *loop) sampleAndPublish() {
 	bug := l.journal.contain("the sampling loop", func() { found = l.observe(ctx, snapshot) })
 	previous := l.trigger.latest.Load()
 	// A read that shutdown cut short says nothing about the source. Nor does one that lacked CPU, so the previous
-	// answer stands, for as long as the throttle may leave one.
-	mayStand := previous != nil && time.Since(previous.At) < longestStretched+stepTimeout
-	if ctx.Err() != nil || found.lackedCPU() && mayStand {
+	// answer stands until it goes stale.
+	if ctx.Err() != nil || found.lackedCPU() && previous != nil && l.trigger.Latest() == previous {
 		return
 	}
 	if bug == nil {
@@ -165,8 +164,8 @@ func (l *loop) closeReaders() {
 // observe fills in the snapshot's time and observation, and returns what each source gave.
 func (l *loop) observe(ctx context.Context, snapshot *Snapshot) samples {
 	fleet := l.readFleet(ctx)
-	request := &source.Request{Now: time.Now(), Name: l.trigger.Name, Fleet: fleet, StartupTime: l.startupTime}
-	found, invalid := l.readWithCredentials(ctx, request)
+	request := source.Request{Now: time.Now(), Name: l.trigger.Name, Fleet: fleet, StartupTime: l.startupTime}
+	found, invalid := l.readWithCredentials(ctx, &request)
 	config := l.config
 	snapshot.At, snapshot.Invalid = time.Now(), invalid
 	found.combine(config, fleet, &snapshot.Observation)

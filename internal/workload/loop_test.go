@@ -263,3 +263,24 @@ func TestSourcesAreReadOnceKubernetesHasAnsweredOrFailed(t *testing.T) {
 		}
 	})
 }
+
+func TestAReadThatLackedCPULeavesTheAnswerUntilItIsStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, false)
+		r.redis = queued(3, 0)
+		w := r.get()
+		after(time.Second, w)
+		r.change(func() {
+			r.redis = func(ctx context.Context) source.Sample {
+				defer time.Sleep(time.Second)
+				return hangs(ctx)
+			}
+		})
+		if d := after(15*time.Second, w); d.Fault != "" || d.Replicas != 3 {
+			t.Errorf("at first: %q", d.Reasons())
+		}
+		if d := after(15*time.Second, w); !strings.Contains(d.Fault, "short of CPU") {
+			t.Errorf("in the end: %q", d.Reasons())
+		}
+	})
+}

@@ -61,7 +61,8 @@ func (l *loop) readSources(ctx context.Context, request *source.Request) samples
 	defer cancel()
 	var others sync.WaitGroup
 	for i := 1; i < len(l.readers); i++ {
-		others.Go(func() { l.read(ctx, &l.readers[i], request, &found[i]) })
+		request := *request // This spares a trigger with one source the allocation.
+		others.Go(func() { l.read(ctx, &l.readers[i], &request, &found[i]) })
 	}
 	l.read(ctx, &l.readers[0], request, &found[0])
 	others.Wait()
@@ -94,5 +95,5 @@ func (l *loop) read(ctx context.Context, from *namedReader, request *source.Requ
 // lackedCPU reports whether a read that failed after so long may have been waiting for a core. One that shares a
 // round trip with earlier reads runs out of time with those, before its own deadline.
 func (l *loop) lackedCPU(took time.Duration) bool {
-	return took >= source.ReadTimeout+cpuShortage || took >= cpuShortage && l.registry.pacer.throttle.isOn()
+	return took >= source.ReadTimeout+cpuShortage || took >= cpuShortage && l.registry.pacer.throttle.isBehind.Load()
 }

@@ -90,7 +90,7 @@ func TestUsersOwnAnnotationIsNeverRemoved(t *testing.T) {
 	release(jobs...)
 	replicas.Await(1)
 	s.awaitExplanation("inactive: there is no work")
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	rig.Must(t, s.hasAnnotations(keys{kedaapi.ForceActivation: "true"}))
 }
 
@@ -190,7 +190,7 @@ func TestCallerCannotPinAnothersFleet(t *testing.T) {
 				answer, err := client.IsActive(t.Context(), call)
 				return contains(fmt.Sprint(answer.GetResult(), err), "true")
 			})
-			time.Sleep(outlast)
+			s.outlastPolls(0)
 			rig.Must(t, s.hasAnnotations(nil))
 			replicas.Stayed(time.Time{}, 0, 0)
 

@@ -45,7 +45,7 @@ func TestRedisDown(t *testing.T) {
 	q.server.Stop()
 	s.awaitEvent("refused")
 	s.awaitExplanation("refused")
-	time.Sleep(outlastKEDA)
+	s.outlastPolls(bothCooldowns)
 	q.server.Restart()
 	resumesScaling(q, replicas, jobs, fault)
 }
@@ -111,7 +111,7 @@ func TestAPIServerAway(t *testing.T) {
 			grown := time.Now()
 			release(jobs...)
 			q.awaitEachDoneOnce()
-			time.Sleep(outlast)
+			s.outlastPolls(cooldown)
 			replicas.Stayed(grown, 6, 6)
 			// A line for each sample would be a flood.
 			if log := s.scaler.Log()[logged:]; strings.Count(log, "\n") > int(time.Since(fault).Seconds())*2/3 {

@@ -45,7 +45,7 @@ spec:
 				workload, strategy, rig.Node, rig.JSON(q.trigger().with(keys{"scalerAddress": s.scaler.GRPC})))
 			assertJobs := func(want int) {
 				t.Helper()
-				time.Sleep(outlast)
+				s.outlastPolls(cooldown)
 				if got := len(s.List("batch/v1", "Job")); got != want {
 					t.Fatalf("%d Jobs were started, want %d", got, want)
 				}

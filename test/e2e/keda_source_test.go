@@ -129,12 +129,12 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			jobs.await(&jobs.started, 4)
 			busy := time.Now()
 			// No job waits now, so only the running ones keep the pods.
-			time.Sleep(outlast)
+			s.outlastPolls(cooldown)
 
 			broker.stop()
 			// The cause is a refusal or a timeout, as the broker's client has it.
 			s.awaitExplanation("is up, and that KEDA's operator can reach it")
-			time.Sleep(outlastKEDA)
+			s.outlastPolls(bothCooldowns)
 			broker.start()
 			replicas.Stayed(busy, 4, 4)
 
@@ -157,7 +157,7 @@ func TestKEDASourceLearnsFromATriggerBesideIt(t *testing.T) {
 	jobs.add(4)
 	jobs.await(&jobs.started, 4)
 	busy := time.Now()
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	replicas.Stayed(busy, 4, 8)
 	jobs.finishAll(4)
 	replicas.Await(0)

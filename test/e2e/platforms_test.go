@@ -85,7 +85,7 @@ func TestLeaderWorkerSetKeepsAGroupWhoseWorkerHoldsAJob(t *testing.T) {
 	release(short...)
 	s.awaitExplanation("the highest of that many holds a job")
 	s.awaitExplanation("protectBusyPods cannot choose which pod goes")
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	groups.Stayed(full, 3, 3)
 
 	release(long...)
@@ -173,14 +173,14 @@ func TestCronPreWarmsBesideOurTrigger(t *testing.T) {
 	}
 	s.awaitReadyPods(3)
 	s.awaitExplanation("inactive: there is no work")
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	replicas.Stayed(warm, 3, 3)
 
 	jobs := q.hold(5)
 	q.awaitRunning(5)
 	// Running jobs outlast the window.
 	setWindow(start.Add(-2*time.Hour), start.Add(-time.Hour))
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	release(jobs...)
 	q.awaitEachDoneOnce()
 	q.assertNoneEvicted()

@@ -47,7 +47,7 @@ func TestLongJobKeepsItsPod(t *testing.T) {
 	jobs := q.hold(1)
 	woke := replicas.Await(1).Add(time.Nanosecond)
 	q.awaitRunning(1)
-	time.Sleep(outlastKEDA)
+	s.outlastPolls(bothCooldowns)
 	replicas.Stayed(woke, 1, 1)
 
 	release(jobs...)
@@ -86,13 +86,13 @@ func TestOneSignalAddsReplicas(t *testing.T) {
 				replicas := s.run(from, servers.container)
 				s.awaitReadyPods(from)
 				s.scale(scaling{min: 1, trigger: servers.trigger().with(signal.trigger).with(keys{"latencyWindow": "5s"})})
-				time.Sleep(outlast)
+				s.outlastPolls(cooldown)
 				replicas.Stayed(time.Time{}, from, from)
 
 				servers.play(slowStart, strainedBelow(to))
 				replicas.Await(to)
 				s.awaitReadyPods(to)
-				time.Sleep(outlast)
+				s.outlastPolls(cooldown)
 				replicas.Stayed(time.Time{}, from, to)
 			})
 		}
@@ -144,7 +144,7 @@ func TestScaleInSparesTheBusyPodsOfEveryTrigger(t *testing.T) {
 	s.applyTriggers(workload, "", s.ours(first.trigger()), other)
 
 	replicas.Await(4)
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	replicas.Stayed(time.Time{}, 4, 6)
 	first.assertNoneEvicted()
 	second.assertNoneEvicted()
@@ -160,7 +160,7 @@ func TestScaleInWaitsForALongJobOnAnUnknownPod(t *testing.T) {
 
 	release(jobs[1:]...)
 	s.awaitExplanation("a longer terminationGracePeriodSeconds would allow it")
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	replicas.Stayed(full, 4, 4)
 	release(jobs[0])
 	q.awaitEachDoneOnce()
@@ -239,7 +239,7 @@ func TestCeleryZeroToManyToZero(t *testing.T) {
 	// Only the unacknowledged tasks make up the third replica now.
 	rig.Must(t, client.RPush(t.Context(), "test:release", 1).Err())
 	awaitLength("test:started", 4)
-	time.Sleep(outlast)
+	s.outlastPolls(cooldown)
 	replicas.Stayed(full, 3, 3)
 
 	for range tasks - 1 {

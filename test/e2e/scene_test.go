@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -22,8 +24,10 @@ const (
 	// workload names the scale target and the KEDA object of each scene.
 	workload = "worker"
 	cooldown = 5 * time.Second
-	// outlast is longer than inferscale's cooldown and several turns of each loop together. To show that a fleet
-	// does not go to zero, KEDA's cooldown must pass too.
+	// To show that a fleet does not go to zero, KEDA's cooldown must pass as well as inferscale's.
+	bothCooldowns = cooldown + setup.CooldownPeriod
+	// outlast is longer than inferscale's cooldown and several turns of each loop together. It is for where KEDA
+	// makes no call that outlastPolls could count.
 	outlast     = 15 * time.Second
 	outlastKEDA = outlast + setup.CooldownPeriod
 )
@@ -144,6 +148,34 @@ func (s *scene) asKEDA() externalscaler.ExternalScalerClient {
 func (s *scene) await(object *rig.Object, condition, status string) {
 	s.t.Helper()
 	rig.Eventually(s.t, func() error { return object.Has(condition, status) })
+}
+
+// outlastPolls gives something the chance to go wrong. It lets a cooldown pass, and then waits until KEDA and the
+// HPA have asked for the count several times more, however long a busy machine makes that take.
+func (s *scene) outlastPolls(cooldown time.Duration) {
+	s.t.Helper()
+	const polls = 6
+	time.Sleep(cooldown)
+	wanted := s.countPolls() + polls
+	rig.Eventually(s.t, func() error {
+		if left := wanted - s.countPolls(); left > 0 {
+			return fmt.Errorf("KEDA has yet to make %d of %d polls", left, polls)
+		}
+		return nil
+	})
+}
+
+var pollsMade = regexp.MustCompile(`grpc_server_started_total{grpc_method="GetMetrics".*} (\d+)`)
+
+func (s *scene) countPolls() (polls int) {
+	s.t.Helper()
+	page, err := s.scaler.Get("/metrics")
+	rig.Must(s.t, err)
+	if match := pollsMade.FindStringSubmatch(page); match != nil {
+		polls, err = strconv.Atoi(match[1])
+		rig.Must(s.t, err)
+	}
+	return polls
 }
 
 func (s *scene) awaitReadyPods(want int) {

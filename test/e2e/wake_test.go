@@ -8,6 +8,7 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,7 +21,9 @@ const (
 	wakes = 20
 	// The defaults of KEDA's pollingInterval and of --sample-interval.
 	pollPeriod, samplePeriod = 30 * time.Second, time.Second
-	wantedRatio              = 15
+	// lookPeriod is how often inferscale looks at the Redis queue of a workload that sleeps.
+	lookPeriod  = samplePeriod / 2
+	wantedRatio = 15
 )
 
 // BenchmarkWake times sleeping workloads from an enqueue to the Deployment's first replica. Each wake
@@ -28,10 +31,14 @@ const (
 func BenchmarkWake(b *testing.B) {
 	s, broker := newScene(b, ""), redistest.StartReal(b)
 	client, reads := broker.Client(), monitorReads(b, broker.Addr)
-	times := map[string][]time.Duration{"keda": make([]time.Duration, wakes), "inferscale": make([]time.Duration, wakes)}
+	times := map[string][]time.Duration{}
+	polls := map[string]time.Duration{"keda": pollPeriod, "keda-1s": time.Second, "inferscale": pollPeriod}
+	for scaler := range polls {
+		times[scaler] = make([]time.Duration, wakes)
+	}
 	var workloads []func()
 	for i := range wakes {
-		for scaler := range times {
+		for scaler, poll := range polls {
 			name := fmt.Sprintf("%s-%d", scaler, i)
 			kind, trigger := "redis", keys{"address": broker.Addr, "listName": name}
 			if scaler == "inferscale" {
@@ -43,18 +50,21 @@ func BenchmarkWake(b *testing.B) {
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {name: %s}
-spec: {scaleTargetRef: {name: %[1]s}, triggers: [{type: %s, metadata: %s}]}`, name, kind, rig.JSON(trigger)), "Ready", "True")
+spec: {scaleTargetRef: {name: %[1]s}, pollingInterval: %.0f, triggers: [{type: %s, metadata: %s}]}`,
+				name, poll.Seconds(), kind, rig.JSON(trigger)), "Ready", "True")
 
 			into := func(period time.Duration) time.Duration { return period * time.Duration(2*i+1) / (2 * wakes) }
 			workloads = append(workloads, func() {
+				period := poll
 				if scaler == "inferscale" {
-					time.Sleep(into(pollPeriod))
-					reads.next(name)
-					time.Sleep(into(samplePeriod))
-				} else {
-					reads.next(name)
+					period = lookPeriod
+				}
+				if period < pollPeriod {
+					// This keeps the wakes from coming all at once.
 					time.Sleep(into(pollPeriod))
 				}
+				reads.next(name)
+				time.Sleep(into(period))
 				replicas.Stayed(time.Time{}, 0, 0)
 				enqueued := time.Now()
 				rig.Must(b, client.LPush(b.Context(), name, "job").Err())
@@ -87,13 +97,13 @@ spec: {scaleTargetRef: {name: %[1]s}, triggers: [{type: %s, metadata: %s}]}`, na
 	}
 }
 
-// queueReads tells when a list's length is read, from Redis's MONITOR.
+// queueReads tells when a list is looked at, from Redis's MONITOR.
 type queueReads struct {
 	t       testing.TB
 	waiters sync.Map
 }
 
-var lengthRead = regexp.MustCompile(`(?i)"llen" "([^"]+)"`)
+var listsRead = regexp.MustCompile(`(?i)"(?:llen|exists)" (.*)`)
 
 func monitorReads(t testing.TB, address string) *queueReads {
 	t.Helper()
@@ -105,8 +115,12 @@ func monitorReads(t testing.TB, address string) *queueReads {
 	reads := &queueReads{t: t}
 	go func() {
 		for lines := bufio.NewScanner(connection); lines.Scan(); {
-			if match := lengthRead.FindStringSubmatch(lines.Text()); match != nil {
-				if waiter, ok := reads.waiters.LoadAndDelete(match[1]); ok {
+			match := listsRead.FindStringSubmatch(lines.Text())
+			if match == nil {
+				continue
+			}
+			for list := range strings.FieldsSeq(match[1]) {
+				if waiter, ok := reads.waiters.LoadAndDelete(strings.Trim(list, `"`)); ok {
 					close(waiter.(chan struct{}))
 				}
 			}

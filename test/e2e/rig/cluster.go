@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// HPAPeriod is how often the HPA controller acts. Kubernetes' default is 15 s.
+// HPAPeriod is how often the HPA controller acts in tests. Kubernetes' default is 15 s.
 const HPAPeriod = 2 * time.Second
 
 // Cluster is one control plane, shared by all tests.
@@ -49,12 +49,12 @@ type Cluster struct {
 }
 
 // Start finds Kubernetes' programs on PATH and KEDA's in the folder keda. It keeps its files in dir.
-func Start(dir, keda string) (*Cluster, error) {
+func Start(dir, keda string, hpaPeriod time.Duration) (*Cluster, error) {
 	c, err := StartAPIOnly(dir, keda)
 	if err != nil {
 		return nil, err
 	}
-	return c.setUp(c.startControllers, c.startKEDA)
+	return c.setUp(func() error { return c.startControllers(hpaPeriod) }, c.startKEDA)
 }
 
 // StartAPIOnly is Start without the controllers and KEDA: objects are stored, and nothing acts on them.
@@ -194,10 +194,10 @@ func (c *Cluster) InstallCRDs(path string) error {
 	})
 }
 
-func (c *Cluster) startControllers() error {
+func (c *Cluster) startControllers(hpaPeriod time.Duration) error {
 	_, err := c.daemon([]string{noWatchList}, "kube-controller-manager", featureGates, "--kubeconfig="+c.Kubeconfig,
 		"--controllers=deployment,replicaset,statefulset,job,horizontalpodautoscaling,garbagecollector",
-		"--horizontal-pod-autoscaler-sync-period="+HPAPeriod.String(),
+		"--horizontal-pod-autoscaler-sync-period="+hpaPeriod.String(),
 		"--concurrent-horizontal-pod-autoscaler-syncs=32",
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
 	return err
