@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/check"
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/view/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
@@ -67,7 +68,7 @@ func (s *sheet) addSummary(w *inferscalev1.Workload) {
 	}
 	reason := decision.GetSummary()
 	if n := len(decision.GetWarnings()); n > 0 {
-		reason += " (" + inspect.Plural(n, "warning") + ")"
+		reason += " (" + words.Counted(n, "warning") + ")"
 	}
 	s.row(w.GetNamespace()+"/"+w.GetName(), inspect.StateOf(w, decision), wanted, current,
 		inspect.Brief(t, policy.Queue), inspect.Brief(t, policy.Latency), inspect.Brief(t, policy.Memory), reason)
@@ -102,7 +103,7 @@ func formatWorkload(w *inferscalev1.Workload, now time.Time) string {
 	}
 	if n := w.GetOmittedTriggers(); n > 0 {
 		s.row()
-		s.row("And " + inspect.Plural(int(n), "older trigger") + ".")
+		s.row("And " + words.Counted(int(n), "older trigger") + ".")
 	}
 	s.addScorecard(inspect.ScorecardOf(w))
 	s.addEpisodes(inspect.Stories(w))

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/inferscale/inferscale/internal/spelling"
 )
 
 // maxSlips is how many letters of a name may be wrong for it to count as misspelt.
@@ -71,6 +71,4 @@ func (c *checker) reportUnseenTarget(s *scaler) {
 	})
 }
 
-func nearlySame(a, b string) bool {
-	return levenshtein.ComputeDistance(strings.ToLower(a), strings.ToLower(b)) <= maxSlips
-}
+func nearlySame(a, b string) bool { return spelling.Nearest(a, []string{b}, maxSlips) != "" }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/inferscale/inferscale/internal/policy/words"
 )
 
 // Severity says whether a finding fails the check.
@@ -71,16 +73,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		fmt.Fprintf(&text, "    Fix: %s\n\n", Printable(f.Fix))
 	}
 	fmt.Fprintf(&text, "Checked %s: %s, %s.\n",
-		counted(r.Triggers, "inferscale trigger"), counted(r.Errors, "error"), counted(r.Warnings, "warning"))
+		words.Counted(r.Triggers, "inferscale trigger"), words.Counted(r.Errors, "error"), words.Counted(r.Warnings, "warning"))
 	_, err := io.WriteString(w, text.String())
 	return err
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(n) + " " + noun + "s"
 }
 
 // Printable escapes what a terminal would act on or hide, since tenants write names and keys.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -116,17 +117,10 @@ func timeStart(members []signal.Pod) (waited, took time.Duration) {
 		if member.Startup == 0 || member.Created.Sub(readyAt(leader)) > latestFirstWorker {
 			return 0, 0
 		}
-		from := later(member.Created, countedUntil)
-		countedUntil = later(from, placedAt(member))
+		from := moments.Latest(member.Created, countedUntil)
+		countedUntil = moments.Latest(from, placedAt(member))
 		waited += countedUntil.Sub(from)
-		allReady = later(allReady, readyAt(member))
+		allReady = moments.Latest(allReady, readyAt(member))
 	}
 	return waited, allReady.Sub(leader.Created) - waited
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

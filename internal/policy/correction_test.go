@@ -54,7 +54,7 @@ func TestAVoteNeedsTheBucketsToProveIt(t *testing.T) {
 		{"60s", 119 * time.Second, time.Minute, 2 * time.Minute, 8, "too wide"},
 	} {
 		w := newWorld(t, 8, "queueTarget=10", "latencyTarget="+c.target).queue(0, 50)
-		w.Latency = signal.Latency{Status: signal.OK(), P99: c.p99, Above: c.above, AtMost: c.atMost}
+		w.Latency = signal.Latency{Status: signal.OK(), Value: c.p99, Above: c.above, AtMost: c.atMost}
 		w.sample().says(c.says).run(6*time.Minute).wants(c.want, true)
 	}
 }

@@ -62,7 +62,7 @@ func (w *world) queue(waiting, running float64) *world {
 }
 
 func (w *world) p99(d time.Duration) *world {
-	w.Latency = signal.Latency{Status: signal.OK(), P99: d, Above: d, AtMost: d}
+	w.Latency = signal.Latency{Status: signal.OK(), Value: d, Above: d, AtMost: d}
 	return w
 }
 

@@ -36,7 +36,7 @@ func (c Config) shared() estimate.Config {
 type State struct {
 	estimate estimate.State
 	steps    steps.State
-	queue    queue.State
+	queue    queue.Learned
 	servers  servers.State
 	guard    guard.State
 }

@@ -150,9 +150,9 @@ func (b LatencyBasis) String() string {
 type Latency struct {
 	Status
 	Basis LatencyBasis
-	// P99 is the best estimate of that percentile. The data proves only that it lies between Above and
+	// Value is the best estimate of that percentile. The data proves only that it lies between Above and
 	// AtMost; a source that gives an exact figure sets all three alike.
-	P99, Above, AtMost time.Duration
+	Value, Above, AtMost time.Duration
 	// Requests is how many the reading rests on, or zero if the source does not tell, and WithinTarget
 	// the share of them that met the target.
 	Requests, WithinTarget float64

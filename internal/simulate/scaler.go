@@ -19,9 +19,8 @@ type scaler struct {
 	cluster *cluster
 	config  policy.Config
 
-	state     policy.State
-	decision  policy.Decision
-	estimator *latency.Estimator
+	decider  policy.Decider
+	decision policy.Decision
 	// window is the one that a source with a histogram keeps.
 	window *latency.Window
 	// sampledAt is the time of the previous reading.
@@ -43,9 +42,8 @@ func newScaler(c *cluster) *scaler {
 	}
 	return &scaler{
 		cluster: c, completed: c.completed,
-		config:    policy.Config{Scaling: &config.Scaling, Interval: c.settings.SampleInterval, Tuning: c.settings.Tuning},
-		estimator: latency.NewEstimator(&config.Scaling),
-		window:    latency.NewWindow(config.Latency),
+		config: policy.Config{Scaling: &config.Scaling, Interval: c.settings.SampleInterval, Tuning: c.settings.Tuning},
+		window: latency.NewWindow(config.Latency),
 	}
 }
 
@@ -70,14 +68,13 @@ func (s *scaler) loops() []loop {
 
 func (s *scaler) decide(observation signal.Observation) {
 	c := s.cluster
-	s.estimator.Complete(s.now(), &observation)
 	config := s.config
 	if gap := s.now().Sub(s.sampledAt); gap >= lullMargin && !s.sampledAt.IsZero() {
 		// This sample stands for all of a lull. The policy would otherwise take it for a pause of the process.
 		config.Interval = max(config.Interval, gap)
 	}
 	s.sampledAt = s.now()
-	s.decision = policy.Decide(config, &s.state, &observation, s.now())
+	s.decision = s.decider.Decide(config, &observation, s.now())
 	c.findings.note(&s.decision, c.now)
 	// Waking is pushed to KEDA, so it does not wait for a poll.
 	if s.decision.Active && s.decision.Fault == "" {
@@ -185,7 +182,7 @@ func (s *scaler) readLatency() signal.Latency {
 	reading := s.window.Observe(s.now(), finished)
 	if s.config.Traits.Latency == trigger.LatencyPercentile {
 		// A query gives one number, interpolated as histogram_quantile does.
-		return signal.Latency{Status: reading.Status, P99: reading.P99, Above: reading.P99, AtMost: reading.P99}
+		return signal.Latency{Status: reading.Status, Value: reading.Value, Above: reading.Value, AtMost: reading.Value}
 	}
 	return reading
 }

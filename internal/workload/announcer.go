@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/words"
 )
 
 const (
@@ -41,10 +43,7 @@ func (a *announcer) announce(to Target, s *Snapshot) {
 	}
 
 	replicas := d.Desired()
-	wants := fmt.Sprintf("Wants %d replicas", replicas)
-	if replicas == 1 {
-		wants = "Wants 1 replica"
-	}
+	wants := "Wants " + words.Counted(replicas, "replica")
 	switch {
 	case !a.hasAnswer && (d.Current > 0 || !d.Active):
 		// A restart of inferscale changes nothing, and must not write an event for each workload.

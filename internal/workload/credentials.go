@@ -7,7 +7,6 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -155,17 +154,13 @@ func describeRejection(err error, values map[string]trigger.Secret) string {
 // adopt keeps what was learned, unless the new values lead to other work, as another address does.
 func (l *loop) adopt(config *trigger.Config) {
 	t, before := l.trigger, l.config
-	isSameWork := config.Work() == before.Work()
-	if !isSameWork || config.Scaling != before.Scaling {
-		l.estimator = latency.NewEstimator(&config.Scaling)
-	}
 	l.config = config
-	if !isSameWork {
+	if config.Work() != before.Work() {
 		t.startOver(config)
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.state.Edit(&before.Scaling, &config.Scaling)
+	t.decider.Edit(&before.Scaling, &config.Scaling)
 	t.current = config
 }

@@ -60,8 +60,8 @@ func (t *Trigger) streamHistory() (has, had bool) {
 
 // inherit keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
 // workload's other triggers that read the same work, the one that was called last hands on its state.
-func (t *Trigger) inherit(config *trigger.Config) *policy.State {
-	state := new(policy.State)
+func (t *Trigger) inherit(config *trigger.Config) *policy.Decider {
+	decider := new(policy.Decider)
 	var predecessor *Trigger
 	for _, other := range slices.Backward(t.Workload.list()) {
 		// An entry of the workloads file may have the same name and scale something else.
@@ -74,12 +74,12 @@ func (t *Trigger) inherit(config *trigger.Config) *policy.State {
 		other.mu.Lock()
 		if other.current.Work() == config.Work() {
 			predecessor = other
-			*state = *other.state
-			state.Edit(&other.current.Scaling, &config.Scaling)
+			decider = other.decider.Copy()
+			decider.Edit(&other.current.Scaling, &config.Scaling)
 		}
 		other.mu.Unlock()
 	}
-	return state
+	return decider
 }
 
 // isOutOfDate reports a trigger that has stopped. One that stopped just now may have a successor which is
@@ -94,8 +94,8 @@ func (t *Trigger) isOutOfDate() bool {
 
 // startOver treats a trigger whose Secret has named other work as if it were new.
 func (t *Trigger) startOver(config *trigger.Config) {
-	state := t.inherit(config)
+	decider := t.inherit(config)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.state, t.current = state, config
+	t.decider, t.current = decider, config
 }

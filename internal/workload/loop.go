@@ -11,7 +11,6 @@ import (
 
 	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -56,7 +55,6 @@ type loop struct {
 	unfollowed *Ref
 	target     Target
 	readers    []namedReader
-	estimator  *latency.Estimator
 	// startupTime is that of the latest decision.
 	startupTime time.Duration
 	journal     journal
@@ -68,7 +66,7 @@ type loop struct {
 func newLoop(t *Trigger, ref Ref) *loop {
 	l := &loop{
 		trigger: t, registry: t.registry, config: t.Config,
-		estimator: latency.NewEstimator(&t.Config.Scaling), startupTime: t.Config.StartupTime, journal: newJournal(t),
+		startupTime: t.Config.StartupTime, journal: newJournal(t),
 	}
 	if t.registry.options.Follow != nil {
 		l.unfollowed = &ref
@@ -185,10 +183,9 @@ func (l *loop) observe(ctx context.Context, snapshot *Snapshot) samples {
 func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
 	t := l.trigger
 	config := policy.Config{Scaling: &l.config.Scaling, Interval: l.registry.options.Interval}
-	l.estimator.Complete(snapshot.At, &snapshot.Observation)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	snapshot.Decision = policy.Decide(config, t.state, &snapshot.Observation, snapshot.At)
+	snapshot.Decision = t.decider.Decide(config, &snapshot.Observation, snapshot.At)
 	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
 	if l.registry.pacer.throttle.isWarned.Load() {
 		snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, shortageWarning)

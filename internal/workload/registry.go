@@ -170,7 +170,7 @@ func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 		r.workloads = slices.Insert(r.workloads, place, newWorkload(t.Namespace, t.Name))
 	}
 	t.Workload = r.workloads[place]
-	t.state = t.inherit(t.Config)
+	t.decider = t.inherit(t.Config)
 	t.touch()
 	r.triggers[t.identity] = t
 	siblings := t.Workload.list()

@@ -65,9 +65,9 @@ type Trigger struct {
 
 	// mu guards the fields below.
 	mu sync.Mutex
-	// state is a pointer, since a copy on the stack would stay with the goroutine of the trigger's stream.
-	state *policy.State
-	// current is the configuration that the state was learned with.
+	// decider is a pointer, since a copy on the stack would stay with the goroutine of the trigger's stream.
+	decider *policy.Decider
+	// current is the configuration that the decider has learned with.
 	current *trigger.Config
 	streams []chan struct{}
 	// hadStream stays set after the last stream has closed.

@@ -117,13 +117,13 @@ func (r *reader) takeLatency(t tally, now time.Time) signal.Latency {
 	}
 	r.unreported.finished, r.unreported.summarized = nil, 0
 
-	hasP99 := reading.State == signal.Known
+	hasValue := reading.State == signal.Known
 	switch {
-	case t.status.State == signal.Empty, t.status.Partial && !hasP99:
+	case t.status.State == signal.Empty, t.status.Partial && !hasValue:
 		// With no p99 there is no lower bound either.
 		t.status.Partial = false
 		return signal.Latency{Status: t.status, Finished: reading.Finished}
-	case hasP99:
+	case hasValue:
 		reading.Status = t.status
 	case r.config.Latency.Kind == trigger.LatencyPerToken && slices.ContainsFunc(t.counted, (*pod).lacksPerToken):
 		reading.Cause = r.scraper.preset.Title + " times single tokens, not each request's mean, so there is no p99"
@@ -146,7 +146,7 @@ func (r *reader) joinSummaries(t tally, now time.Time) signal.Latency {
 	if !all.Set {
 		return signal.Latency{Status: signal.Nothing("too few requests for a p99")}
 	}
-	return signal.Latency{Status: signal.OK(), P99: all.Low + (all.High-all.Low)/2, Above: all.Low, AtMost: all.High}
+	return signal.Latency{Status: signal.OK(), Value: all.Low + (all.High-all.Low)/2, Above: all.Low, AtMost: all.High}
 }
 
 // memoryOf counts a silent pod as empty, which makes a partial mean a lower bound.

@@ -27,7 +27,7 @@ func TestSignalsAreMergedAcrossPods(t *testing.T) {
 		r.serve(1, vllm{late: 1000, fast: 98}.page())
 		r.serve(2, vllm{slow: 2}.page())
 		sample = w.next()
-		if l := sample.Latency; l.State != signal.Known || l.Above != time.Second || l.AtMost != 5*time.Second || l.P99 != 3*time.Second {
+		if l := sample.Latency; l.State != signal.Known || l.Above != time.Second || l.AtMost != 5*time.Second || l.Value != 3*time.Second {
 			t.Errorf("got %+v, want a p99 of 3s between 1s and 5s", l)
 		}
 		wantNear(t, "completed", sample.Queue.Completed, 100)
@@ -296,7 +296,7 @@ took_bucket{le="+Inf",path="/other"} %[1]d
 		wantQueue(t, sample, "known", 5, 2)
 		wantNear(t, "completed", sample.Queue.Completed, 30)
 		wantNear(t, "memory", sample.Memory.Used, 0.3)
-		wantNear(t, "p99", sample.Latency.P99.Seconds(), 1.98)
+		wantNear(t, "p99", sample.Latency.Value.Seconds(), 1.98)
 
 		for _, slip := range []metadata{{"podWaitingMetric": `jobs{state="wating"}`}, {"podRunningMetric": "job"}, {"podCompletedMetric": "done"}} {
 			wantStatus(t, r.open(allSignals(), custom, slip).read().Queue.Status, "partial", "check the metric's name")

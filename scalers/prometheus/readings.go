@@ -158,7 +158,7 @@ func readLatency(q *query, fleet signal.Fleet) signal.Latency {
 		return signal.Latency{Status: q.failed(err), NoSeries: errors.Is(err, errNoSeries)}
 	}
 	p99 := time.Duration(seconds * float64(time.Second))
-	return signal.Latency{Status: signal.OK(), P99: p99, Above: p99, AtMost: p99}
+	return signal.Latency{Status: signal.OK(), Value: p99, Above: p99, AtMost: p99}
 }
 
 func readMemory(q *query, fleet signal.Fleet) signal.Memory {

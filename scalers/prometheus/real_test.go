@@ -123,7 +123,7 @@ func readQuery(t *testing.T, p source.Provider, address, key, query string) (sig
 	sample := d.After(0)
 	switch key {
 	case "latencyQuery":
-		return sample.Latency.Status, sample.Latency.P99.Seconds()
+		return sample.Latency.Status, sample.Latency.Value.Seconds()
 	case "gpuMemoryQuery":
 		return sample.Memory.Status, sample.Memory.Used
 	}

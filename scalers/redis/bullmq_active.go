@@ -14,7 +14,7 @@ const (
 	bullRemedy = "a worker's check for stalled jobs recovers them, so leave skipStalledCheck off"
 )
 
-// readActive adds the active jobs to the reading. Their audit is an extra: the count holds without it.
+// readActive adds the active jobs to the reading. If their audit fails, the count still stands.
 func (l *bullMQ) readActive(ctx context.Context, now time.Time, q *bullQueue, active int, ids []string, out *reading) {
 	if active == 0 {
 		q.audit, q.lockless = audit{}, suspects{}

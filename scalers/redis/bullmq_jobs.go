@@ -10,7 +10,7 @@ import (
 	"github.com/inferscale/inferscale/internal/source/timing"
 )
 
-// dateActive returns the active jobs, with the timestamps of those that are new. The timestamps are an extra.
+// dateActive returns the active jobs, with the timestamps of those that are new. Those are best effort.
 func (l *bullMQ) dateActive(ctx context.Context, q *bullQueue, ids []string) []timing.Item {
 	prints := fingerprints(ids)
 	items := itemsOf(prints, q.audit.stranded)

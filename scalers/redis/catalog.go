@@ -16,7 +16,7 @@ import (
 
 const (
 	catalogLifetime = time.Minute
-	// A listing is an extra, so it gets a small part of a read's time and of the server's:
+	// No count depends on a listing, so it gets a small part of a read's time and of the server's:
 	// each scan is followed by a rest of scanRestFactor times its length.
 	scanTimeout    = 500 * time.Millisecond
 	scanRestFactor = 10

@@ -37,10 +37,10 @@ type celery struct {
 	timer *heartbeat.Timer
 	first uint64
 
-	losses      celeryLosses
-	abandonment abandonment
-	progress    progress
-	standstill  standstill
+	losses         celeryLosses
+	abandonment    abandonment
+	progress       progress
+	oldestAgeBound oldestAgeBound
 }
 
 // ourTasks is one trigger's part of the unacked hash. A worker holds a task with an ETA until it is due.
@@ -79,7 +79,7 @@ func newCelery(client tenant, config *trigger.Config) *celery {
 }
 
 func (l *celery) forget() {
-	l.progress, l.standstill = progress{}, standstill{}
+	l.progress, l.oldestAgeBound = progress{}, oldestAgeBound{}
 	l.losses.hashVanished = false
 	l.workers.NoteDataLoss()
 	l.timer.NoteDataLoss()
@@ -163,7 +163,7 @@ func (l *celery) read(ctx context.Context, request *source.Request, out *reading
 		// The workers' own count also sees tasks that start and end between two reads.
 		out.Completed, out.Progressed = work.Finished, ended > 0
 	}
-	out.OldestAge = l.standstill.age(request.Now, waiting, ended > 0 || work.Finished > 0)
+	out.OldestAge = l.oldestAgeBound.age(request.Now, waiting, ended > 0 || work.Finished > 0)
 	for i, name := range l.names {
 		exists := listed+ours.all > 0 || l.losses.declared[i]
 		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, l.broker.bindings))

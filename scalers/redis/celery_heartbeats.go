@@ -85,7 +85,7 @@ func (h *heartbeats) subscribe() error {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			continue
 		}
-		// A refused ping proves the connection as well as an answered one, and task events are an extra.
+		// A refused ping proves the connection as well as an answered one, and no count depends on task events.
 		if err != nil && (!subscribed || !isDenied(err)) {
 			return err
 		}

@@ -22,8 +22,8 @@ func (b *celeryBroker) findDue(tags []string, now time.Time) {
 	}
 }
 
-// dueScores returns the index's score for each of dueTags, or zero where it has none. The index is an
-// extra, so a failure returns no scores.
+// dueScores returns the index's score for each of dueTags, or zero where it has none. No count depends on
+// the index, so a failure returns no scores.
 func (b *celeryBroker) dueScores(ctx context.Context) []float64 {
 	if len(b.dueTags) == 0 {
 		return nil

@@ -39,7 +39,7 @@ func (l *celeryList) dueAfter(horizon time.Time) (count int) {
 	return count
 }
 
-// refresh is an extra: an entry that it could not read counts as due.
+// refresh is best effort: an entry that it could not read counts as due.
 func (l *celeryList) refresh(ctx context.Context, client tenant, length int) {
 	if length < l.known {
 		l.reset()

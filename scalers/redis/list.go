@@ -33,10 +33,10 @@ type lists struct {
 	concurrencyIsGiven bool
 	pods               podHistory
 
-	items      heldItems
-	found      findings
-	progress   progress
-	standstill standstill
+	items          heldItems
+	found          findings
+	progress       progress
+	oldestAgeBound oldestAgeBound
 	// digested says whether progress holds digests or whole items, which cannot be compared.
 	digested     bool
 	scriptDenied time.Time
@@ -65,7 +65,7 @@ func newLists(client tenant, config *trigger.Config) *lists {
 }
 
 func (l *lists) forget() {
-	l.progress, l.standstill = progress{}, standstill{}
+	l.progress, l.oldestAgeBound = progress{}, oldestAgeBound{}
 	if l.timer != nil {
 		l.timer = new(listTimer)
 	}
@@ -116,7 +116,7 @@ func (l *lists) read(ctx context.Context, request *source.Request, out *reading)
 		completed = l.readRunning(ctx, request, waiting, running, r, out)
 	}
 	out.Waiting, out.Completed = float64(waiting), float64(completed)
-	out.OldestAge = l.standstill.age(request.Now, waiting, completed > 0)
+	out.OldestAge = l.oldestAgeBound.age(request.Now, waiting, completed > 0)
 	others := search{prefix: l.prefix, keyType: "list", plain: true}
 	for i := range l.queues {
 		queue := &l.queues[i]
@@ -159,7 +159,7 @@ func (l *lists) readRunning(
 	return completed
 }
 
-// identify returns something that stands for each running item. It is an extra: the counts hold without it.
+// identify returns something that stands for each running item. Best effort: if this fails, the counts still stand.
 func (l *lists) identify(ctx context.Context, running int, size *goredis.IntCmd, out *reading) ([]string, bool) {
 	if running == 0 {
 		return nil, true

@@ -61,7 +61,7 @@ func digestsOf(items []string, areDigests bool) []uint64 {
 	return prints
 }
 
-// identifyWaiting reads the waiting items while they are few and small. It is an extra.
+// identifyWaiting reads the waiting items while they are few and small. No count depends on it.
 func (l *lists) identifyWaiting(ctx context.Context, counts listCounts) (found listItems) {
 	r := l.client.newRound()
 	var listed []*goredis.StringSliceCmd

@@ -89,14 +89,14 @@ func (p *progress) dropRunning() { p.running = nil }
 // dropTotal is for when a fall in the total would prove nothing.
 func (p *progress) dropTotal() { p.total = 0 }
 
-// standstill bounds the oldest item's age from below, for layouts that keep no timestamp: the item
+// oldestAgeBound bounds the oldest item's age from below, for layouts that keep no timestamp: the item
 // has waited at least since the queue last moved. While a workload sleeps, that is exact.
-type standstill struct {
+type oldestAgeBound struct {
 	since   time.Time
 	waiting int
 }
 
-func (s *standstill) age(now time.Time, waiting int, moved bool) time.Duration {
+func (s *oldestAgeBound) age(now time.Time, waiting int, moved bool) time.Duration {
 	if moved || s.waiting == 0 || waiting < s.waiting {
 		s.since = now
 	}

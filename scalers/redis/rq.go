@@ -216,7 +216,7 @@ func (l *rq) readAge(now time.Time, counts, details *round, name string, c *rqCo
 }
 
 // readWorkers traces running jobs, and returns the jobs that the workers' own counters say have ended.
-// Both are extras. workers is nil if they could not all be read.
+// Both are best effort. workers is nil if they could not all be read.
 func (l *rq) readWorkers(ctx context.Context, keys []string, load *podLoad) (workers []rqWorker, finished float64) {
 	slices.Sort(keys)
 	keys = slices.Compact(keys)

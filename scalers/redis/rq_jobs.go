@@ -28,7 +28,7 @@ func (l *rq) timeJobs(ctx context.Context, now time.Time, queues []rqCommands, j
 }
 
 // dateStarted returns the jobs that have left the queue, with the timestamps of those that are new. The
-// timestamps are an extra.
+// timestamps are best effort.
 func (l *rq) dateStarted(ctx context.Context, jobs []rqJob) []timing.Item {
 	// A job is in the intermediate list and among the started ones, if it moves during a read.
 	var (

@@ -67,7 +67,7 @@ func fingerprintsOf(jobs []rqJob) []uint64 {
 	return prints
 }
 
-// readRunning adds the jobs that have left the queue. Their audit is an extra: the count holds without it.
+// readRunning adds the jobs that have left the queue. If their audit fails, the count still stands.
 func (l *rq) readRunning(
 	ctx context.Context, now time.Time, running int, jobs []rqJob, workers []rqWorker, out *reading,
 ) {

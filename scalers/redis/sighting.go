@@ -3,10 +3,10 @@ package redis
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/inferscale/inferscale/internal/spelling"
 )
 
 const (
@@ -48,15 +48,6 @@ func (s *sighting) warning(ctx context.Context, client tenant, name string, exis
 // nearest returns the closest near miss, or "". Any other name is unrelated, and may be private.
 func nearest(name string, names []string) string {
 	name = name[:min(len(name), maxComparedBytes)]
-	best, maxEdits := "", min(nearEdits, len(name)/3)
-	for _, candidate := range names {
-		if candidate == name || max(len(candidate)-len(name), len(name)-len(candidate)) > maxEdits {
-			continue
-		}
-		edits := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
-		if edits <= maxEdits {
-			best, maxEdits = candidate, edits-1
-		}
-	}
-	return best
+	others := slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+	return spelling.Nearest(name, others, min(nearEdits, len(name)/3))
 }

@@ -133,7 +133,7 @@ func (l *streams) readWaiting(
 		s.lagInflated = true
 		return 0, nil
 	case known:
-		// The entries were read only for their age, which is an extra.
+		// The entries were read only for their age, on which no count depends.
 		return waiting, nil
 	case !reachedEnd:
 		out.Status = signal.Incomplete("Redis gives no usable lag for stream %.80q, "+

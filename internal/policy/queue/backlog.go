@@ -72,7 +72,7 @@ func (w *waitingRequest) needs(in input) backlog {
 
 // reason tells what a number of replicas do, as in "3 replicas start 16 requests of 4s within 40s".
 func (b backlog) reason(in input, replicas int) string {
-	text := fmt.Sprintf("%s can start %s of %s", words.Counted(float64(replicas), "replica"),
+	text := fmt.Sprintf("%s can start %s of %s", words.Counted(replicas, "replica"),
 		words.Counted(math.Ceil(b.waiting), "request"), inWords(in.Work.Model.Service))
 	if arriving := math.Round(b.arriving); arriving > 0 {
 		text += ", and " + words.Count(arriving) + " that arrive meanwhile,"

@@ -62,7 +62,7 @@ func (h headroom) reason(in input) string {
 }
 
 // recentHeadroom keeps the highest headroom for longer as more of the budget is spent.
-func (s *State) recentHeadroom(in input, voted int) plan.Reserve {
+func (s *Learned) recentHeadroom(in input, voted int) plan.Reserve {
 	m := &in.Work.Model
 	// Peaks must run out even while the queue casts no vote.
 	s.headroomPeaks.Record(0, in.Clock, longestHold)
@@ -96,7 +96,7 @@ func warmPod(in input) plan.Reserve {
 // recordCacheUse notes how many replicas' KV cache is full, and returns the fleet that holds the recent
 // peak. That stops a fleet from shrinking into a full cache, which a count of slots cannot see coming.
 // Growing is left to the memory vote, which checks that it helps.
-func (s *State) recordCacheUse(in input, memoryIsMuted bool) float64 {
+func (s *Learned) recordCacheUse(in input, memoryIsMuted bool) float64 {
 	if !in.Config.Traits.MemoryIsCache || !in.Config.LearnsCooldown || memoryIsMuted {
 		s.cachePeaks = nil
 		return 0

@@ -34,7 +34,7 @@ type Model struct {
 	Tuning *Tuning
 }
 
-func (s *State) model(config Config, startup estimate.Startup) Model {
+func (s *Learned) model(config Config, startup estimate.Startup) Model {
 	t := config.tuning()
 	m := Model{
 		Tuning: t, Startup: startup.Time.Seconds(), Slots: s.capacity.slots(config),
@@ -77,7 +77,7 @@ func (m *Model) setSlack() {
 }
 
 // longJob trusts longestJob until enough jobs have been timed exactly for a long one to be among them.
-func (s *State) longJob(config Config, m Model) (float64, estimate.Basis) {
+func (s *Learned) longJob(config Config, m Model) (float64, estimate.Basis) {
 	lengths, given := &s.lengths.summary, config.LongestJob.Seconds()
 	hasSeenTail := lengths.AtMost == "" && lengths.Timed*config.Latency.MissShare() >= missesToSeeTail
 	switch {

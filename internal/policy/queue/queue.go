@@ -17,9 +17,9 @@ type Config struct {
 	Tuning *Tuning
 }
 
-// State is what the planner remembers. The zero value is a new trigger, and a copy is independent.
+// Learned is all that the planner remembers. The zero value is a new trigger, and a copy is independent.
 // All of it outlives an edit of the trigger, but for what adopt drops.
-type State struct {
+type Learned struct {
 	// These belong to the workload, whatever its keys.
 	previous  queueReading
 	headStart headStart
@@ -49,7 +49,7 @@ type State struct {
 }
 
 // adopt drops what was found under other keys than these.
-func (s *State) adopt(config *trigger.Scaling) {
+func (s *Learned) adopt(config *trigger.Scaling) {
 	if s.latency != config.Latency {
 		s.latency, s.misses, s.batching = config.Latency, misses{}, batching{}
 		s.lengths.isStale = true
@@ -69,7 +69,7 @@ type input struct {
 }
 
 // Propose takes in one sample, and casts the queue's and latency's votes.
-func (s *State) Propose(config Config, in plan.Input, memoryIsMuted bool, p *plan.Plan) Findings {
+func (s *Learned) Propose(config Config, in plan.Input, memoryIsMuted bool, p *plan.Plan) Findings {
 	s.adopt(config.Scaling)
 	work := s.update(config, in.Estimate)
 	s.vote(input{in, &work}, memoryIsMuted, p)

@@ -19,7 +19,7 @@ const (
 const warnUnreachable = "latencyTarget is below the service time, so no number of replicas can meet it and none is " +
 	"added for it: raise the target, or lower concurrency if requests slow down as a replica fills"
 
-func (s *State) vote(in input, memoryIsMuted bool, p *plan.Plan) {
+func (s *Learned) vote(in input, memoryIsMuted bool, p *plan.Plan) {
 	m := in.Work.Model
 	s.urgent.advance(in)
 	s.batching.learn(in)
@@ -44,7 +44,7 @@ func (s *State) vote(in input, memoryIsMuted bool, p *plan.Plan) {
 }
 
 // proposeTiming takes the place of scaleDownCooldown.
-func (s *State) proposeTiming(in input, p *plan.Plan) {
+func (s *Learned) proposeTiming(in input, p *plan.Plan) {
 	m := in.Work.Model
 	if in.Config.Memory.On || s.batching.isRelieving() {
 		// One step down must show in the readings before the next is taken.
@@ -73,7 +73,7 @@ func (t *terms) highest() int {
 	return max(t.busy, t.keptBusy, t.inTime, t.first, t.cache, t.headroom.replicas)
 }
 
-func (s *State) queueVote(in input, memoryIsMuted bool) plan.Vote {
+func (s *Learned) queueVote(in input, memoryIsMuted bool) plan.Vote {
 	q := in.Queue
 	if !q.HasValue() {
 		return plan.Abstain(plan.Queue, q.Cause)
@@ -90,7 +90,7 @@ func (s *State) queueVote(in input, memoryIsMuted bool) plan.Vote {
 	return plan.Vote{Signal: plan.Queue, Replicas: t.highest(), Reason: reason + ": " + t.reason(in)}
 }
 
-func (s *State) terms(in input, memoryIsMuted bool) (t terms) {
+func (s *Learned) terms(in input, memoryIsMuted bool) (t terms) {
 	q, m, current := in.Queue, &in.Work.Model, float64(in.Fleet.Current)
 	// Work that a busy worker has prefetched waits like any other, but no other pod can take it.
 	t.fillable = estimate.ReplicasFor(max(q.Waiting-q.Prefetched, 0)+in.Work.Running, m.Slots)
@@ -121,7 +121,7 @@ func (t *terms) reason(in input) string {
 	if vote == 0 {
 		return "no replica is needed"
 	}
-	fleet := words.Counted(float64(vote), "replica") + " at " + words.Count(m.Slots) + " each"
+	fleet := words.Counted(vote, "replica") + " at " + words.Count(m.Slots) + " each"
 	isForWork := t.fillable > 0 && vote == max(t.busy, t.inTime, t.first)
 	switch {
 	case isForWork:

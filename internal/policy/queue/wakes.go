@@ -46,7 +46,7 @@ func (s *idleSpells) update(e *estimate.Estimate, kept float64) {
 }
 
 // wakes matters only while there is no work, and is zero at other times.
-func (s *State) wakes(config Config, clock estimate.Clock, m Model) (wakes Wakes) {
+func (s *Learned) wakes(config Config, clock estimate.Clock, m Model) (wakes Wakes) {
 	if !s.idle.since.Set {
 		return wakes
 	}
@@ -73,7 +73,7 @@ func (s *State) wakes(config Config, clock estimate.Clock, m Model) (wakes Wakes
 }
 
 // missesAfter is the share of jobs that a wait would make late.
-func (s *State) missesAfter(config Config, m Model, wait float64) float64 {
+func (s *Learned) missesAfter(config Config, m Model, wait float64) float64 {
 	shareAbove := assumedLengths(config, m).shareAbove
 	if m.LongJobBasis == estimate.Measured {
 		shareAbove = s.lengths.finished.read().ShareAbove

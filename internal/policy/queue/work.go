@@ -54,7 +54,7 @@ type queueReading struct {
 	guessed bool
 }
 
-func (s *State) update(config Config, e *estimate.Estimate) Work {
+func (s *Learned) update(config Config, e *estimate.Estimate) Work {
 	work := Work{WasRead: e.Queue.State != signal.Unknown || e.Queue.Partial}
 	s.lengths.update(config, e, s.misses.budget.estimate(config).Caution)
 	if work.WasRead {
@@ -78,7 +78,7 @@ func (s *State) update(config Config, e *estimate.Estimate) Work {
 }
 
 // learn takes in a reading of the queue.
-func (s *State) learn(config Config, e *estimate.Estimate) (flow Flow) {
+func (s *Learned) learn(config Config, e *estimate.Estimate) (flow Flow) {
 	m, q := s.model(config, e.Startup), e.Queue
 	if s.previous.at.IsZero() && e.Fleet.Current == 0 {
 		// A workload that is found asleep has been idle. One that is found awake has an unknown past.
@@ -111,7 +111,7 @@ func (s *State) learn(config Config, e *estimate.Estimate) (flow Flow) {
 }
 
 // measureFlow works out what arrived, started and finished since the previous reading.
-func (s *State) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
+func (s *Learned) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
 	before := s.previous
 	seconds := now.at.Sub(before.at).Seconds()
 	busySeconds := ((now.running - now.doubtful) + (before.running - before.doubtful)) / 2 * seconds

@@ -108,10 +108,10 @@ func serversVote(in input) plan.Vote {
 	}
 	reason += ", at " + perSecond(capacity.Busy) + " a replica"
 
-	if inSurge := (load.Now + load.Surge) / capacity.Brink; load.Surge > 0 && inSurge > need {
+	if inSurge := (load.Now + load.Surge) / capacity.SurgeBusy; load.Surge > 0 && inSurge > need {
 		need = inSurge
 		reason = fmt.Sprintf("%s requests a second and room for a surge of %s more, at %s a replica",
-			perSecond(load.Now), perSecond(load.Surge), perSecond(capacity.Brink))
+			perSecond(load.Now), perSecond(load.Surge), perSecond(capacity.SurgeBusy))
 	}
 	reason = fmt.Sprintf("%s: %s, need %.1f", words.Queue(in.Queue), reason, need)
 	return plan.Vote{Signal: plan.Queue, Replicas: wholeReplicas(need, in.Fleet.Current), Reason: reason}

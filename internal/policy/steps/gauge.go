@@ -35,7 +35,7 @@ func latencyGauge(in plan.Input) gauge {
 	reading, config := in.Latency, in.Config.Latency
 	g := gauge{
 		Status: reading.Status, name: plan.Latency, outage: in.LatencyOutage,
-		value: reading.P99.Seconds(), coarse: reading.AtMost > reading.Above,
+		value: reading.Value.Seconds(), coarse: reading.AtMost > reading.Above,
 	}
 	if !reading.HasValue() {
 		return g
@@ -50,7 +50,7 @@ func latencyGauge(in plan.Input) gauge {
 		g.level = low
 	case isSurelyLow:
 		g.text += ", but work is waiting"
-	case float64(reading.P99) > upper || float64(reading.P99) < lower || reading.AtMost == signal.Unbounded:
+	case float64(reading.Value) > upper || float64(reading.Value) < lower || reading.AtMost == signal.Unbounded:
 		g.text += ", in a bucket too wide to prove a step"
 	}
 	return g

@@ -47,7 +47,7 @@ func Latency(reading signal.Latency, percentile float64) string {
 func LatencyValue(reading signal.Latency) string {
 	switch {
 	case reading.Basis == signal.FromCounts:
-		return "estimated at " + Duration(reading.P99)
+		return "estimated at " + Duration(reading.Value)
 	case reading.Basis == signal.FromJobBounds:
 		return "at most " + Duration(reading.AtMost)
 	case reading.AtMost == signal.Unbounded:
@@ -55,7 +55,7 @@ func LatencyValue(reading signal.Latency) string {
 	case reading.Above == 0 && reading.AtMost > 0:
 		return "at most " + Duration(reading.AtMost)
 	default:
-		return Duration(reading.P99)
+		return Duration(reading.Value)
 	}
 }
 
@@ -72,8 +72,8 @@ func Queue(q signal.Queue) string {
 }
 
 // Counted prints a quantity with its noun, as in "1 replica" and "2.5 requests".
-func Counted(quantity float64, noun string) string {
-	text := Count(quantity)
+func Counted[N int | float64](quantity N, noun string) string {
+	text := Count(float64(quantity))
 	if text != "1" {
 		noun += "s"
 	}

@@ -26,7 +26,7 @@ func TestASteadyQueueGivesLittlesLaw(t *testing.T) {
 	for _, wait := range []time.Duration{20 * time.Second, 10 * time.Minute} {
 		got := estimate(signal.Queue{Status: signal.OK(), Waiting: 2 * wait.Seconds(), Running: 10, Completed: 2, SeesCompleted: true}, 1500)
 		total, p99 := wait+5*time.Second, got.Latency
-		if p99.Basis != signal.FromCounts || p99.Above > total || p99.AtMost < total || (p99.P99-total).Abs() > total/10 {
+		if p99.Basis != signal.FromCounts || p99.Above > total || p99.AtMost < total || (p99.Value-total).Abs() > total/10 {
 			t.Errorf("requests take %s, and the estimate is %+v", total, p99)
 		}
 		if age := got.Queue.OldestAge; age > wait || age < wait*9/10 {

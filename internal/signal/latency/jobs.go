@@ -69,7 +69,7 @@ func (r *recentJobs) summarize(config trigger.Latency) signal.Latency {
 	}
 	took := time.Duration(seconds * float64(time.Second))
 	return signal.Latency{
-		Status: signal.OK(), Basis: basis, P99: took, Above: took, AtMost: took,
+		Status: signal.OK(), Basis: basis, Value: took, Above: took, AtMost: took,
 		Requests: times.Count(), WithinTarget: max(1-(r.older.late+r.newer.late)/times.Count(), 0),
 	}
 }

@@ -56,7 +56,7 @@ func TestTimedJobsGiveTheTruePercentileHoweverSlowlyTheyCome(t *testing.T) {
 		q := newTimedQueue(percentile, 0)
 		q.finish(7, 40*time.Second, 103*time.Second)
 		got := q.finish(133, 40*time.Second, 7*time.Second)
-		if got.State != signal.Known || got.Basis != signal.FromJobs || (got.P99-want).Abs() > want/10 {
+		if got.State != signal.Known || got.Basis != signal.FromJobs || (got.Value-want).Abs() > want/10 {
 			t.Errorf("p%g is %s, and the reading %+v", percentile, want, got)
 		}
 		if got.Requests != 140 || got.WithinTarget != 0.95 {
@@ -68,7 +68,7 @@ func TestTimedJobsGiveTheTruePercentileHoweverSlowlyTheyCome(t *testing.T) {
 func TestOldJobsAreForgotten(t *testing.T) {
 	q := newTimedQueue(99, 0)
 	q.finish(100, time.Second, time.Hour)
-	if got := q.finish(1000, time.Second, time.Second); got.P99 > time.Second || got.WithinTarget != 1 {
+	if got := q.finish(1000, time.Second, time.Second); got.Value > time.Second || got.WithinTarget != 1 {
 		t.Errorf("after 1,000 quick jobs: %+v", got)
 	}
 	if got := q.finish(2, 13*time.Hour, time.Second); got.State != signal.Empty {
@@ -108,7 +108,7 @@ func TestABoundHasItsMarginAndFixedSizingDoesNot(t *testing.T) {
 	learned.finish(1, time.Second, time.Hour)
 	for run := 10 * time.Second; run < 30*time.Second; run += time.Second {
 		got := learned.finish(200, time.Second, run)
-		if got.P99 < run+learned.margin || got.WithinTarget != 0 {
+		if got.Value < run+learned.margin || got.WithinTarget != 0 {
 			t.Errorf("jobs of %v: %+v", run, got)
 		}
 	}

@@ -87,7 +87,7 @@ func Percentile(buckets []signal.Bucket, percentile float64) signal.Latency {
 			estimate += time.Duration(float64(atMost-above) * min(max((rank-low)/(high-low), 0), 1))
 		}
 	}
-	return signal.Latency{Status: signal.OK(), P99: estimate, Above: above, AtMost: atMost}
+	return signal.Latency{Status: signal.OK(), Value: estimate, Above: above, AtMost: atMost}
 }
 
 func byUpperBound(a, b signal.Bucket) int {

@@ -25,7 +25,7 @@ func TestPercentileAndWhatItProves(t *testing.T) {
 			buckets = append(buckets, signal.Bucket{Above: b[0], AtMost: b[1], Count: float64(b[2])})
 		}
 		got := latency.Percentile(buckets, 99)
-		if (got.P99-c.p99).Abs() > time.Microsecond || got.Above != c.above || got.AtMost != c.atMost {
+		if (got.Value-c.p99).Abs() > time.Microsecond || got.Above != c.above || got.AtMost != c.atMost {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

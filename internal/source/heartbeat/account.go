@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -64,7 +65,7 @@ type Work struct {
 	Status signal.Status
 	// Lag is the reading's RunningLag.
 	Lag time.Duration
-	// EmptyAt is a time such that no live worker holds a task which it took before. It may be zero.
+	// Every live worker has been idle since EmptyAt, so a task delivered earlier has no worker. It may be zero.
 	EmptyAt time.Time
 	// Provisional says that the subscription is too new for every worker to have been heard.
 	Provisional bool
@@ -209,10 +210,10 @@ func (a *Account) emptyAt(live []*Worker, unheard []*signal.Pod, at moment) time
 		emptyAt = at.now.Add(-longestUnheardTask)
 	}
 	for _, w := range live {
-		emptyAt = earliest(emptyAt, latest(w.emptyAt, notYetCreated(w.Pod)))
+		emptyAt = moments.Earliest(emptyAt, moments.Latest(w.emptyAt, notYetCreated(w.Pod)))
 	}
 	for _, pod := range unheard {
-		emptyAt = earliest(emptyAt, notYetCreated(pod))
+		emptyAt = moments.Earliest(emptyAt, notYetCreated(pod))
 	}
 	return emptyAt
 }
@@ -250,11 +251,4 @@ func (a *Account) timeUnheard(request *source.Request, heard, tasksEnded bool) t
 		a.unheardSince = request.Now
 	}
 	return request.Now.Sub(a.unheardSince)
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/source/timing"
 )
 
@@ -90,7 +91,7 @@ func (a acks) earliestFor(c change) time.Time {
 	soonest := c.from
 	for i := range a {
 		if a[i].overlaps(c) {
-			soonest = earliest(soonest, a[i].Earliest)
+			soonest = moments.Earliest(soonest, a[i].Earliest)
 		}
 	}
 	return soonest

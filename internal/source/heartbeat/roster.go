@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -154,7 +155,7 @@ func (r *Roster) Record(beat Beat, now time.Time) {
 		r.add(newcomer)
 		r.state.lastNewcomer = now
 	case beat.Active > 0:
-		r.state.overflowsUntil = latest(r.state.overflowsUntil, now.Add(newcomer.silentAfter()))
+		r.state.overflowsUntil = moments.Latest(r.state.overflowsUntil, now.Add(newcomer.silentAfter()))
 	}
 	r.state.workers = len(r.byName)
 }
@@ -258,11 +259,4 @@ func (r *Roster) all() []Worker {
 		found[i] = *w
 	}
 	return found
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

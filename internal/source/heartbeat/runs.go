@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/timing"
 )
@@ -94,12 +95,12 @@ func (w *workerRuns) applyBeat(c change, left acks, severalAtOnce bool) (ended [
 	for i := range ended {
 		ended[i].latestEnd, ended[i].isExact = c.to, false
 		ended[i].Unsure = ended[i].Unsure || window > timing.LongestGap
-		soonest = earliest(soonest, ended[i].Earliest)
+		soonest = moments.Earliest(soonest, ended[i].Earliest)
 	}
 	if severalAtOnce {
 		// Any task that still runs may be the one that was taken to end.
 		for i := range w.running {
-			w.running[i].Earliest = earliest(w.running[i].Earliest, soonest)
+			w.running[i].Earliest = moments.Earliest(w.running[i].Earliest, soonest)
 		}
 	}
 	return ended
@@ -109,11 +110,11 @@ func (w *workerRuns) applyBeat(c change, left acks, severalAtOnce bool) (ended [
 // are spread evenly over the time since its goodbye.
 func (w *workerRuns) endWithPod(goodbye time.Time, exit change) []run {
 	count := len(w.running)
-	last := latest(exit.from.Add(exit.to.Sub(exit.from)/2), goodbye)
+	last := moments.Latest(exit.from.Add(exit.to.Sub(exit.from)/2), goodbye)
 	for i := range w.running {
 		r := &w.running[i]
 		r.Ended = goodbye.Add(last.Sub(goodbye) / time.Duration(count) * time.Duration(i+1))
-		r.latestEnd, r.isExact = latest(exit.to, last), r.isExact && count == 1
+		r.latestEnd, r.isExact = moments.Latest(exit.to, last), r.isExact && count == 1
 	}
 	return w.running
 }
@@ -129,12 +130,12 @@ func begin(c change, at time.Time, count int, left acks) (runs []run) {
 			claimed, found = left[0], true
 		}
 		if found {
-			span.Ready, span.Earliest = earliest(claimed.Ready, at), claimed.Earliest
+			span.Ready, span.Earliest = moments.Earliest(claimed.Ready, at), claimed.Earliest
 			span.OutOfOrder = claimed.OutOfOrder
 		}
 		if !c.isEvent() {
 			// The number of waiting tasks hides an arrival for as long as a start goes unreported.
-			span.Earliest = earliest(span.Earliest, left.earliestFor(c)).Add(-c.to.Sub(c.from))
+			span.Earliest = moments.Earliest(span.Earliest, left.earliestFor(c)).Add(-c.to.Sub(c.from))
 			span.Unsure = c.to.Sub(c.from) > timing.LongestGap
 		}
 		runs = append(runs, run{Span: span, isExact: c.isEvent()})

@@ -44,7 +44,7 @@ type tally struct {
 	past map[string]*workerPast
 	// A workload's workers share their settings, so what one has shown is taken to hold for the others.
 	someAckEarly, someReportTasks bool
-	trial                         trial
+	proof                         earlyAckProof
 }
 
 type workerPast struct {
@@ -61,8 +61,8 @@ type workerPast struct {
 	leftSinceHeard int
 
 	acksEarly bool
-	// inTrial means that its counts have been the same since before the tally's trial began.
-	inTrial bool
+	// isInProof means that its counts have been the same since before the tally's proof began.
+	isInProof bool
 	// acceptedAtLoss is the worker's count when the broker last lost its data.
 	acceptedAtLoss int64
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source/timing"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -102,7 +103,7 @@ func (t *Timer) Read(work *Work, held Holdings) signal.Jobs {
 		clear(t.workers)
 		t.readAt, t.heardUntil = held.ReadAt, held.ReadAt
 	}
-	until := latest(held.ReadAt.Add(-settleTime), t.heardUntil)
+	until := moments.Latest(held.ReadAt.Add(-settleTime), t.heardUntil)
 	t.learnHabits(work, held)
 	ended := t.readBroker(work, held, until)
 	isUnexplained := len(ended) > 0 && len(work.Workers) == 0 && t.acknowledges == notShown

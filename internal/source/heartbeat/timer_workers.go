@@ -3,6 +3,7 @@ package heartbeat
 import (
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/source/timing"
 )
 
@@ -53,7 +54,7 @@ func (t *Timer) endWorker(jobs []timing.Span, name string, now time.Time) []timi
 	if !found || !w.registered.Equal(runs.registered) {
 		return jobs
 	}
-	jobs = t.applyChanges(jobs, &w, runs, latest(now, w.heard))
+	jobs = t.applyChanges(jobs, &w, runs, moments.Latest(now, w.heard))
 	if w.IsOffline() {
 		t.goodbyeAt = now
 	}
@@ -103,7 +104,7 @@ func (t *Timer) endedWith(job timing.Span, left ack, isExact bool) timing.Span {
 		return job
 	}
 	length += t.unplaced
-	job.Started, job.Ended = latest(left.Ended.Add(-length), left.Started), left.Ended
+	job.Started, job.Ended = moments.Latest(left.Ended.Add(-length), left.Started), left.Ended
 	t.unplaced = 0
 	if !job.Unsure && !t.sendsEvents {
 		// If the task was not held for that long, the rest of the time was another's.

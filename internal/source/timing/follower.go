@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/moments"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -207,7 +208,7 @@ func (f *Follower) end(gone []followed, unseen int, since interval) (ended []Spa
 		shortRun = since.length() * time.Duration(seenOnce) / time.Duration(seenOnce+unseen)
 	}
 	for _, job := range gone {
-		job.Ended = latest(since.middle(), job.Started)
+		job.Ended = moments.Latest(since.middle(), job.Started)
 		if unseen > 0 && job.sightings == 1 {
 			job.Ended = job.Started.Add(shortRun)
 		}
@@ -236,12 +237,12 @@ func (f *Follower) start(item Item, since interval, lag time.Duration) followed 
 				f.skew.add(item.Ready.Sub(came.middle()), came.length()+lag+readingTime)
 			}
 			// No job has waited since before the queue was last empty.
-			ready := latest(item.Ready.Add(-f.skew.offset()), f.line.emptyAt.Add(-lag-readingTime))
+			ready := moments.Latest(item.Ready.Add(-f.skew.offset()), f.line.emptyAt.Add(-lag-readingTime))
 			span.Ready, span.Earliest, span.OutOfOrder = ready, ready, false
 		}
 	}
-	span.Ready = earliest(span.Ready, span.Started)
-	span.Earliest = earliest(span.Earliest, span.Ready)
+	span.Ready = moments.Earliest(span.Ready, span.Started)
+	span.Earliest = moments.Earliest(span.Earliest, span.Ready)
 	return followed{Span: span, attempt: item.Attempt, sightings: 1, abandoned: item.Abandoned}
 }
 
@@ -249,24 +250,10 @@ func (f *Follower) start(item Item, since interval, lag time.Duration) followed 
 func startOf(item Item, since interval) (started time.Time, unsure bool) {
 	stamp := item.Started
 	if since.isBlind() && !stamp.IsZero() {
-		return earliest(stamp, since.to), false
+		return moments.Earliest(stamp, since.to), false
 	}
 	if stamp.After(since.from.Add(-readingTime)) && stamp.Before(since.to.Add(readingTime)) {
 		return stamp, false
 	}
 	return since.middle(), since.isBlind()
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

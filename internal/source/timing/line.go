@@ -3,6 +3,8 @@ package timing
 import (
 	"slices"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/moments"
 )
 
 // maxGroups bounds a line, at 56 bytes a group. A longer one dates its jobs less finely.
@@ -92,7 +94,7 @@ func (l *line) cameTogether() bool { return len(l.groups) == 1 && !l.groups[0].i
 func (l *line) date(span *Span, came group) {
 	span.Ready, span.Earliest, span.OutOfOrder = came.middle(), came.from, l.unordered
 	if l.unordered {
-		span.Earliest = earliest(came.from, latest(l.emptyAt, l.firstRead))
+		span.Earliest = moments.Earliest(came.from, moments.Latest(l.emptyAt, l.firstRead))
 	}
 }
 

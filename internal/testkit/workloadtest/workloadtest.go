@@ -20,6 +20,9 @@ import (
 	"github.com/inferscale/inferscale/internal/workload"
 )
 
+// DayOfHistoryBytes is the most that a day of wakes adds to the live heap of a workload that has only slept.
+const DayOfHistoryBytes = 24 << 10
+
 // Registry has one source, which stands in for Prometheus and answers by queueQuery.
 type Registry struct {
 	*workload.Registry
@@ -65,7 +68,7 @@ func Healthy(waiting, running float64) source.Sample {
 	const p99 = 1500 * time.Millisecond
 	return source.Sample{
 		Queue:   signal.Queue{Status: signal.OK(), Waiting: waiting, Running: running, SeesRunning: true},
-		Latency: signal.Latency{Status: signal.OK(), P99: p99, Above: p99, AtMost: p99},
+		Latency: signal.Latency{Status: signal.OK(), Value: p99, Above: p99, AtMost: p99},
 		Memory:  signal.Memory{Status: signal.OK(), Used: 0.7},
 	}
 }

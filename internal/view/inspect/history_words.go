@@ -90,7 +90,7 @@ func tellFixedFleet(s *inferscalev1.Score) string {
 	if s.FixedFleetHours == nil {
 		return ""
 	}
-	return tellHours(s.FixedFleetHours) + " (" + Plural(int(s.GetPeakReplicas()), "replica") + ")"
+	return tellHours(s.FixedFleetHours) + " (" + words.Counted(int(s.GetPeakReplicas()), "replica") + ")"
 }
 
 func tellBusy(s *inferscalev1.Score) string {
@@ -156,7 +156,7 @@ func tellReplicas(e *inferscalev1.Episode) string {
 }
 
 func tellOutcome(e *inferscalev1.Episode) string {
-	text := Plural(int(e.GetChanges()), "change") + ", at most " + words.Count(e.GetPeakDemand()) + " waiting or running"
+	text := words.Counted(int(e.GetChanges()), "change") + ", at most " + words.Count(e.GetPeakDemand()) + " waiting or running"
 	if e.LateRequests != nil {
 		text += fmt.Sprintf(", %.0f late", e.GetLateRequests())
 	}

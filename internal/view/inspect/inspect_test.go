@@ -113,10 +113,10 @@ func TestUnknownIsNeverZero(t *testing.T) {
 func TestLatencyClaimsOnlyWhatBucketsProve(t *testing.T) {
 	simulate(t, func(t *testing.T, r *workloadtest.Registry) {
 		for want, latency := range map[string]signal.Latency{
-			">1m0s":   {P99: time.Minute, Above: time.Minute, AtMost: signal.Unbounded},
-			"<=300ms": {P99: 297 * time.Millisecond, AtMost: 300 * time.Millisecond},
-			"~50s":    {Basis: signal.FromCounts, P99: 50 * time.Second, Above: 50 * time.Second, AtMost: 50 * time.Second},
-			"1.2s":    {P99: 1200 * time.Millisecond, Above: time.Second, AtMost: 2 * time.Second},
+			">1m0s":   {Value: time.Minute, Above: time.Minute, AtMost: signal.Unbounded},
+			"<=300ms": {Value: 297 * time.Millisecond, AtMost: 300 * time.Millisecond},
+			"~50s":    {Basis: signal.FromCounts, Value: 50 * time.Second, Above: 50 * time.Second, AtMost: 50 * time.Second},
+			"1.2s":    {Value: 1200 * time.Millisecond, Above: time.Second, AtMost: 2 * time.Second},
 		} {
 			sample := workloadtest.Healthy(1, 0)
 			sample.Latency, sample.Latency.Status = latency, signal.OK()

@@ -35,7 +35,7 @@ func (t Trigger) Readings(now time.Time) iter.Seq[Reading] {
 		if !next(policy.Queue, o.Queue.Status, o.Queue.Demand()) {
 			return
 		}
-		if t.Config.LatencySource != "" && !next(policy.Latency, o.Latency.Status, o.Latency.P99.Seconds()) {
+		if t.Config.LatencySource != "" && !next(policy.Latency, o.Latency.Status, o.Latency.Value.Seconds()) {
 			return
 		}
 		if t.Config.MemorySource != "" {

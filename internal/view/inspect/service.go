@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -8,12 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
+
+	"github.com/inferscale/inferscale/internal/spelling"
 )
 
 // maxNameInErrors also bounds the work of looking for a similar name.
@@ -70,20 +72,21 @@ func (s *service) GetWorkload(
 // Missing says that no workload has this name, and what was probably meant or went wrong.
 func Missing(workloads []Workload, namespace, name string) string {
 	asked := fmt.Sprintf("%.*s", maxNameInErrors, namespace+"/"+name)
-	nearest, best := "", min(3, len(name)/2)+1
+	var candidates []string
+	elsewhere := ""
 	for _, w := range workloads {
 		candidate := w.Namespace + "/" + w.Name
-		distance := 1
-		if !strings.EqualFold(w.Name, name) {
-			if len(candidate)-len(asked) >= best || len(asked)-len(candidate) >= best {
-				continue
-			}
-			distance = levenshtein.ComputeDistance(asked, candidate)
-		}
-		if distance < best {
-			nearest, best = candidate, distance
+		candidates = append(candidates, candidate)
+		if elsewhere == "" && strings.EqualFold(w.Name, name) {
+			elsewhere = candidate
 		}
 	}
+	mostSlips := min(3, len(name)/2)
+	if elsewhere != "" {
+		// The same name in another namespace is as near as one slip.
+		mostSlips = min(mostSlips, 1)
+	}
+	nearest := cmp.Or(spelling.Nearest(asked, candidates, mostSlips), elsewhere)
 	if nearest != "" {
 		return fmt.Sprintf("there is no workload %q: did you mean %q?", asked, nearest)
 	}

@@ -46,7 +46,7 @@ func Wants(w *inferscalev1.Workload) string {
 	if w.DesiredReplicas == nil {
 		return "has no answer"
 	}
-	return "wants " + Plural(int(w.GetDesiredReplicas()), "replica")
+	return "wants " + words.Counted(int(w.GetDesiredReplicas()), "replica")
 }
 
 // PausedNote explains a paused workload.
@@ -77,7 +77,7 @@ func Answer(replicas int32, active bool, fault string) string {
 	if fault != "" {
 		return State(active, fault)
 	}
-	return Plural(int(replicas), "replica") + ", " + State(active, fault)
+	return words.Counted(int(replicas), "replica") + ", " + State(active, fault)
 }
 
 // Origin tells who asks for a trigger.
@@ -210,14 +210,6 @@ func Brief(t *inferscalev1.Trigger, name policy.Signal) string {
 		short := strings.NewReplacer("p99 ", "", "above ", ">", "at most ", "<=", "estimated at ", "~", " used", "")
 		return short.Replace(s.GetReading())
 	}
-}
-
-// Plural counts a noun that takes an s.
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // Clock prints a time of day in this process's zone.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/view/inspect"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
@@ -44,7 +45,7 @@ func New(registry inspect.Lister) http.Handler {
 		template: template.Must(template.New("page").Funcs(template.FuncMap{
 			"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // Our own file.
 			"facts": inspect.Facts, "vote": inspect.Vote, "why": inspect.Why, "events": inspect.Events,
-			"stories": inspect.Stories, "duration": inspect.Duration, "plural": inspect.Plural, "join": strings.Join,
+			"stories": inspect.Stories, "duration": inspect.Duration, "plural": words.Counted[int], "join": strings.Join,
 		}).Parse(source)),
 		policy: "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
 			"'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

@@ -30,7 +30,7 @@ func PointOf(s *Sample) Point {
 	return Point{
 		At:             s.At,
 		Demand:         valueIf(o.Queue.HasValue(), o.Queue.Demand()),
-		LatencySeconds: valueIf(o.Latency.HasValue(), o.Latency.P99.Seconds()),
+		LatencySeconds: valueIf(o.Latency.HasValue(), o.Latency.Value.Seconds()),
 		Memory:         valueIf(o.Memory.HasValue(), o.Memory.Used),
 		Wanted:         valueIf(s.HasAnswer, float64(s.Desired)),
 		Ready:          valueIf(o.Fleet.State == signal.Known, float64(o.Fleet.Ready)),

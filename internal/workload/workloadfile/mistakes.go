@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/inferscale/inferscale/internal/spelling"
 )
 
 // maxShown keeps a file that is wrong throughout from filling the log.
@@ -47,13 +47,8 @@ func (m mistakes) report(path string) error {
 
 // suggest names the known key that an unknown one is near to: within one slip in four letters.
 func suggest(unknown string, known []string) string {
-	for _, key := range known {
-		if len(unknown) > 2*len(key) {
-			continue
-		}
-		if levenshtein.ComputeDistance(strings.ToLower(unknown), strings.ToLower(key)) <= len(key)/4 {
-			return "did you mean " + key + "?"
-		}
+	if key := spelling.Nearest(unknown, known, (len(unknown)+1)/4); key != "" {
+		return "did you mean " + key + "?"
 	}
 	return "the keys here are " + strings.Join(known, ", ")
 }

@@ -7,7 +7,7 @@ type budget struct {
 	windows float64
 }
 
-func (b *budget) record(finished *tails, passed passage) {
+func (b *budget) record(finished *tails, passed elapsedWindows) {
 	kept := passed.keeps(dayWindows)
 	b.tails.add(kept, finished)
 	b.windows = kept*b.windows + float64(passed)

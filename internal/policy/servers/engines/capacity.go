@@ -26,9 +26,9 @@ const (
 
 // Capacity is what one replica can serve within the targets.
 type Capacity struct {
-	// Busy is the share of its time that may go to tokens, and Brink the share that it can bear for a few minutes.
-	Busy, Brink float64
-	Limit       Limit
+	// Busy is the share of its time that may go to tokens, and SurgeBusy the share that it can bear for a few minutes.
+	Busy, SurgeBusy float64
+	Limit           Limit
 	// Objective is the target that most requests would miss first.
 	Objective Objective
 	// Slots is the requests that it is taken to be able to run at once.
@@ -56,7 +56,7 @@ func (u *usage) join(more usage) {
 	u.swing.join(more.swing)
 }
 
-func (u *usage) fade(passed passage) {
+func (u *usage) fade(passed elapsedWindows) {
 	u.level.fade(passed.keeps(recentWindows))
 	u.swing.fade(passed.keeps(swingWindows))
 }
@@ -69,8 +69,8 @@ func (u *usage) room(limit, share float64) float64 {
 	return root * root / max(u.level.value(), 1e-9)
 }
 
-// experience is how pods fared lately, and at what load.
-type experience struct {
+// recentLatencies is how pods fared lately, and at what load.
+type recentLatencies struct {
 	tails tails
 	// busyNow is how busy the pods were in the last few rounds.
 	busyNow float64
@@ -79,7 +79,7 @@ type experience struct {
 	cache, slots    usage
 }
 
-func (x *experience) add(fleet *row, finished *tails, prices Prices, passed passage) {
+func (x *recentLatencies) add(fleet *row, finished *tails, prices Prices, passed elapsedWindows) {
 	busy, kept := min(prices.Of(fleet.tokens)/fleet.seconds, fullyBusy), passed.keeps(recentWindows)
 	if x.busyNow == 0 {
 		x.busyNow = busy
@@ -97,7 +97,7 @@ func (x *experience) add(fleet *row, finished *tails, prices Prices, passed pass
 }
 
 // reprice follows a change of prices, by which the same tokens now count as a factor more.
-func (x *experience) reprice(factor float64) {
+func (x *recentLatencies) reprice(factor float64) {
 	x.busyNow = min(factor*x.busyNow, fullyBusy)
 	x.steepBusy.sum = x.steepBusy.weight * math.Pow(min(factor*x.busy(), fullyBusy), steepness)
 	busy := min(factor*x.odds.value()/(1+x.odds.value()), fullyBusy)
@@ -106,12 +106,12 @@ func (x *experience) reprice(factor float64) {
 
 // busy is the utilisation at which the recorded latencies were measured. It leans to the busiest minutes, since most slow requests
 // come from those.
-func (x *experience) busy() float64 { return math.Pow(x.steepBusy.value(), 1/steepness) }
+func (x *recentLatencies) busy() float64 { return math.Pow(x.steepBusy.value(), 1/steepness) }
 
 // capacity works out how busy a replica may be for a share of its requests to miss. A step takes
 // Step / (1 - busy), so latency grows as 1 / (1 - busy), and the requests in a pod as busy / (1 - busy).
 // Where a server follows another law, the estimate still comes to rest where that share does miss.
-func (x *experience) capacity(targets Latencies, share float64, slots slotCount) Capacity {
+func (x *recentLatencies) capacity(targets Latencies, share float64, slots slotCount) Capacity {
 	c := Capacity{Busy: mostBusy, Limit: LimitCompute, Slots: slots.count}
 	consider := func(limit Limit, busy float64) {
 		if busy < c.Busy {

@@ -81,7 +81,7 @@ type State struct {
 	occupancy mean
 	load      loadState
 	slots     slotLimit
-	recent    experience
+	recent    recentLatencies
 	budget    budget
 	surges    surges
 	prompts   promptLengths
@@ -90,7 +90,7 @@ type State struct {
 // Update takes in a sample.
 func (s *State) Update(sample *Sample) Estimate {
 	if s.found.Prices == (Prices{}) {
-		s.found.Prices, s.found.Capacity = guessedPrices, Capacity{Busy: guessedBusy, Brink: guessedBusy}
+		s.found.Prices, s.found.Capacity = guessedPrices, Capacity{Busy: guessedBusy, SurgeBusy: guessedBusy}
 	}
 	s.found.Finished, s.found.FinishedLate = 0, 0
 	if sample.State != signal.Unknown || sample.Partial {
@@ -121,7 +121,7 @@ func (s *State) closeRound(sample *Sample, length time.Duration) {
 		s.surges.restart()
 		return
 	}
-	passed := passage(sample.inWindows(length))
+	passed := elapsedWindows(sample.inWindows(length))
 	s.served += length
 	s.requests += finished.count()
 	s.prompts.fade(passed.keeps(recentWindows))
@@ -150,7 +150,7 @@ func (s *State) countFinished(sample *Sample) {
 	s.found.Finished, s.found.FinishedLate = s.completed, s.completed*lateShare.value()
 }
 
-func (s *State) learnPrices(fleet *row, passed passage, isEarly bool) {
+func (s *State) learnPrices(fleet *row, passed elapsedWindows, isEarly bool) {
 	s.fit.followDrift()
 	s.fit.fade(passed)
 	s.occupancy.fade(passed.keeps(recentWindows))
@@ -168,7 +168,7 @@ func (s *State) learnPrices(fleet *row, passed passage, isEarly bool) {
 }
 
 // judge works out the capacity.
-func (s *State) judge(sample *Sample, passed passage) {
+func (s *State) judge(sample *Sample, passed elapsedWindows) {
 	found := &s.found
 	s.findUnreachable(sample)
 	targets := s.reachableTargets(sample)
@@ -187,7 +187,7 @@ func (s *State) judge(sample *Sample, passed passage) {
 		// Ignore an unproven slot limit when sizing for a surge. Otherwise pods never run enough requests to disprove it.
 		slots.count = math.MaxInt32
 	}
-	capacity.Brink = max(s.recent.capacity(targets, brinkShare, slots).Busy, capacity.Busy)
+	capacity.SurgeBusy = max(s.recent.capacity(targets, surgeShare, slots).Busy, capacity.Busy)
 	if found.OnEmptyServer != (Latencies{}) && capacity.Busy > guessedBusy {
 		capacity.Busy, capacity.Limit = guessedBusy, LimitUnreachable
 	}

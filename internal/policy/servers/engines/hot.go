@@ -37,7 +37,7 @@ func (h *heat) update(isHot bool, sample *Sample) {
 
 // findHotPod marks the hot pods, and returns the fullest of those that have stayed so.
 func findHotPod(pods []pod, sample *Sample) (hottest HotPod) {
-	kept := passage(sample.inWindows(sample.SinceLast)).keeps(fastWindows)
+	kept := elapsedWindows(sample.inWindows(sample.SinceLast)).keeps(fastWindows)
 	for i := range pods {
 		pod := &pods[i]
 		pod.heat.requests = kept*pod.heat.requests + (1-kept)*(pod.waiting+pod.running)

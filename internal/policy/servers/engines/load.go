@@ -83,7 +83,7 @@ func (l *loadState) requestDuration() float64 {
 }
 
 // add counts the work that was done and the growth of the work in hand, so that overload cannot hide load.
-func (l *loadState) add(flow flow, passed passage, prices Prices) {
+func (l *loadState) add(flow flow, passed elapsedWindows, prices Prices) {
 	if flow.running+flow.completed > 0 {
 		kept := passed.keeps(mixWindows)
 		l.served = l.served.times(kept).plus(flow.served)

@@ -25,11 +25,11 @@ func (m *mean) fade(kept float64) {
 
 func (m mean) value() float64 { return ratio(m.sum, m.weight) }
 
-// passage is a stretch of time, in latency windows.
-type passage float64
+// elapsedWindows is a stretch of time, in latency windows.
+type elapsedWindows float64
 
 // keeps returns the share of its weight that a value keeps, in an average over a span of windows.
-func (p passage) keeps(span float64) float64 { return math.Exp(-float64(p) / span) }
+func (p elapsedWindows) keeps(span float64) float64 { return math.Exp(-float64(p) / span) }
 
 // ratio is zero where there is nothing to divide by.
 func ratio(a, b float64) float64 {

@@ -68,7 +68,7 @@ func (s *State) observe(sample *Sample) {
 		flow.scale(max(float64(sample.Serving)/float64(len(s.pods)), 1))
 	}
 	if flow.seconds > 0 {
-		s.load.add(flow, passage(sample.inWindows(sample.SinceLast)), s.found.Prices)
+		s.load.add(flow, elapsedWindows(sample.inWindows(sample.SinceLast)), s.found.Prices)
 	}
 }
 

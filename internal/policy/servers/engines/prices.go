@@ -68,7 +68,7 @@ func (f *priceFit) followDrift() {
 	}
 }
 
-func (f *priceFit) fade(passed passage) {
+func (f *priceFit) fade(passed elapsedWindows) {
 	kept := passed.keeps(priceWindows)
 	f.rows *= kept
 	for i := range f.sums {

@@ -38,7 +38,7 @@ func (s *surges) riseOver(sample *Sample, load, expected, noise float64) float64
 	return 0
 }
 
-func (s *surges) record(rise, requests float64, passed passage) {
+func (s *surges) record(rise, requests float64, passed elapsedWindows) {
 	s.rises.Fade(passed.keeps(dayWindows))
 	s.rises.Add(rise, requests)
 }

@@ -64,8 +64,8 @@ const (
 	steepness = 4.0
 	// riseWindows is how slowly a higher capacity is believed.
 	riseWindows = 3
-	// brinkShare of requests may miss for the few minutes of a surge.
-	brinkShare = 0.2
+	// surgeShare of requests may miss for the few minutes of a surge.
+	surgeShare = 0.2
 	// reachDoubt is how far an empty server's latency may be overestimated from a fully busy one.
 	reachDoubt = 0.4
 )

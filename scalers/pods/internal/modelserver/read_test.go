@@ -62,7 +62,7 @@ func lifetimeP99(reading modelserver.Reading) string {
 	if p99.AtMost == signal.Unbounded {
 		return fmt.Sprint("above ", p99.Above.Seconds())
 	}
-	return fmt.Sprint(math.Round(p99.P99.Seconds()*1e4) / 1e4)
+	return fmt.Sprint(math.Round(p99.Value.Seconds()*1e4) / 1e4)
 }
 
 func published(t *testing.T, name string) string {

@@ -2,9 +2,9 @@ package heartbeat
 
 import "time"
 
-// trial looks for proof that workers acknowledge early: more tasks ran at one moment than the broker had
+// earlyAckProof looks for proof that workers acknowledge early: more tasks ran at one moment than the broker had
 // unacknowledged. A heartbeat can be stale, so a worker's tasks count only once a later one has the same counts.
-type trial struct {
+type earlyAckProof struct {
 	// began is zero between trials.
 	began   time.Time
 	unacked int
@@ -12,9 +12,9 @@ type trial struct {
 
 // watchAcknowledgements sets acksEarly. It must come before the workers' counts are remembered.
 func (t *tally) watchAcknowledgements(workers []Worker, at moment) {
-	isNew := t.trial.began.IsZero()
+	isNew := t.proof.began.IsZero()
 	if isNew {
-		t.trial = trial{began: at.now, unacked: at.unacked}
+		t.proof = earlyAckProof{began: at.now, unacked: at.unacked}
 	}
 	claimed, confirmed := 0, 0
 	for i := range workers {
@@ -25,23 +25,23 @@ func (t *tally) watchAcknowledgements(workers []Worker, at moment) {
 		}
 		brokerLostThem := w.Accepted-int64(w.Active) < past.acceptedAtLoss
 		isSteady := w.Active > 0 && past.sameTasks(w) && !w.IsOffline() && !w.IsSilent(at.now)
-		past.inTrial = (isNew || past.inTrial) && isSteady && !brokerLostThem
-		if !past.inTrial {
+		past.isInProof = (isNew || past.isInProof) && isSteady && !brokerLostThem
+		if !past.isInProof {
 			continue
 		}
 		claimed += int(w.Active)
-		if w.heard.After(t.trial.began) {
+		if w.heard.After(t.proof.began) {
 			confirmed += int(w.Active)
 		}
 	}
-	if confirmed > t.trial.unacked {
+	if confirmed > t.proof.unacked {
 		for i := range workers {
-			if past := t.pastOf(&workers[i]); past.inTrial && workers[i].heard.After(t.trial.began) {
+			if past := t.pastOf(&workers[i]); past.isInProof && workers[i].heard.After(t.proof.began) {
 				past.acksEarly = true
 			}
 		}
 	}
-	if claimed <= t.trial.unacked || confirmed == claimed {
-		t.trial = trial{}
+	if claimed <= t.proof.unacked || confirmed == claimed {
+		t.proof = earlyAckProof{}
 	}
 }

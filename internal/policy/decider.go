@@ -1,0 +1,37 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/signal/latency"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+// Decider takes one trigger's readings as its sources give them, in the server and the simulator alike. The zero
+// value is a new trigger.
+type Decider struct {
+	state State
+	// estimator is nil until the first sample. It belongs to one trigger's scaling keys, and cannot be copied.
+	estimator *latency.Estimator
+}
+
+// Decide fills in what the sources leave out, in place, and returns the answer.
+func (d *Decider) Decide(config Config, observation *signal.Observation, now time.Time) Decision {
+	if d.estimator == nil {
+		d.estimator = latency.NewEstimator(config.Scaling)
+	}
+	d.estimator.Complete(now, observation)
+	return Decide(config, &d.state, observation, now)
+}
+
+// Edit adapts the decider to other keys for the same work.
+func (d *Decider) Edit(before, after *trigger.Scaling) {
+	if *before != *after {
+		d.estimator = nil
+	}
+	d.state.Edit(before, after)
+}
+
+// Copy returns a decider that has learned the same, for a trigger that takes this one's place.
+func (d *Decider) Copy() *Decider { return &Decider{state: d.state} }
