@@ -18,7 +18,7 @@ const (
 	sleepers = 300
 	// Each load settles, and is then measured for two of KEDA's default polls.
 	sleepersSettle, sleepersDuration = 20 * time.Second, 2 * pollPeriod
-	// sleepersTarget is what inferscale may add, over what KEDA's redis trigger adds when it polls each second.
+	// sleepersTarget is what inferscale may add to KEDA's defaults, over what a poll each second adds.
 	sleepersTarget = 0.5
 )
 
@@ -46,10 +46,10 @@ spec: {scaleTargetRef: {name: %[1]s}, pollingInterval: %.0f, triggers: [{type: %
 		return measureCores(b, label)
 	}
 
-	bare := measureCores(b, "no ScaledObjects")
 	plain := func(queue string) keys { return keys{"address": broker.Addr, "listName": queue} }
-	measureWith("KEDA's redis, polling every 30 s", pollPeriod, "redis", plain)
 	theirs := measureWith("KEDA's redis, polling every second", time.Second, "redis", plain)
+	// Most of this is the objects' HPAs, which cost the same under any trigger.
+	base := measureWith("KEDA's redis, polling every 30 s", pollPeriod, "redis", plain)
 
 	s := newScene(b, "")
 	celery := func(queue string) keys {
@@ -58,10 +58,10 @@ spec: {scaleTargetRef: {name: %[1]s}, pollingInterval: %.0f, triggers: [{type: %
 			"redisLayout": "celery", "redisQueue": queue, "latencyTarget": "3m",
 		}
 	}
-	ours := measureWith("inferscale, with KEDA's default poll", pollPeriod, "external-push", celery)
 	asInExamples := measureWith("inferscale, with the examples' poll", setup.PollingInterval, "external-push", celery)
+	ours := measureWith("inferscale, with KEDA's default poll", pollPeriod, "external-push", celery)
 
-	share := func(cores float64) float64 { return (cores - bare) / (theirs - bare) }
+	share := func(cores float64) float64 { return (cores - base) / (theirs - base) }
 	fmt.Fprintf(b.Output(), "inferscale adds %.2f of what KEDA's one-second poll adds, and %.2f with the examples' poll\n",
 		share(ours), share(asInExamples))
 	b.ReportMetric(0, "ns/op")

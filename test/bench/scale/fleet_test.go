@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// fleetDuration covers the peak of memory, which comes within three minutes of the start.
-	fleetDuration         = 3 * time.Minute
+	// With the start and the warm-up, fleetDuration covers the peak of memory, which comes within three minutes.
+	fleetDuration         = 2 * time.Minute
 	workloadsPerNamespace = 50
 	latencyTarget         = 2 * time.Minute
 	// One workload in backlogEvery always has backlog tasks waiting, so that no constant answer is right.

@@ -12,11 +12,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inferscale/inferscale/internal/testkit"
+	"github.com/inferscale/inferscale/internal/testkit/workloadtest"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
 
 const (
 	sleepingDuration = time.Minute
+	chartLimitMiB    = 1024
+	// heapGrowth is the memory that Go takes for each live byte, under the GOGC that inferscale sets.
+	heapGrowth = 1.5
 	// wakeCount sleepers each get a task, at a random moment of wakesSpread.
 	wakeCount, wakesSpread = 40, 10 * time.Second
 	// wakeTarget is the sample interval, and a tenth more for the read and for annotating the ScaledObject.
@@ -45,6 +49,9 @@ func benchmarkMixed(b *testing.B) {
 	f.serve(b, startScaler)
 	seen := f.measure(s, sleepingDuration)
 	f.reportService(s, seen)
+	dayMiB := float64(len(f.workloads)) * workloadtest.DayOfHistoryBytes * heapGrowth / mebibyte
+	s.figure("What a full day of history would add at most", "%.0f MiB", dayMiB)
+	s.aimAt("Peak memory, with that", seen.peakMiB+dayMiB, chartLimitMiB/2, chartLimitMiB, mebibytes)
 }
 
 // timeWakes takes the tasks away again, so that the next inferscale finds every sleeper idle.
