@@ -66,16 +66,48 @@ func TestATargetAtZeroIsSeldomReadAndShowsAPodAtOnce(t *testing.T) {
 		w := c.Follow(worker())
 		expectKnown(t, w, 0, 0)
 		var notices atomic.Int64
-		w.OnPods(func() { notices.Add(1) })
+		w.OnChange(func() { notices.Add(1) })
 		time.Sleep(10 * time.Minute)
 		if reads := s.count("scale"); reads < 7 || reads > 11 || notices.Load() > 0 {
 			t.Errorf("%d reads of /scale in 10 minutes, want one in 60 to 90 s; %d notices", reads, notices.Load())
 		}
 		s.send("pods", "ADDED", podJSON("a"))
 		synctest.Wait()
-		w.OnPods(func() { notices.Add(1) })
+		w.OnChange(func() { notices.Add(1) })
 		if notices.Load() != 2 {
 			t.Errorf("%d notices, want one as the pod came and one for asking after that", notices.Load())
+		}
+	})
+}
+
+func TestKEDAsActingIsNoticedWithoutARead(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		w := c.Follow(worker())
+		expectKnown(t, w, 0, 0)
+		var notices atomic.Int64
+		w.OnChange(func() { notices.Add(1) })
+		for want, reason := range []string{"ScalerNotActive", "ScalerActive"} {
+			s.send("scaledobjects", "MODIFIED", ownerJSON(reason))
+			synctest.Wait()
+			if notices.Load() != int64(want) {
+				t.Errorf("%d notices after %s", notices.Load(), reason)
+			}
+		}
+	})
+}
+
+func TestJobsAreKnownAgainAfterABrokenWatch(t *testing.T) {
+	withServer(t, func(t *testing.T, s *faultyServer, c *Client, _ *observer.ObservedLogs) {
+		jobs := c.followTarget(targetKey{namespace: "ml", ScaleTarget: kedaapi.ScaleTarget{Name: "worker"}, jobs: true})
+		defer jobs.Close()
+		time.Sleep(time.Second)
+		pod := strings.Replace(podJSON("a"), `"app"`, `"scaledjob.keda.sh/name"`, 1)
+		s.send("pods", "ADDED", pod)
+		// The pod is missing from the list that follows.
+		s.send("pods", "ADDED", `{"metadata":"BODY"}`)
+		time.Sleep(time.Minute)
+		if fleet, _, err := jobs.current(); err != nil || len(fleet.Pods) != 0 {
+			t.Errorf("got %+v, %v", fleet, err)
 		}
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 // owner is what is kept of a ScaledObject or ScaledJob.
 type owner struct {
+	name    string
 	uid     types.UID
 	version string
 	// target holds only the name for a ScaledJob.
@@ -54,7 +55,8 @@ func trimOwner(manifest *kedaapi.Object, previous *owner, public publicKeys) *ow
 		maxReplicas: kedaapi.DefaultMaxReplicas, pollingInterval: kedaapi.DefaultPollingSeconds * time.Second,
 		triggers: trimTriggers(manifest, public), paused: pause.StopsKEDA,
 		hasFallback: spec.Fallback != nil, hasModifiers: modifiers.Formula != "" || modifiers.Target != "",
-		uid: manifest.UID, version: manifest.ResourceVersion, forcing: forcingOf(manifest.Annotations),
+		name: manifest.Name, uid: manifest.UID, version: manifest.ResourceVersion,
+		forcing: forcingOf(manifest.Annotations),
 	}
 	maySleep := spec.ScaleTargetRef != nil && !kept.paused && (spec.MinReplicaCount == 0 || spec.IdleReplicaCount != nil)
 	kept.sleepsOnTriggers, kept.sleepsOnFormula = maySleep && !kept.hasModifiers, maySleep && kept.hasModifiers

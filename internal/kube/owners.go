@@ -23,6 +23,7 @@ type owners struct {
 }
 
 func (c *Client) watchOwners(namespace string) *owners {
+	o := &owners{namespace: namespace, callers: map[string][]*Workload{}}
 	start := func(resource string) *mirror[*kedaapi.Object, owner] {
 		m := newMirror(c, collection[*kedaapi.Object, owner]{
 			namespace: namespace,
@@ -31,13 +32,21 @@ func (c *Client) watchOwners(namespace string) *owners {
 			trim: func(manifest *kedaapi.Object, previous *owner) *owner {
 				return trimOwner(manifest, previous, c.publicKeys)
 			},
+			changed: o.changed,
 		})
 		m.start()
 		return m
 	}
-	return &owners{
-		namespace: namespace, objects: start("scaledobjects"), jobs: start("scaledjobs"),
-		callers: map[string][]*Workload{},
+	o.objects, o.jobs = start("scaledobjects"), start("scaledjobs")
+	return o
+}
+
+func (o *owners) changed(before, after *owner) {
+	if before == nil || after != nil && after.activity == before.activity && after.paused == before.paused {
+		return
+	}
+	for _, w := range o.callersOf(before.name) {
+		w.ownerChanged()
 	}
 }
 

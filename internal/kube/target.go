@@ -169,7 +169,10 @@ func (t *target) ownerActed() {
 func (t *target) podsResized() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.failure = cmp.Or(t.failure, t.pods.mirror.stale())
+	// Jobs have no /scale, so no read would clear it.
+	if !t.key.jobs {
+		t.failure = cmp.Or(t.failure, t.pods.mirror.stale())
+	}
 	t.notifySleepers()
 	t.readSoon()
 }

@@ -65,6 +65,8 @@ type Workload struct {
 	owner         *owner
 	target        *target
 	releaseTarget func()
+	// notify is nil until OnChange.
+	notify func()
 }
 
 // Follow starts to watch a workload, and does not wait for the API server.
@@ -129,13 +131,22 @@ func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 	return fleet
 }
 
-// OnPods calls notify once, as soon as the target that Fleet last found has or wants a pod. That may be at once.
-// notify must not block, and replaces the one that was given before.
-func (w *Workload) OnPods(notify func()) {
+// OnChange calls notify as soon as the target that Fleet last found has or wants a pod, which may be at once, and
+// when its KEDA object is edited, paused or acted on. notify must not block, and replaces the one given before.
+func (w *Workload) OnChange(notify func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.notify = notify
 	if w.target != nil {
 		w.target.onPods(w, notify)
+	}
+}
+
+func (w *Workload) ownerChanged() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.notify != nil {
+		w.notify()
 	}
 }
 

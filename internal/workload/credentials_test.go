@@ -26,8 +26,11 @@ func (f fakeAuthentication) Doubt() { f.rig.change(func() { f.rig.doubts++ }) }
 
 func (f fakeAuthentication) Close() { f.rig.change(func() { f.rig.open-- }) }
 
-func newAuthenticatingRig(t *testing.T, readSecrets bool) *rig {
+func newAuthenticatingRig(t *testing.T, readSecrets bool, adjust ...func(*rig, *workload.Options)) *rig {
 	return newRig(t, true, func(r *rig, options *workload.Options) {
+		for _, change := range adjust {
+			change(r, options)
+		}
 		options.ReadSecrets = readSecrets
 		options.Authenticate = func(workload.Ref) workload.Authentication {
 			r.change(func() { r.open++ })
@@ -96,6 +99,29 @@ func TestWhatWasLearnedFollowsTheWorkThatASecretNames(t *testing.T) {
 		r.supplyURL("redis://:third@elsewhere")
 		expect("moved", edited, false, 5)
 	})
+}
+
+func TestWhatWasLearnedOutlivesAnEditDuringARest(t *testing.T) {
+	for into := range 15 {
+		synctest.Test(t, func(t *testing.T) {
+			r := newAuthenticatingRig(t, true, watching)
+			busy := queue(0, 4)
+			busy.SeesCompleted, busy.Completed = true, 0.5
+			r.redis = returns(source.Sample{Queue: busy})
+			keys := []string{"redisURL=", "queueTarget=", "latencyTarget=5m", "redisProcessingList=busy"}
+			r.supplyURL("redis://redis")
+			_, _, stop := r.call(keys...)
+			time.Sleep(5 * time.Minute)
+			r.change(func() { r.redis = queued(0, 0) })
+			time.Sleep(30*time.Minute + time.Duration(into)*time.Second)
+			stop()
+			time.Sleep(time.Minute)
+			edited, _, _ := r.call(append(keys, "latencyTarget=10m")...)
+			if d := after(time.Second, edited); d.Active || !d.Learned.HasMeasuredServiceTime() {
+				t.Errorf("%d s into a rest: %q", into, d.Reasons())
+			}
+		})
+	}
 }
 
 func TestAStreamOutlivesARotation(t *testing.T) {

@@ -89,7 +89,7 @@ func (t *Trigger) isOutOfDate() bool {
 		return false
 	}
 	last := t.latest.Load()
-	return last == nil || time.Since(last.At) > t.registry.options.Interval+slowestSample
+	return last == nil || time.Since(t.readAt(last)) > t.registry.options.Interval+slowestSample
 }
 
 // startOver treats a trigger whose Secret has named other work as if it were new.

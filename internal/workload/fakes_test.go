@@ -37,7 +37,7 @@ type rig struct {
 	patches        int
 	events         []string
 	wish           signal.Wish
-	onPods         func()
+	onChange       func()
 }
 
 type script struct {
@@ -172,7 +172,7 @@ func (f fakeTarget) Fleet(context.Context) (fleet signal.Fleet) {
 	return fleet
 }
 
-func (f fakeTarget) OnPods(notify func()) { f.rig.change(func() { f.rig.onPods = notify }) }
+func (f fakeTarget) OnChange(notify func()) { f.rig.change(func() { f.rig.onChange = notify }) }
 
 func (f fakeTarget) CanMark(context.Context) (err error) {
 	f.rig.change(func() { err = f.rig.denied })

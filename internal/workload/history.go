@@ -16,7 +16,7 @@ func (t *Trigger) Points() []history.Point {
 }
 
 // record adds a published snapshot to the trigger's points, and to the workload's record if it keeps that.
-func (t *Trigger) record(s *Snapshot, config *trigger.Config) {
+func (t *Trigger) record(s *Snapshot, config *trigger.Config, status Status) {
 	sample := history.Sample{
 		At: s.At, Interval: t.registry.options.Interval, Config: config, Observation: &s.Observation, Decision: &s.Decision,
 		Desired: s.Decision.Desired(), HasAnswer: s.Decision.Fault == "",
@@ -25,7 +25,6 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config) {
 	t.recent.Add(history.PointOf(&sample))
 	t.mu.Unlock()
 
-	status := t.Workload.Status()
 	if status.keeper() == t {
 		sample.Desired, sample.HasAnswer = status.Desired()
 		status.History.Add(&sample)

@@ -18,12 +18,12 @@ import (
 // stepTimeout is the deadline of each step of a sample that does I/O.
 const stepTimeout = source.ReadTimeout
 
-// Target is a workload's view of Kubernetes. A method that writes gives up after stepTimeout.
+// Target is a workload's view of Kubernetes. Its requests have deadlines of their own.
 type Target interface {
 	// Fleet reads from caches. Only the first call may wait for them.
 	Fleet(ctx context.Context) signal.Fleet
-	// OnPods calls notify, which must not block, as soon as a pod exists or is wanted.
-	OnPods(notify func())
+	// OnChange calls notify, which must not block, as soon as a pod exists or is wanted, or the KEDA object changes.
+	OnChange(notify func())
 	// CanMark fails if the right to patch pods is known to be missing.
 	CanMark(ctx context.Context) error
 	// Mark brings pod-deletion-cost in step with the load, if the budget allows. A nil one has no limit.
@@ -60,7 +60,9 @@ type loop struct {
 	journal     journal
 	announcer   announcer
 	isScalingIn bool
-	kills       killWatch
+	// beforeRest is the workload as it was when the present rest began, or nil.
+	beforeRest *Status
+	kills      killWatch
 }
 
 func newLoop(t *Trigger, ref Ref) *loop {
@@ -119,9 +121,9 @@ func (l *loop) sampleAndPublish() {
 	var found samples
 	bug := l.journal.contain("the sampling loop", func() { found = l.observe(ctx, snapshot) })
 	previous := l.trigger.latest.Load()
-	// A read that shutdown cut short says nothing about the source. Nor does one that lacked CPU, so the previous
-	// answer stands until it goes stale.
-	if ctx.Err() != nil || found.lackedCPU() && previous != nil && l.trigger.Latest() == previous {
+	// A read that shutdown cut short says nothing about the source. Nor does one that lacked CPU, so an answer
+	// that stops no pod may stand until it goes stale.
+	if ctx.Err() != nil || found.lackedCPU() && l.trigger.Latest().keepsEveryPod() {
 		return
 	}
 	if bug == nil {
@@ -136,7 +138,7 @@ func (l *loop) sampleAndPublish() {
 	l.trigger.publish(snapshot)
 	// A failure here has been logged, and must not cost the answer.
 	_ = l.journal.contain("the history", func() {
-		l.trigger.record(snapshot, l.config)
+		l.trigger.record(snapshot, l.config, l.trigger.Workload.Status())
 		if l.target != nil && l.trigger.isFollowed() {
 			l.announcer.announce(l.target, snapshot)
 		}

@@ -264,23 +264,38 @@ func TestSourcesAreReadOnceKubernetesHasAnsweredOrFailed(t *testing.T) {
 	})
 }
 
-func TestAReadThatLackedCPULeavesTheAnswerUntilItIsStale(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, false)
-		r.redis = queued(3, 0)
-		w := r.get()
-		after(time.Second, w)
-		r.change(func() {
-			r.redis = func(ctx context.Context) source.Sample {
-				defer time.Sleep(time.Second)
-				return hangs(ctx)
+func lacksCPU(ctx context.Context) source.Sample {
+	defer time.Sleep(time.Second)
+	return hangs(ctx)
+}
+
+func TestAReadThatLackedCPULeavesOnlyAnAnswerThatStopsNoPod(t *testing.T) {
+	for waiting, mayStand := range map[float64]bool{0: false, 1: false, 3: true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, true)
+			r.redis, r.fleet = queued(waiting, 0), readyFleet("a", "b")
+			w := r.get("protectBusyPods=false")
+			after(10*time.Minute, w)
+			r.change(func() { r.redis = lacksCPU })
+			if d := after(10*time.Second, w); (d.Fault == "") != mayStand {
+				t.Errorf("after %g waiting, at first: %q", waiting, d.Reasons())
+			}
+			if d := after(15*time.Second, w); !strings.Contains(d.Fault, "short of CPU") {
+				t.Errorf("after %g waiting, in the end: %q", waiting, d.Reasons())
 			}
 		})
-		if d := after(15*time.Second, w); d.Fault != "" || d.Replicas != 3 {
-			t.Errorf("at first: %q", d.Reasons())
-		}
-		if d := after(15*time.Second, w); !strings.Contains(d.Fault, "short of CPU") {
-			t.Errorf("in the end: %q", d.Reasons())
+	}
+}
+
+func TestASourceThatLackedCPUHidesNoOthersNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, false)
+		r.redis = queued(2, 0)
+		w := r.get(withPods...)
+		after(time.Minute, w)
+		r.change(func() { r.redis, r.pods = queued(9, 0), lacksCPU })
+		if d := after(4*time.Second, w); d.Replicas != 9 {
+			t.Errorf("got %q", d.Reasons())
 		}
 	})
 }

@@ -63,7 +63,7 @@ func (p *pacer) loopsOf(phase int) []*loop {
 
 func (p *pacer) keepTicking(phase int) {
 	first := p.epoch.Add(p.interval * time.Duration(phase) / phases)
-	for {
+	for lastSampled := 0; ; {
 		// This skips the ticks that were missed.
 		round := int((time.Since(first) + p.interval) / p.interval)
 		due := first.Add(time.Duration(round) * p.interval)
@@ -73,8 +73,9 @@ func (p *pacer) keepTicking(phase int) {
 			return
 		}
 		samples := 0
-		if (round+phase)%p.throttle.stretch() == 0 {
-			samples = p.start(p.loopsOf(phase)...)
+		// Under the throttle, phases take rounds in turn. One that has missed its own takes the next.
+		if stretch := p.throttle.stretch(); (round+phase)%stretch == 0 || round-lastSampled >= stretch {
+			lastSampled, samples = round, p.start(p.loopsOf(phase)...)
 		}
 		p.throttle.note(time.Since(due), samples, p.interval)
 	}

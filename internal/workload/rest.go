@@ -36,7 +36,8 @@ func (l *loop) restIfAsleep(snapshot *Snapshot) {
 	length := longestRest - (now+time.Duration(l.phase)*time.Second)%longestRest
 	l.restsUntil.Store(int64(now + length))
 	if watcher.Watch(l) {
-		l.target.OnPods(l.cutRestShort)
+		l.beforeRest = new(l.trigger.Workload.Status())
+		l.target.OnChange(l.cutRestShort)
 	} else {
 		l.cutRestShort()
 	}
@@ -68,16 +69,17 @@ func (t *Trigger) readAt(snapshot *Snapshot) time.Time {
 // endRest tells the policy and the history of the idle time that was not sampled. Otherwise they would take it
 // for a pause of the process, and date new work from the start of the rest.
 func (l *loop) endRest() {
-	t := l.trigger
-	l.cutRestShort()
-	last := t.latest.Load()
-	if last == nil || !last.isAsleep() {
+	t, status := l.trigger, l.beforeRest
+	if status == nil {
 		return
 	}
+	l.beforeRest = nil
+	l.cutRestShort()
+	last := t.latest.Load()
 	idle, end := &Snapshot{At: last.At}, t.readAt(last)
 	for idle.At.Before(end) {
 		idle.At, idle.Observation = idle.At.Add(min(end.Sub(idle.At), catchUpStep)), last.Observation
 		l.decide(idle, nil)
-		t.record(idle, l.config)
+		t.record(idle, l.config, *status)
 	}
 }

@@ -83,7 +83,7 @@ func TestAPodEndsARestAtTheNextTick(t *testing.T) {
 		after(61*time.Second, w)
 		r.change(func() {
 			r.fleet = readyFleet("a")
-			r.onPods()
+			r.onChange()
 		})
 		if d := after(time.Second, w); d.Current != 1 {
 			t.Errorf("got %+v", d)
@@ -110,8 +110,8 @@ func playBursts(t *testing.T, seed uint64, adjust ...func(*rig, *workload.Option
 				answers = append(answers, answer)
 				r.change(func() {
 					r.fleet = readyFleet([]string{"a", "b"}[:min(answer, 2)]...)
-					if answer > 0 && r.onPods != nil {
-						r.onPods()
+					if answer > 0 && r.onChange != nil {
+						r.onChange()
 					}
 				})
 			}
@@ -169,5 +169,25 @@ func TestARestingTriggerExpires(t *testing.T) {
 				t.Errorf("%d triggers are left, with %d readers and targets", len(r.List()), r.open)
 			}
 		})
+	})
+}
+
+func TestARestDoesNotBackdateAnotherTriggersWake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, true, watching)
+		for _, keys := range [][]string{nil, {"queueSource=pods", "podServer=vllm", "redisURL=", "redisQueue="}} {
+			called, err := r.Get(ref("test", "worker", keys...))
+			if err != nil {
+				t.Fatal(err)
+			}
+			after(0, called)
+		}
+		time.Sleep(42 * time.Second)
+		began := time.Now()
+		r.change(func() { r.pods = queued(3, 0) })
+		time.Sleep(20 * time.Second)
+		if episodes := r.Workloads()[0].History.Episodes(); len(episodes) != 1 || episodes[0].Start.Before(began) {
+			t.Errorf("work came at %s: %+v", began, episodes)
+		}
 	})
 }

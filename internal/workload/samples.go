@@ -48,13 +48,14 @@ func (s samples) failed(config *trigger.Config) bool {
 	return false
 }
 
+// lackedCPU is false if any source was read, since its reader will not give the same news again.
 func (s samples) lackedCPU() bool {
 	for i := range s {
-		if s[i].lackedCPU {
-			return true
+		if !s[i].lackedCPU || s[i].Queue.HasValue() {
+			return false
 		}
 	}
-	return false
+	return len(s) > 0
 }
 
 // addToCauses adds a possible cause, if there is one, to every signal that is Unknown.

@@ -89,6 +89,11 @@ type Snapshot struct {
 // wakes reports whether KEDA should hear that the workload is active.
 func (s *Snapshot) wakes() bool { return s != nil && s.Decision.Active && s.Decision.Fault == "" }
 
+// keepsEveryPod reports an answer on which nothing is scaled in.
+func (s *Snapshot) keepsEveryPod() bool {
+	return s.wakes() && s.Decision.Replicas >= s.Decision.Current
+}
+
 func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config) *Trigger {
 	sum := digest(config.Public)
 	t := &Trigger{

@@ -127,10 +127,3 @@ func strandedIf(isSure bool) verdict {
 	}
 	return isDoubtful
 }
-
-func earlierOf(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}

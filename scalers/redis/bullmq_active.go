@@ -6,6 +6,8 @@ import (
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/moments"
 )
 
 const (
@@ -58,7 +60,7 @@ func (l *bullMQ) auditActive(ctx context.Context, now time.Time, q *bullQueue, i
 			load.add(worker, 1, untracedBull)
 			continue
 		}
-		since := earlierOf(started, q.lockless.add(fingerprint(id), now))
+		since := moments.Earliest(started, q.lockless.add(fingerprint(id), now))
 		holder := l.pods.holderOf(l.pods.lookUp(worker), started.Add(clockSkew))
 		v := strandedIf(holder == departedPod || l.pods.isEmpty() || now.Sub(since) >= doubtTime)
 		if holder == livePod {

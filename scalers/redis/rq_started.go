@@ -7,6 +7,8 @@ import (
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/moments"
 )
 
 const (
@@ -129,7 +131,7 @@ type rqSuspect struct {
 func (l *rq) judge(r *round, job rqSuspect, now time.Time) (verdict, time.Time) {
 	// A heartbeat changes the expiry, and so starts the silence afresh.
 	silentSince := l.silent.add(fingerprint(job.entry)^math.Float64bits(job.expiry), now)
-	taken := earlierOf(silentSince, now.Add(-job.expiredFor(now)))
+	taken := moments.Earliest(silentSince, now.Add(-job.expiredFor(now)))
 	if started, err := time.Parse(time.RFC3339Nano, r.field(job.fields, 0)); err == nil && job.expiry != 0 {
 		taken = started
 	}

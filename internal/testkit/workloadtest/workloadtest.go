@@ -138,7 +138,7 @@ func (t target) Fleet(context.Context) signal.Fleet {
 	return signal.Fleet{Status: signal.Nothing("there is no Kubernetes access")}
 }
 
-func (target) OnPods(func()) {}
+func (target) OnChange(func()) {}
 
 func (target) CanMark(context.Context) error { return errors.ErrUnsupported }
 func (target) Mark(context.Context, map[string]float64, *rate.Limiter) (signal.Marks, error) {

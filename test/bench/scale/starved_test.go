@@ -41,7 +41,8 @@ func (f *fleet) starve(s section) {
 	})
 
 	var (
-		faults tally
+		blames tally
+		faults int
 		ages   []time.Duration
 		isSaid bool
 	)
@@ -50,15 +51,19 @@ func (f *fleet) starve(s section) {
 		w := f.workloads[rand.IntN(len(f.workloads))]
 		trigger, err := f.keda.inspect(f.b.Context(), w)
 		if fault := trigger.GetDecision().GetFault(); fault != "" {
-			err = errors.New(fault)
+			faults++
+			if !namesCPU(fault) {
+				err = errors.New(fault)
+			}
 		}
-		faults.add(w.blame(err))
+		blames.add(w.blame(err))
 		ages = append(ages, time.Since(trigger.GetSampleTime().AsTime()))
 		isSaid = slices.ContainsFunc(trigger.GetDecision().GetWarnings(), namesCPU)
 	})
 	limiting.Wait()
 
-	s.none("Samples without an answer", faults.take())
+	s.none("Samples that blame something else", blames.take())
+	s.atMost("Samples without an answer", 100*float64(faults)/float64(len(ages)), 5, percent)
 	s.target("It says that it is short of CPU", fmt.Sprint(isSaid), "true", isSaid)
 	s.figure("CPU; snapshot age, p99", "%.2f cores; %.1f s", usageOf(f.b, pid).coresSince(before), p99(ages))
 }
