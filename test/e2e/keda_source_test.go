@@ -134,7 +134,8 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			broker.stop()
 			// The cause is a refusal or a timeout, as the broker's client has it.
 			s.awaitExplanation("is up, and that KEDA's operator can reach it")
-			s.outlastPolls(bothCooldowns)
+			// While KEDA cannot connect to Kafka, it polls none of the object's triggers.
+			time.Sleep(outlastKEDA)
 			broker.start()
 			replicas.Stayed(busy, 4, 4)
 
