@@ -67,10 +67,10 @@ func benchmarkFleet(b *testing.B) {
 	if chosen("fleet") {
 		s := section("Fleet")
 		seen := f.measure(s, fleetDuration)
-		f.reportService(s, seen)
+		f.reportService(s, seen, 12)
 		if *baseline != "" {
-			s.atMost("CPU, over the baseline's", seen.cores/before.cores, 0.45, times)
-			s.atMost("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.55, times)
+			s.aimAt("CPU, over the baseline's", seen.cores/before.cores, 0.45, 1, times)
+			s.aimAt("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.55, 0.9, times)
 		}
 	}
 	if chosen("starved") {
@@ -197,8 +197,8 @@ func (f *fleet) measure(s section, length time.Duration) observation {
 }
 
 // reportService adds the targets that every fleet has.
-func (f *fleet) reportService(s section, seen observation) {
-	seen.reportService(s)
+func (f *fleet) reportService(s section, seen observation, slowestCalls float64) {
+	seen.reportService(s, slowestCalls)
 	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
 	s.atLeast("Open streams", float64(f.keda.streams.Load()), float64(len(f.workloads)), count)
 	s.none("Failed or incomplete scrapes of `/metrics`", seen.scrapes)

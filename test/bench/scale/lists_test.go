@@ -43,7 +43,7 @@ func benchmarkLists(b *testing.B) {
 	s := section("Lists")
 	s.under("CPU, in cores", large.cores, 1, cores)
 	s.under("Peak memory", large.peakMiB, 300, mebibytes)
-	large.reportService(s)
+	large.reportService(s, 3)
 	s.atMost("CPU, over that of a tenth of the triggers", large.cores/small.cores, 10, times)
 	s.atMost("Memory, likewise", large.peakMiB/small.peakMiB, 10, times)
 	s.atMost("Redis connections, likewise", float64(large.connections)/float64(small.connections), 2, times)

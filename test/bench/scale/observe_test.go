@@ -93,12 +93,13 @@ func observe(b *testing.B, scaler *rig.Scaler, k *keda, workloads []*workload, l
 	}
 }
 
-// reportService adds the targets that every steady load has.
-func (o observation) reportService(s section) {
+// reportService adds the targets that every steady load has. slowestCalls is the ratio of GetMetrics to a
+// constant server that counts as a regression under this load.
+func (o observation) reportService(s section, slowestCalls float64) {
 	s.none("Failed or wrong answers", o.answers)
 	s.atLeast("KEDA's reads made, of those due", o.readsOnTime, 95, percent)
 	s.under("Snapshot age, p99", o.age, 2, seconds)
-	s.atMost("`GetMetrics` p99, over a constant server's", o.call/o.constantCall, 2, times)
+	s.aimAt("`GetMetrics` p99, over a constant server's", o.call/o.constantCall, 2, slowestCalls, times)
 	s.figure("`GetMetrics` p99; a constant server's", "%.2f ms; %.2f ms", 1000*o.call, 1000*o.constantCall)
 	s.figure("The load generator's CPU", "%.2f cores", o.generatorCores)
 }

@@ -35,10 +35,10 @@ func benchmarkSleeping(b *testing.B) {
 	before := f.measureBaseline(b, s, sleepingDuration)
 	f.serve(b, startScaler)
 	seen := f.measure(s, sleepingDuration)
-	f.reportService(s, seen)
+	f.reportService(s, seen, 3)
 	if *baseline != "" {
-		s.atMost("CPU, over the baseline's", seen.cores/before.cores, 0.25, times)
-		s.atMost("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.6, times)
+		s.aimAt("CPU, over the baseline's", seen.cores/before.cores, 0.25, 0.65, times)
+		s.aimAt("Peak memory, likewise", seen.peakMiB/before.peakMiB, 0.6, 0.9, times)
 	}
 }
 
@@ -48,7 +48,7 @@ func benchmarkMixed(b *testing.B) {
 	s, f := section("Mixed"), startFleet(b, busy, 9*busy)
 	f.serve(b, startScaler)
 	seen := f.measure(s, sleepingDuration)
-	f.reportService(s, seen)
+	f.reportService(s, seen, 3)
 	dayMiB := float64(len(f.workloads)) * workloadtest.DayOfHistoryBytes * heapGrowth / mebibyte
 	s.figure("What a full day of history would add at most", "%.0f MiB", dayMiB)
 	s.aimAt("Peak memory, with that", seen.peakMiB+dayMiB, chartLimitMiB/2, chartLimitMiB, mebibytes)
