@@ -1,7 +1,7 @@
 #!/bin/sh
 # Puts the pinned programs of the tests in $INFERSCALE_CACHE, unless they are there.
 #
-#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [node]     (all but node by default)
+#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [vllm] [node]     (all but node by default)
 #
 # conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubelet,kube-proxy,kubectl,helm,
 #        grpcurl,actionlint}
@@ -10,6 +10,7 @@
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS
+# vllm: vllm/bin/python, with vLLM over PyTorch for CPUs (2.6 GB)
 # node: coredns/bin/coredns, and Debian's containerd/usr/bin/{containerd,ctr}
 set -eu
 cd "$(dirname "$0")/.."
@@ -21,6 +22,12 @@ llama_packages='llama.cpp=9222=cpu* gguf=0.17.1'
 rabbitmq_packages='rabbitmq-server=4.2.5'
 moto_packages='moto=5.1.22 flask=3.1.3 flask-cors=6.0.2'
 coredns_packages='coredns=1.8.4'
+vllm_package='vllm=0.10.2'
+vllm_imports='python=3.11 pytorch=2.8.0=cpu_generic* transformers=4.57 fastapi=0.116.1 openai=1.109.1 numpy=2.2
+	aiohttp blake3 cachetools cbor2 cloudpickle diskcache einops filelock gguf httptools jsonschema lark msgspec
+	openai-harmony partial-json-parser pillow prometheus_client protobuf psutil py-cpuinfo pybase64 pydantic
+	python-json-logger python-multipart pyyaml pyzmq regex requests scipy sentencepiece setproctitle tiktoken tqdm
+	uvicorn uvloop watchfiles'
 
 # has_packages FOLDER PACKAGES
 has_packages() {
@@ -92,7 +99,16 @@ unpack_containerd() (
 	mv containerd "$cache/"
 )
 
-[ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers
+# conda-forge's vLLM is built for CUDA, and its pins cannot be solved. Installing it by address skips the solver.
+fetch_vllm() {
+	has_packages vllm "$vllm_package" && return
+	fetch_packages vllm "$vllm_imports"
+	address=$(micromamba search --override-channels -c conda-forge --json "$vllm_package" |
+		"$cache/vllm/bin/python" -c 'import json, sys; print(json.load(sys.stdin)["result"]["pkgs"][0]["url"])')
+	micromamba install -y -q -p "$cache/vllm" "$address"
+}
+
+[ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers vllm
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 for what; do
@@ -113,12 +129,13 @@ for what; do
 		ln -sf ../moto/bin/moto_server "$cache/brokers/"
 		go build -C tools/kfake -buildvcs=false -trimpath -o "$cache/brokers/" .
 		;;
+	vllm) fetch_vllm ;;
 	node)
 		fetch_packages coredns "$coredns_packages"
 		unpack_containerd
 		;;
 	*)
-		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [node]" >&2
+		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [vllm] [node]" >&2
 		exit 2
 		;;
 	esac
