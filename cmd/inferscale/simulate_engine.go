@@ -15,7 +15,8 @@ import (
 func (o *simulateOptions) registerEngine(flags *pflag.FlagSet) {
 	s := &o.settings
 	flags.StringVar(&o.engine, "engine", "", "make each pod a model server: "+strings.Join(engine.Names(), ", ")+
-		", or costs such as step=25ms,prompt=160us,decode=37us,cached=49ns[,overlap]")
+		", or costs such as step=25ms,prompt=160us,decode=37us,cached=49ns"+
+		"[,overlap][,experts=0.0625][,attention=1.3ns][,accepted=3][,slow=0.55]")
 	flags.DurationVar(&s.FirstTokenTarget, "first-token-target", 0, "with --engine, the time to the first token")
 	flags.DurationVar(&s.PerTokenTarget, "per-token-target", 0, "with --engine, a request's mean time per token")
 	flags.StringVar(&o.balancer, "balancer", "",
@@ -23,7 +24,11 @@ func (o *simulateOptions) registerEngine(flags *pflag.FlagSet) {
 	flags.Float64Var(&s.PinnedShare, "pinned-share", 0,
 		"with --engine, the share of requests that always go to the oldest pod")
 	flags.Float64SliceVar(&s.PrefixHitRates, "prefix-hit-rate", nil,
-		"with --engine, the share of prompts that are cached; several, such as 0.7,0.2, are spread over the run")
+		"with --engine, the share of requests that have a shared prompt; several, such as 0.7,0.2, are spread over the run")
+	flags.IntVar(&s.SharedPrompts, "shared-prompts", 0, fmt.Sprintf(
+		"with --prefix-hit-rate, how many there are; each pod computes each once (default %d)", simulate.DefaultSharedPrompts))
+	flags.DurationVar(&s.ClientTimeout, "client-timeout", 0,
+		"with --engine, how long a client waits for its first token before it gives up")
 	flags.DurationVar(&s.RestartEvery, "restart-every", 0, "with --engine, how often inferscale restarts")
 }
 

@@ -20,7 +20,7 @@ type Learned struct {
 // ServiceTime is the mean time that a request runs.
 func (l *Learned) ServiceTime() time.Duration {
 	if l.Servers != nil {
-		return l.Servers.Load.Duration
+		return l.Servers.Request.Duration
 	}
 	return estimate.Duration(l.queue.Model.Service)
 }

@@ -108,6 +108,15 @@ func TestAServerThatQueuesBeforeItsConcurrencyIsSizedByWhatItRuns(t *testing.T) 
 	}
 }
 
+func TestOnePodsQueueDoesNotMakeTheOthersLookFull(t *testing.T) {
+	w := newLearner(t, 8, "latencyTarget=10s", "latencyKind=firstToken", "concurrency=32").flow(32, 10*time.Second)
+	w.run(5 * time.Minute)
+	w.Queue.Waiting, w.Queue.OldestAge, w.Queue.FullPodRuns = 32, 15*time.Second, 32
+	w.run(25 * time.Second)
+	w.Queue.Waiting, w.Queue.OldestAge, w.Queue.FullPodRuns = 0, 0, 0
+	w.run(time.Minute).never("a replica fills at")
+}
+
 func drawLearner(t *rapid.T) *world {
 	pick := func(key string, values ...string) string { return key + "=" + rapid.SampledFrom(values).Draw(t, key) }
 	w := newLearner(t, rapid.IntRange(0, 40).Draw(t, "replicas"), pick("latencyTarget", "1ms", "2s", "1m", "1h"),

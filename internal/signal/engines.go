@@ -1,6 +1,9 @@
 package signal
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Engines is what each pod of a model server shows of its work. It is read for a trigger with
 // trigger.EngineTargets, and is Unknown while a ready pod lacks a metric that those need.
@@ -16,6 +19,8 @@ type Engine struct {
 	Name string
 	// Draining means that the pod is sent no new requests, because it is terminating or no longer ready.
 	Draining bool
+	// Hung means that it holds requests and makes no step. Its gauges then read zero.
+	Hung bool
 
 	Waiting, Running float64
 	// CacheUse is the share of the KV cache that running requests hold, or zero if the server does not tell.
@@ -28,10 +33,16 @@ type Engine struct {
 type EngineWork struct {
 	// Elapsed is the time between the two scrapes. It is zero, with all else, if there was no new scrape
 	// or nothing to compare it with.
-	Elapsed   time.Duration
-	Completed float64
-	// PromptTokens leaves out those that came from a prefix cache, where the server tells them apart.
-	PromptTokens, OutputTokens float64
+	Elapsed time.Duration
+	// Started counts the requests that got a first token, and FirstTokenTime adds up how long that took. A server
+	// that times no first tokens gives those that ended, and their whole time.
+	Started        float64
+	FirstTokenTime time.Duration
+	Completed      float64
+	// Lost counts the requests that the server refused, or took in while it hung.
+	Lost float64
+	// PromptTokens leaves out CachedTokens, which came from a prefix cache, where the server tells them apart.
+	PromptTokens, CachedTokens, OutputTokens float64
 	// TokenGaps counts the gaps between one token of a request and its next, and TokenGapTime adds them
 	// up. Their mean is how long a step of the engine takes.
 	TokenGaps    float64
@@ -44,21 +55,26 @@ type EngineWork struct {
 	PerTokenIsMissing bool
 }
 
+// No pod holds or ends mostRequests at a time, or gets through mostTokens between two scrapes.
+const mostRequests, mostTokens = 1e6, 1e10
+
 // IsPossible reports that no value is negative, absurdly large or not a number.
 func (e Engines) IsPossible() bool {
 	isPossible := true
-	check := func(values ...float64) {
+	check := func(limit float64, values ...float64) {
 		for _, value := range values {
-			isPossible = isPossible && value >= 0 && value < 1e15
+			isPossible = isPossible && value >= 0 && value < limit
 		}
 	}
 	for i := range e.Pods {
 		pod := &e.Pods[i]
-		check(pod.Waiting, pod.Running, pod.CacheUse, pod.Completed, pod.PromptTokens, pod.OutputTokens, pod.TokenGaps)
-		check(pod.Elapsed.Seconds(), pod.TokenGapTime.Seconds())
+		check(mostRequests, pod.Waiting, pod.Running, pod.CacheUse, pod.Started, pod.Completed, pod.Lost)
+		check(mostTokens, pod.PromptTokens, pod.CachedTokens, pod.OutputTokens, pod.TokenGaps)
+		check(math.Inf(1), pod.Elapsed.Seconds(), pod.FirstTokenTime.Seconds(), pod.TokenGapTime.Seconds())
 		for _, buckets := range [...][]Bucket{pod.FirstToken, pod.PerToken, pod.Request} {
 			for _, bucket := range buckets {
-				check(bucket.Count, bucket.Above.Seconds(), bucket.AtMost.Seconds()-bucket.Above.Seconds())
+				check(mostRequests, bucket.Count)
+				check(math.Inf(1), bucket.Above.Seconds(), bucket.AtMost.Seconds()-bucket.Above.Seconds())
 			}
 		}
 	}

@@ -20,6 +20,7 @@ func JoinQueues(upstream, pods Queue, holdsRequests bool) Queue {
 	q.Waiting = upstream.Waiting + pods.Waiting
 	q.Running = max(upstream.Running-pods.Waiting-pods.Stranded, pods.Running)
 	q.Stranded = upstream.Stranded + pods.Stranded
+	q.FullPodRuns = pods.FullPodRuns
 	q.DataLoss = cmp.Or(upstream.DataLoss, pods.DataLoss)
 	if !upstream.SeesRunning {
 		// What left the upstream queue shows only in the next reading of the pods.

@@ -96,6 +96,8 @@ type Queue struct {
 	Stranded float64
 	// MaxRunning is the most work that the queue itself lets run at once, or zero if it has no such limit.
 	MaxRunning float64
+	// FullPodRuns is the most work that a pod with a queue of its own runs, or zero if no such pod is known.
+	FullPodRuns float64
 }
 
 // Demand is waiting plus running work.

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -14,6 +15,8 @@ const (
 	speedSpread = 0.05
 	// cacheBlock is the tokens at a prompt's end that are computed even when the rest is cached.
 	cacheBlock = 16
+	// One replica in slowEvery runs at the engine's slow speed.
+	slowEvery = 3
 )
 
 // engineCluster is a cluster whose pods each run an engine, with a queue of its own. A request waits
@@ -44,17 +47,45 @@ func newEngineCluster(r *Replay, replicas int) *engineCluster {
 }
 
 func (c *engineCluster) startEngine(p *pod) {
-	p.ready, p.nextEvent = true, math.Inf(1)
+	place := c.firstFreePlace()
 	speed := 1 + speedSpread*(2*c.random.Float64()-1)
-	p.server = &server{Engine: engine.New(*c.settings.Engine, speed, func(o engine.Outcome) {
-		c.firstToken[o.ID], c.perToken[o.ID], c.latencies[o.ID] = o.FirstToken, o.PerToken, o.Whole
+	if slow := c.settings.Engine.Slow; slow > 0 && place%slowEvery == 0 {
+		speed *= slow
+	}
+	p.ready, p.nextEvent = true, math.Inf(1)
+	p.server = &server{place: place, cached: map[int]bool{}}
+	p.server.Engine = engine.New(*c.settings.Engine, speed, func(o engine.Outcome) {
 		p.running--
 		c.running--
-		c.completed++
-		if !c.isGood(o) {
-			c.late++
-		}
-	})}
+		c.record(o)
+	})
+}
+
+// firstFreePlace numbers the GPUs from 1, and gives a new pod the first that no other serves on.
+func (c *engineCluster) firstFreePlace() int {
+	place := 1
+	isThere := func(p *pod) bool { return p.server != nil && !p.draining && p.server.place == place }
+	for slices.ContainsFunc(c.pods, isThere) {
+		place++
+	}
+	return place
+}
+
+func (c *engineCluster) record(o engine.Outcome) {
+	c.firstToken[o.ID], c.perToken[o.ID], c.latencies[o.ID] = o.FirstToken, o.PerToken, o.Whole
+	c.completed++
+	if o.GaveUp || !c.isGood(o) {
+		c.late++
+	}
+}
+
+// dropAbandoned takes out of the gateway the requests whose clients have run out of patience.
+func (c *engineCluster) dropAbandoned() {
+	patience := c.settings.Engine.Patience
+	for patience > 0 && c.waiting() > 0 && c.now-c.requests[c.admitted].Arrival > patience {
+		c.record(engine.GivenUp(c.admitted, patience))
+		c.admitted++
+	}
 }
 
 // isGood judges a request by every target that was given.
@@ -108,6 +139,7 @@ func (c *engineCluster) passTime(to float64) {
 	busy := c.busySlotSeconds
 	c.cluster.passTime(to)
 	c.busySlotSeconds = busy
+	c.dropAbandoned()
 }
 
 // findServing also starts the engines of pods that have become ready.
@@ -130,7 +162,11 @@ func (c *engineCluster) send(to *pod) {
 		ID: c.admitted, Arrival: next.Arrival, Prompt: max(int(next.InputTokens), 1), Output: max(int(next.OutputTokens), 1),
 	}
 	if rate := c.settings.prefixHitRate(c.now / c.span); rate > 0 && c.random.Float64() < rate {
-		request.PrefixHit = max(request.Prompt-cacheBlock, 0)
+		shared := c.random.IntN(cmp.Or(c.settings.SharedPrompts, DefaultSharedPrompts))
+		if to.server.cached[shared] {
+			request.PrefixHit = max(request.Prompt-cacheBlock, 0)
+		}
+		to.server.cached[shared] = true
 	}
 	to.running++
 	c.running++

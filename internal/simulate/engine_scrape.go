@@ -13,6 +13,10 @@ import (
 type server struct {
 	*engine.Engine
 	busyCounted float64
+	// place is the number of its GPU.
+	place int
+	// cached has the shared prompts that it has been sent.
+	cached map[int]bool
 }
 
 // scraper reads the engines as the pods source does.
@@ -47,6 +51,9 @@ func (s *scraper) scrape() (engines []signal.Engine) {
 			EngineWork: workBetween(&last.metrics, &now),
 		}
 		reading.Elapsed = seconds(c.now - last.at)
+		if c.settings.HidesPrefixHits {
+			reading.PromptTokens, reading.CachedTokens = reading.PromptTokens+reading.CachedTokens, 0
+		}
 		if c.settings.lacksPerTokenHistogram() {
 			reading.PerToken, reading.PerTokenIsMissing = nil, true
 		}
@@ -58,18 +65,20 @@ func (s *scraper) scrape() (engines []signal.Engine) {
 	return engines
 }
 
-// workBetween leaves prefix hits in the prompt tokens, as a server that does not count them would. That is
-// the harder case, since the price of a token then changes.
 func workBetween(before, now *engine.Metrics) signal.EngineWork {
+	hits := now.PrefixHits - before.PrefixHits
 	return signal.EngineWork{
-		Completed:    float64(now.Completed - before.Completed),
-		PromptTokens: float64(now.PromptTokens - before.PromptTokens),
-		OutputTokens: float64(now.OutputTokens - before.OutputTokens),
-		TokenGaps:    float64(now.TokenGap.Count - before.TokenGap.Count),
-		TokenGapTime: seconds(now.TokenGap.Sum - before.TokenGap.Sum),
-		FirstToken:   bucketsBetween(&before.FirstToken, &now.FirstToken),
-		PerToken:     bucketsBetween(&before.PerToken, &now.PerToken),
-		Request:      bucketsBetween(&before.Request, &now.Request),
+		Started:        float64(now.FirstToken.Count - before.FirstToken.Count),
+		FirstTokenTime: seconds(now.FirstToken.Sum - before.FirstToken.Sum),
+		Completed:      float64(now.Completed - before.Completed),
+		PromptTokens:   float64(now.PromptTokens - before.PromptTokens - hits),
+		CachedTokens:   float64(hits),
+		OutputTokens:   float64(now.OutputTokens - before.OutputTokens),
+		TokenGaps:      float64(now.TokenGap.Count - before.TokenGap.Count),
+		TokenGapTime:   seconds(now.TokenGap.Sum - before.TokenGap.Sum),
+		FirstToken:     bucketsBetween(&before.FirstToken, &now.FirstToken),
+		PerToken:       bucketsBetween(&before.PerToken, &now.PerToken),
+		Request:        bucketsBetween(&before.Request, &now.Request),
 	}
 }
 

@@ -17,6 +17,9 @@ import (
 // defaultEngineKEDATarget is a guess of the kind that people start from.
 const defaultEngineKEDATarget = 32
 
+// DefaultSharedPrompts is how many prompts the requests that share one choose from.
+const DefaultSharedPrompts = 8
+
 // EngineSettings turn the pods into model servers, each with a queue of its own.
 type EngineSettings struct {
 	// Engine is nil for workers on one shared queue. Its slots are the settings' Concurrency.
@@ -27,8 +30,14 @@ type EngineSettings struct {
 	Balancer Balancer
 	// PinnedShare of the requests go to the oldest pod, whatever the balancer.
 	PinnedShare float64
-	// PrefixHitRates are the shares of prompts that are cached, at evenly spaced moments of the run.
+	// PrefixHitRates are the shares of requests that have one of SharedPrompts, at evenly spaced moments of the run.
+	// A pod computes each of those once.
 	PrefixHitRates []float64
+	SharedPrompts  int
+	// HidesPrefixHits imitates a server that counts cached prompt tokens like any other.
+	HidesPrefixHits bool
+	// ClientTimeout, if set, is how long a client waits for its first token.
+	ClientTimeout time.Duration
 	// RestartEvery, if set, is how often inferscale loses all that it has learned.
 	RestartEvery time.Duration
 }
@@ -57,9 +66,9 @@ func (s *Settings) lacksPerTokenHistogram() bool {
 func (s *Settings) checkEngine(require func(ok bool, format string, args ...any)) {
 	if s.Engine == nil {
 		isUnused := !s.hasTokenTargets() && s.Balancer == "" && s.PinnedShare == 0 && s.PrefixHitRates == nil &&
-			s.RestartEvery == 0
-		require(isUnused, "token targets, --balancer, --pinned-share, --prefix-hit-rate and --restart-every "+
-			"are for model servers: give --engine, such as --engine %s", engine.Names()[0])
+			s.SharedPrompts == 0 && s.ClientTimeout == 0 && s.RestartEvery == 0
+		require(isUnused, "token targets, --balancer, --pinned-share, --prefix-hit-rate, --shared-prompts, "+
+			"--client-timeout and --restart-every are for model servers: give --engine, such as --engine %s", engine.Names()[0])
 		return
 	}
 	isShare := func(value float64) bool { return value >= 0 && value <= 1 }
@@ -73,6 +82,10 @@ func (s *Settings) checkEngine(require func(ok bool, format string, args ...any)
 	require(isShare(s.PinnedShare), "--pinned-share must be from 0 to 1, such as 0.3")
 	require(!slices.ContainsFunc(s.PrefixHitRates, func(rate float64) bool { return !isShare(rate) }),
 		"--prefix-hit-rate takes shares from 0 to 1, such as 0.2,0.7")
+	require(s.SharedPrompts >= 0, "--shared-prompts must be at least 1")
+	require(s.SharedPrompts == 0 || s.PrefixHitRates != nil,
+		"--shared-prompts needs the share of requests that have one: give --prefix-hit-rate")
+	require(isTarget(s.ClientTimeout), "--client-timeout must be from 1ms to 1h, such as 30s")
 	require(s.RestartEvery >= 0, "--restart-every must not be negative")
 	require(s.Slowdown == 1, "--engine says how requests slow down: remove --batch-slowdown")
 }
@@ -82,6 +95,7 @@ func (s *Settings) completeEngine() {
 	spec := *s.Engine
 	s.CacheTokens = cmp.Or(s.CacheTokens, spec.CacheTokens)
 	spec.Slots, spec.CacheTokens = s.Concurrency, s.CacheTokens
+	spec.Patience = s.ClientTimeout.Seconds()
 	s.Engine = &spec
 }
 
@@ -133,5 +147,5 @@ var errNoTokens = errors.New("--engine needs each request's tokens, and the trac
 	"name its columns with --input-tokens-column and --output-tokens-column")
 
 func hasTokens(requests []trace.Request) bool {
-	return slices.ContainsFunc(requests, func(request trace.Request) bool { return request.OutputTokens > 0 })
+	return slices.ContainsFunc(requests, func(request trace.Request) bool { return request.InputTokens+request.OutputTokens > 0 })
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
-	"github.com/inferscale/inferscale/internal/policy/servers/engines"
+	planner "github.com/inferscale/inferscale/internal/policy/servers"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 )
@@ -21,6 +21,8 @@ type serverRun struct {
 	Result
 	t         *testing.T
 	decisions []policy.Decision
+	// ready is the ready pods at each decision.
+	ready []int
 }
 
 // runServers lets distort, if set, change what the policy sees.
@@ -38,6 +40,7 @@ func runServers(t *testing.T, r Replay, distort func(at time.Duration, o *signal
 		}
 		s.decide(observation)
 		run.decisions = append(run.decisions, s.decision)
+		run.ready = append(run.ready, observation.Fleet.Ready)
 	}
 	var err error
 	if run.Result, err = r.play(t.Context(), Inferscale, c, loops); err != nil {
@@ -51,8 +54,8 @@ func (r serverRun) at(moment time.Duration) policy.Decision {
 	return r.decisions[min(int(moment/Defaults().SampleInterval), len(r.decisions)-1)]
 }
 
-func (r serverRun) found(moment time.Duration) engines.Estimate {
-	return r.at(moment).Learned.Servers.Estimate
+func (r serverRun) found(moment time.Duration) *planner.Findings {
+	return r.at(moment).Learned.Servers
 }
 
 // keeps wants every answer of a stretch of the run to lie in a range.
@@ -144,12 +147,12 @@ func TestCapacityFollowsThePromptMix(t *testing.T) {
 	run := runServers(t, newReplay(t, requests, servers(t, "mistral24b-h100", 3)), nil)
 	run.meetsTargetsQuietly()
 	before, after := run.found(time.Hour), run.found(3*time.Hour)
-	short, long := before.RequestRate(before.Capacity.Busy), after.RequestRate(after.Capacity.Busy)
+	short, long := before.Capacity.Rate, after.Capacity.Rate
 	if long > 0.6*short {
 		t.Errorf("a replica serves %.1f short prompts a second, and %.1f long ones", short, long)
 	}
-	if load := after.RequestRate(after.Load.Now); math.Abs(load-10) > 1.5 || math.Abs(after.Load.Request.Prompt-1500) > 150 {
-		t.Errorf("the load is %.1f a second of %+v, want 10 with prompts of 1500", load, after.Load.Request)
+	if load := after.Load.Now; math.Abs(load-10) > 1.5 || math.Abs(after.Request.Prompt-1500) > 150 {
+		t.Errorf("the load is %.1f a second of %+v, want 10 with prompts of 1500", load, after.Request)
 	}
 }
 
@@ -199,10 +202,10 @@ func TestAGuessAtTheWakeOfASmallModelIsBounded(t *testing.T) {
 	t.Parallel()
 	toZero := func(s *Settings) { s.MinReplicas = 0 }
 	small := servers(t, "step=4ms,prompt=4us,decode=5us", 0, toZero)
-	run := runServers(t, newReplay(t, steadyChat(30*time.Minute, 100), small), nil)
+	run := runServers(t, newReplay(t, steadyChat(40*time.Minute, 100), small), nil)
 	run.keeps(time.Minute, 2*time.Minute, 16, 16)
-	run.says(time.Minute, "which is a guess and so buys 16 at most")
-	run.keeps(20*time.Minute, 29*time.Minute, 1, 6)
+	run.says(time.Minute, "which buys 16 at most")
+	run.keeps(30*time.Minute, 39*time.Minute, 1, 6)
 }
 
 func TestAnIdleFleetWithoutAGatewayKeepsOneReplica(t *testing.T) {
@@ -295,16 +298,68 @@ func TestLateRequestsAreCountedAboutAsTheyWere(t *testing.T) {
 	} {
 		requests := steadyChat(3*time.Hour, 15)
 		run := runServers(t, newReplay(t, requests, servers(t, "mistral24b-h100", 4, change)), nil)
-		var finished, late float64
-		for _, d := range run.decisions {
-			finished, late = finished+d.Learned.Servers.Finished, late+d.Learned.Servers.FinishedLate
-		}
+		finished, late := run.score().Requests, run.score().Late
 		counted, truth := late/finished, 1-run.Attainment
 		t.Logf("%s: %.4f of requests counted as late, against %.4f", name, counted, truth)
 		if math.Abs(finished/float64(len(requests))-1) > 0.01 || counted < truth/1.5 || counted > 1.5*truth {
 			t.Errorf("%s: counted %.0f of %d requests", name, finished, len(requests))
 		}
 	}
+}
+
+func (r serverRun) score() (total planner.Score) {
+	for _, d := range r.decisions {
+		round := d.Learned.Servers.Round
+		total.Requests += round.Requests
+		total.Late += round.Late
+		total.IsBound = total.IsBound || round.IsBound
+	}
+	return total
+}
+
+func TestRequestsThatClientsLostAreLate(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*Settings){
+		"clients give up in a pod's queue": func(s *Settings) {
+			s.MaxReplicas, s.Concurrency, s.ClientTimeout = 1, 32, s.FirstTokenTarget-100*time.Millisecond
+		},
+		"a gateway holds them for a start": func(s *Settings) { s.MinReplicas, s.InitialReplicas = 0, 0 },
+	} {
+		run := runServers(t, newReplay(t, steadyChat(20*time.Minute, 12), servers(t, "mistral24b-h100", 1, change)), nil)
+		score := run.score()
+		if inTime := 1 - score.Late/score.Requests; !score.IsBound || inTime < run.Attainment-0.02 || inTime > run.Attainment+0.1 {
+			t.Errorf("%s: %.3f in time by %+v, and %.3f by the clients", name, inTime, score, run.Attainment)
+		}
+	}
+}
+
+func TestOneSlowPodIsNamedAndScored(t *testing.T) {
+	t.Parallel()
+	even := func(s *Settings) { s.Balancer, s.MinReplicas = "round-robin", 4 }
+	run := runServers(t, newReplay(t, steadyChat(time.Hour, 3), servers(t, "mistral24b-h100,slow=0.2", 4, even)), nil)
+	if _, warned := run.warnedOf("pod-3 is too slow"); !warned {
+		t.Errorf("the warnings are %v", run.Warnings)
+	}
+	run.keeps(10*time.Minute, time.Hour, 1, 4)
+	if day := run.found(time.Hour).Day; math.Abs(1-day.Late/day.Requests-run.Attainment) > 0.02 {
+		t.Errorf("%s met the targets, and the score is %+v", run.Percent(), day)
+	}
+}
+
+func TestAFewHopelessPromptsAreNamedWithTheLengthThatFits(t *testing.T) {
+	t.Parallel()
+	// On an empty server these take 3.3 s, and the target of 2.5 s allows about 15,000 tokens.
+	requests := steadyChat(time.Hour, 3)
+	for i := 0; i < len(requests); i += 33 {
+		requests[i].InputTokens = 20_000
+	}
+	firstTokenOnly := func(s *Settings) { s.PerTokenTarget = 0 }
+	run := runServers(t, newReplay(t, requests, servers(t, "mistral24b-h100", 3, firstTokenOnly)), nil)
+	if at, warned := run.warnedOf("firstTokenTarget cannot be met"); !warned || at > 30*time.Minute {
+		t.Errorf("the warnings are %v", run.Warnings)
+	}
+	run.says(50*time.Minute, "with a prompt of over about 1")
+	run.keeps(30*time.Minute, time.Hour, 1, 4)
 }
 
 func TestALowerPercentileCostsLess(t *testing.T) {

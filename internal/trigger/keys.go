@@ -84,7 +84,8 @@ func (s Schema) latencyKeys() []Key {
 			Name: "latencyWindow", Default: "1m",
 			bind: func(c *Config) setter { return Into(&c.Latency.Window, ParsePositiveDuration) },
 			Doc: "How far back the percentile looks, " +
-				"and how long a latency or memory step waits for readings from the larger fleet.",
+				"and how long a latency or memory step waits for readings from the larger fleet. " +
+				"It also scales every span of the planner for model servers.",
 		},
 		{
 			Name: "latencyMinSamples", Default: "20",

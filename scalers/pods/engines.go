@@ -12,15 +12,18 @@ const (
 	// mostTokensInPrefill is the longest that prompts between their lookup and their first token are taken
 	// to be. It is a whole context of most models.
 	mostTokensInPrefill = 128 << 10
-	// mostGapSeconds keeps a garbled sum within a Duration.
-	mostGapSeconds = 1e9
+	// mostSeconds keeps a garbled sum within a Duration.
+	mostSeconds = 1e9
 )
 
 // engineCounters follows what a pod's engine does.
 type engineCounters struct {
-	prompt, output, gaps, gapSeconds counter
-	caches                           []prefixCache
-	perToken                         histograms
+	prompt, cached, output, gaps, gapSeconds counter
+	started, startSeconds, preempted         counter
+	// demand is the waiting and running requests of the previous page.
+	demand   float64
+	caches   []prefixCache
+	perToken histograms
 
 	// last is the previous page, or nil if that had a fault, and lastAt is its time.
 	last   *modelserver.Engine
@@ -39,16 +42,17 @@ type unreportedWork struct {
 //
 // Subtracting them would not do. vLLM counts a lookup when it tries to admit a request, again at each step
 // that the request has to wait, and the prompt only at its first token. So the share that hit is applied to the
-// prompts as they are counted.
+// prompts as they are counted. That share stands still while requests are preempted, since those find their own
+// blocks when they return.
 type prefixCache struct {
 	hits, lookups counter
 	// hitShare is of the pending tokens, which were looked up and have yet to be counted as a prompt.
 	hitShare, pending float64
 }
 
-func (c *prefixCache) advance(page modelserver.CacheTotals, prompt float64) (missed float64) {
+func (c *prefixCache) advance(page modelserver.CacheTotals, prompt float64, isPreempting bool) (missed float64) {
 	hits, lookups := c.hits.advance(page.Hits), c.lookups.advance(page.Lookups)
-	if lookups > 0 {
+	if lookups > 0 && !isPreempting {
 		c.hitShare = (c.hitShare*c.pending + min(hits, lookups)) / (c.pending + lookups)
 	}
 	c.pending = min(max(c.pending+lookups-prompt, 0), mostTokensInPrefill)
@@ -68,11 +72,19 @@ func (h *history) advanceEngine(grown growth) {
 	}
 	engine := h.counters.engine
 	work := engine.advance(page.Engine, h.scrapedAt)
+	queuedMore := h.latest.demand() - engine.demand
+	engine.demand = h.latest.demand()
 	if work.Elapsed == 0 {
 		engine.unreported = unreportedWork{}
 		return
 	}
-	work.Completed = grown.completed
+	work.Completed, work.Lost = grown.completed, grown.rejected
+	if len(page.Engine.Started) == 0 {
+		work.Started = work.Completed
+	}
+	if h.stall.isHang() {
+		work.Lost += max(queuedMore, 0)
+	}
 	if !grown.progressed && grown.completed == 0 && h.latest.demand() == 0 {
 		// These were a health probe's.
 		work.PromptTokens, work.OutputTokens = 0, 0
@@ -82,14 +94,19 @@ func (h *history) advanceEngine(grown growth) {
 
 // advance leaves Elapsed at zero if the page cannot be compared with the previous one.
 func (c *engineCounters) advance(page *modelserver.Engine, at time.Time) (work signal.EngineWork) {
-	work.PromptTokens = c.prompt.advance(page.Prompt)
+	inSeconds := func(sum float64) time.Duration { return time.Duration(min(sum, mostSeconds) * float64(time.Second)) }
+	isPreempting := c.preempted.advance(page.Preempted) > 0
+	counted := c.prompt.advance(page.Prompt)
+	work.PromptTokens = counted
 	for i := range c.caches {
-		work.PromptTokens = c.caches[i].advance(page.Cache(i), work.PromptTokens)
+		work.PromptTokens = c.caches[i].advance(page.Cache(i), work.PromptTokens, isPreempting)
 	}
+	work.CachedTokens = counted - work.PromptTokens + c.cached.advance(page.Cached)
 	work.OutputTokens = c.output.advance(page.Output)
+	work.Started = c.started.advance(page.Started)
+	work.FirstTokenTime = inSeconds(c.startSeconds.advance(page.StartSeconds))
 	work.TokenGaps = c.gaps.advance(page.Gaps)
-	gapSeconds := min(c.gapSeconds.advance(page.GapSeconds), mostGapSeconds)
-	work.TokenGapTime = time.Duration(gapSeconds * float64(time.Second))
+	work.TokenGapTime = inSeconds(c.gapSeconds.advance(page.GapSeconds))
 	work.PerToken = c.perToken.advance(page.PerToken)
 
 	// A counter that fell has gained something unknown, which is not the same as nothing.
@@ -104,16 +121,16 @@ func (c *engineCounters) advance(page *modelserver.Engine, at time.Time) (work s
 // left out as a silent one is, since the fleet's load would then be too low for as long as it serves.
 func (r *reader) takeEngines(t tally) signal.Engines {
 	engines := signal.Engines{Status: t.status, Pods: make([]signal.Engine, 0, len(t.counted))}
-	anyServes := t.anyServes()
+	othersServe := anyServes(t.counted)
 	var lack error
 	var groups groupEngines
 	for _, pod := range t.counted {
 		fault := pod.history.page.Engine.Fault
 		switch {
 		case pod.isWorker(), fault == nil && pod.leader != "":
-			groups.add(pod, r.takeEngine(pod, anyServes))
+			groups.add(pod, r.takeEngine(pod, othersServe))
 		case fault == nil:
-			engines.Pods = append(engines.Pods, r.takeEngine(pod, anyServes))
+			engines.Pods = append(engines.Pods, r.takeEngine(pod, othersServe))
 		case pod.expected && lack == nil:
 			lack = podError{pod, fault}
 		}
@@ -135,6 +152,7 @@ func (r *reader) takeEngine(p *pod, othersServe bool) signal.Engine {
 	engine := signal.Engine{
 		Name:       p.name,
 		Draining:   p.phase == signal.PodTerminating || p.phase == signal.PodUnready,
+		Hung:       p.hung(),
 		Waiting:    p.latest.waiting - stranded.waiting,
 		Running:    p.latest.running - stranded.running,
 		CacheUse:   p.latest.memory - stranded.memory,

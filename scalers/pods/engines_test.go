@@ -32,6 +32,7 @@ func (w *workload) workAfter(pages ...series) (total signal.Engine, sample sourc
 
 func addWork(e signal.Engine, earlier signal.EngineWork) signal.Engine {
 	e.Elapsed += earlier.Elapsed
+	e.Started += earlier.Started
 	e.Completed += earlier.Completed
 	e.PromptTokens += earlier.PromptTokens
 	e.OutputTokens += earlier.OutputTokens
@@ -221,6 +222,18 @@ func TestALazyServersFirstTokensCount(t *testing.T) {
 		const want = "1+4 cache 0, 2 done, 1000 in, 101 out, 202 gaps in 5s, 2 token<30ms"
 		if got := describeEngine(work); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	})
+}
+
+func TestSGLangIsReadBeforeItHasStreamed(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(nil)
+		w := r.open(bothTargets(), metadata{"podServer": "sglang"})
+		work, sample := w.workAfter(sglangAfter(1).without("inter_token"), sglangAfter(3).without("inter_token"))
+		wantStatus(t, sample.Engines.Status, "known", "")
+		if work.Started != 2 || work.OutputTokens != 200 || work.TokenGaps != 0 {
+			t.Errorf("%g started: %s", work.Started, describeEngine(work))
 		}
 	})
 }

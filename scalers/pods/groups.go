@@ -73,7 +73,12 @@ func (g *groupEngines) add(p *pod, rank signal.Engine) {
 	sum.Running += rank.Running
 	sum.CacheUse += rank.CacheUse
 	sum.Elapsed += rank.Elapsed
+	sum.Hung = sum.Hung || rank.Hung
+	sum.Started += rank.Started
+	sum.FirstTokenTime += rank.FirstTokenTime
 	sum.Completed += rank.Completed
+	sum.Lost += rank.Lost
+	sum.CachedTokens += rank.CachedTokens
 	sum.PromptTokens += rank.PromptTokens
 	sum.OutputTokens += rank.OutputTokens
 	sum.TokenGaps += rank.TokenGaps

@@ -33,8 +33,8 @@ func (g gauges) demand() float64 { return g.waiting + g.running }
 
 // growth is what counters gained.
 type growth struct {
-	completed            float64
-	progressed, rejected bool
+	completed, rejected float64
+	progressed          bool
 	// stepped means that the engine ran, if only for a health probe.
 	stepped bool
 	// finished has the requests that a histogram counted, and summarized those that a summary did.
@@ -45,7 +45,7 @@ type growth struct {
 func (g *growth) add(more growth) {
 	g.completed += more.completed
 	g.progressed = g.progressed || more.progressed
-	g.rejected = g.rejected || more.rejected
+	g.rejected += more.rejected
 	g.finished = latency.Merge(g.finished, more.finished)
 	g.summarized += more.summarized
 }
@@ -158,7 +158,7 @@ func (h *history) advanceQueue() growth {
 	c.queueAt = h.scrapedAt
 	h.latest.handsOff = page.HandsOff && h.latest.running < mostRunningInHandOff
 	return growth{
-		completed: completed, progressed: progress > 0 || probedWork, rejected: rejected > 0,
+		completed: completed, progressed: progress > 0 || probedWork, rejected: rejected,
 		stepped: completed+progress > 0 || probedStep,
 	}
 }
@@ -182,4 +182,8 @@ func (h *history) watchEngine(grown growth) {
 	h.stall.advance(h.page, h.latest.gauges, grown, h.scrapedAt)
 	h.latest.stall = h.stall
 	h.latest.isServing = h.scrapedAt.Sub(h.steppedAt) < pausedAfter
+	if h.latest.isServing {
+		// An engine that steps is slow to get round to these. One that stands still waits for something else.
+		h.latest.waiting += h.page.Deferred
+	}
 }

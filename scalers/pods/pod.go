@@ -100,6 +100,7 @@ func (r *reader) collect(members []*member, now time.Time) []*pod {
 		pod.expected = mustAnswer(pod.phase) && !warmingUp && (!pod.isWorker() || pod.hasShownQueue)
 		pods[i] = pod
 	}
+	findHangs(pods)
 	return pods
 }
 

@@ -17,8 +17,8 @@ const rejectionMemory = 10 * time.Minute
 // sample adds up the signals that the trigger asks of the pods.
 func (r *reader) sample(listed roster, pods []*pod, request source.Request) source.Sample {
 	now := request.Now
-	if r.unreported.rejected {
-		r.rejectedAt, r.unreported.rejected = now, false
+	if r.unreported.rejected > 0 {
+		r.rejectedAt, r.unreported.rejected = now, 0
 	}
 	sample := source.Sample{Warnings: r.warnings(listed, pods, now)}
 	warn := func(text string) {
@@ -65,12 +65,15 @@ func (r *reader) takeQueue(t tally) signal.Queue {
 		preset := r.scraper.preset
 		queue.SeesRunning, queue.SeesCompleted = preset.SeesRunning(), preset.SeesCompletions()
 	}
-	anyServes := t.anyServes()
+	othersServe := anyServes(t.counted)
 	for _, pod := range t.counted {
-		stranded := pod.stranded(anyServes)
+		stranded := pod.stranded(othersServe)
 		queue.Stranded += stranded.demand()
 		queue.Waiting += pod.latest.waiting - stranded.waiting
 		queue.Running += pod.latest.running - stranded.running
+		if pod.latest.waiting > stranded.waiting {
+			queue.FullPodRuns = max(queue.FullPodRuns, pod.latest.running)
+		}
 		queue.SeesRunning = queue.SeesRunning || pod.latest.seesRunning
 		queue.SeesCompleted = queue.SeesCompleted || pod.latest.seesCompleted
 		queue.Progressed = queue.Progressed || pod.latest.occupied && !pod.hung()

@@ -258,7 +258,24 @@ func TestSGLangQueuesAllCount(t *testing.T) {
 	}
 }
 
-func TestOnlyRequestsThatWaitForCapacityAreWaiting(t *testing.T) {
+func TestDeferredRequestsWaitWhileTheEngineSteps(t *testing.T) {
+	const stepping = `vllm:num_requests_waiting 25
+vllm:num_requests_waiting_by_reason{reason="deferred"} 25
+vllm:num_requests_running 4
+vllm:generation_tokens_total %d
+`
+	simulate(t, func(t *testing.T, r *rig) {
+		r.ready(nil)
+		w := r.open()
+		for second := range 5 {
+			w.serve(1, page(fmt.Sprintf(stepping, 100*second)))
+			w.next()
+		}
+		wantQueue(t, w.read(), "known", 25, 4)
+	})
+}
+
+func TestDeferredRequestsOfAStillEngineBuyNothing(t *testing.T) {
 	const reasons = `vllm:num_requests_waiting_by_reason{model_name="m",reason="capacity"} %g
 vllm:num_requests_waiting_by_reason{model_name="m",reason="deferred"} 40
 `

@@ -37,7 +37,7 @@ type stall struct {
 func (s *stall) advance(page *modelserver.Reading, now gauges, grown growth, at time.Time) {
 	moved := grown.stepped || now.running != s.before.running || now.memory != s.before.memory
 	hasWork := now.demand() > 0 || page.Occupied
-	wasAskedForMore := now.waiting > s.before.waiting || grown.rejected
+	wasAskedForMore := now.waiting > s.before.waiting || grown.rejected > 0
 	switch {
 	case moved, !hasWork, !page.CanFreeze, s.since.IsZero():
 		*s = stall{since: at, before: now}
@@ -62,8 +62,26 @@ func (p *pod) frozen() bool {
 }
 
 // hung reports a pod that takes requests and serves none.
-func (p *pod) hung() bool {
-	return p.latest.stall.length >= frozenAfter && p.latest.stall.takesRequests
+func (p *pod) hung() bool { return p.latest.stall.isHang() }
+
+func (s *stall) isHang() bool { return s.length >= frozenAfter && s.takesRequests }
+
+// findHangs takes a frozen pod for hung while others serve. Requests are then arriving, and vLLM's gauges
+// stand still with its engine, so they cannot show that.
+func findHangs(pods []*pod) {
+	if !anyServes(pods) {
+		return
+	}
+	for _, p := range pods {
+		if p.frozen() {
+			p.history.stall.takesRequests = true
+			p.history.latest.stall, p.latest.stall = p.history.stall, p.history.stall
+		}
+	}
+}
+
+func anyServes(pods []*pod) bool {
+	return slices.ContainsFunc(pods, func(p *pod) bool { return p.latest.isServing })
 }
 
 // stranded returns the part of the pod's work that more replicas would not get done.

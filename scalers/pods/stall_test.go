@@ -65,6 +65,17 @@ func TestHungPodIsNamedAndBuysNothing(t *testing.T) {
 	})
 }
 
+func TestAPodWhoseGaugesFreezeIsHungWhileOthersServe(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, w *workload, server string) {
+		var sample source.Sample
+		for second := range 150 {
+			sample = w.show(server, engine{running: 4, steps: 1000 + 30*second}, engine{running: 4, steps: 1000})
+		}
+		wantQueue(t, sample, "known", 0, 4)
+		wantWarning(t, sample, "pod pod-2 looks hung")
+	})
+}
+
 func TestOnlyPodIsBelievedUntilItIsHung(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, w *workload, server string) {
 		for second := range 119 {

@@ -34,10 +34,6 @@ type tally struct {
 	warning string
 }
 
-func (t tally) anyServes() bool {
-	return slices.ContainsFunc(t.counted, func(p *pod) bool { return p.latest.isServing })
-}
-
 // podError names a pod. Its text is built on demand, since thousands may fail and only one is shown.
 type podError struct {
 	pod   *pod

@@ -114,7 +114,12 @@ func TestTokenTargetsFollowARamp(t *testing.T) {
 	}
 	fleet.play(chat(peak), 4*time.Minute)
 	awaitReplicas(t, history, fewest, most)
-	s.awaitServed("/metrics", "inferscale_learned_replica_requests_per_second{")
+	for _, metric := range []string{
+		"learned_replica_requests_per_second", "server_load_requests_per_second", "server_limit", "server_prefix_hit_ratio",
+		"server_latency_seconds", "server_latency_target_seconds",
+	} {
+		s.awaitServed("/metrics", "inferscale_"+metric+"{")
+	}
 	fleet.SetTraffic(chat(trough))
 	awaitReplicas(t, history, 1, 3)
 

@@ -45,7 +45,7 @@ func sanitizeEngines(config Config, o *signal.Observation) {
 		return
 	}
 	if !o.Engines.IsPossible() {
-		o.Engines = signal.Engines{Status: signal.Failed("an engine's reading is negative or not a number")}
+		o.Engines = signal.Engines{Status: signal.Failed("an engine's reading is negative, absurdly large or not a number")}
 	}
 	if config.Sizing == trigger.TokenSizing && o.Engines.State == signal.Unknown && o.Queue.State != signal.Unknown {
 		o.Queue.Partial = o.Queue.HasValue()

@@ -69,8 +69,14 @@ func (s *State) cooldownHold(in input) Hold {
 	if peak.Value <= in.plan.Replicas {
 		return Hold{}
 	}
-	reason := "the highest vote of the last " + words.Duration(period)
-	return Hold{Cooldown, peak.Value, reason, in.Clock.WhenEvidence(peak.At + period)}
+	kept, reason := peak.Value, "the highest vote of the last "+words.Duration(period)
+	if lapse := in.plan.StartsLapseAfter; lapse > 0 {
+		kept = min(kept, max(in.Fleet.Serving(), s.recentVotes.HighestWithin(lapse, in.Clock).Value))
+	}
+	if kept < peak.Value {
+		reason += ", less the pods that are no longer worth starting"
+	}
+	return Hold{Cooldown, kept, reason, in.Clock.WhenEvidence(peak.At + period)}
 }
 
 // runningWorkHold keeps the replicas that running work occupies. Learned sizing votes for those itself,

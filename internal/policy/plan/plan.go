@@ -37,6 +37,8 @@ type Plan struct {
 
 	// Cooldown is how long a vote should be remembered.
 	Cooldown time.Duration
+	// StartsLapseAfter, if set, is how long a vote keeps pods that have yet to serve.
+	StartsLapseAfter time.Duration
 	// SettleTime is how long the planner needs to watch a fleet before its votes can be trusted to shrink it.
 	SettleTime time.Duration
 	// Headroom is the spare capacity that recent peaks called for, and Warm the last pod of an idle workload.

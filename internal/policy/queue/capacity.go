@@ -29,8 +29,8 @@ func (c *capacity) update(config Config, e *estimate.Estimate, flow Flow, wasWai
 
 	var shown float64
 	if wasWaiting && m.expectedWait(e) > m.Slack/queuedSlackDivisor {
-		// The fullest moment counts, because a pod that has just joined is empty.
-		c.fullest = max(c.fullest, perReplica)
+		// The fullest moment and the fullest pod count, because a pod that has just joined is empty.
+		c.fullest = max(c.fullest, perReplica, q.FullPodRuns)
 		shown = c.fullest
 	} else {
 		// With no queue, what runs is only a lower bound.

@@ -3,40 +3,25 @@ package servers
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/plan"
-	"github.com/inferscale/inferscale/internal/policy/servers/engines"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
-// These are the tuning numbers of the planner for model servers. Spans are in latency windows.
-const (
-	// A vote is remembered for one start-up time and holdWindows more.
-	holdWindows = 2
-	// settleWindows is how long a fleet that was found running is watched before it may shrink.
-	settleWindows = 5
-	// A fleet may be roundingSlack too small before it grows, and must be shrinkMargin too large before it shrinks.
-	roundingSlack, shrinkMargin = 0.09, 0.06
-	// From a shortfall of stepUpFrom, the vote is made large enough for the HPA to act on.
-	stepUpFrom = 1.05
-	// Guessed prices may be ten times too high for a small model. They buy mostGuessedReplicas, or double the fleet.
-	mostGuessedReplicas = 16
-)
-
 // Propose divides a model server's load by what one replica can serve.
-func (f *Findings) Propose(shared plan.Input, p *plan.Plan) {
-	in := input{shared, f}
-	window := in.Config.Latency.Window
-	p.SettleTime = max(p.Cooldown, settleWindows*window)
-	idleAfter := window
+func (f *Findings) Propose(in plan.Input, p *plan.Plan) {
+	span := sample{config: in.Config}.duration
+	p.SettleTime = max(p.Cooldown, span(latelyWindows))
+	idleAfter := span(1)
 	if in.Config.LearnsCooldown {
-		p.Cooldown = in.Startup.Time + holdWindows*window
+		p.Cooldown, p.StartsLapseAfter = in.Startup.Time+span(roundWindows), span(shortWindows)
 		idleAfter = p.Cooldown
 	}
-	isIdle := in.Queue.IsIdle() && (in.Servers.Silence >= idleAfter || !in.Standing.Awake)
+	isIdle := in.Queue.IsIdle() && (f.silence >= idleAfter || !in.Standing.Awake)
 	if isIdle && in.Config.LearnsCooldown {
 		// There has been no request for a whole cooldown, so do not wait a second one.
 		p.Cooldown = 0
@@ -46,24 +31,24 @@ func (f *Findings) Propose(shared plan.Input, p *plan.Plan) {
 	case !in.Queue.HasValue() && in.Queue.State == signal.Unknown:
 		p.Add(plan.Abstain(plan.Queue, in.Queue.Cause))
 	case isIdle:
-		p.Add(idleServersVote(in))
-	case in.Servers.Learned:
-		p.Add(serversVote(in))
+		p.Add(f.idleVote(in))
+	case f.Learned:
+		p.Add(f.vote(in))
 	default:
-		p.Add(learningVote(in))
+		p.Add(f.learningVote(in))
 	}
-	p.Add(plan.Abstain(plan.Latency, describeLatencies(in)))
-	p.Warnings = append(p.Warnings, serverWarnings(in)...)
-	p.TargetUnreachable = in.Servers.OnEmptyServer != engines.Latencies{}
+	p.Add(plan.Abstain(plan.Latency, f.describeMisses(in.Config)))
+	p.Warnings = append(p.Warnings, f.warnings(in.Config)...)
+	p.TargetUnreachable = f.Unreachable != [objectives]bool{}
 }
 
-// idleServersVote keeps one replica unless something upstream can wake the workload.
-func idleServersVote(in input) plan.Vote {
+// idleVote keeps one replica unless something upstream can wake the workload.
+func (f *Findings) idleVote(in plan.Input) plan.Vote {
 	vote := plan.Vote{Signal: plan.Queue, Reason: "there is no work"}
 	if !in.Standing.Awake {
 		return vote
 	}
-	vote.Reason = "there has been no request for " + words.Duration(in.Servers.Silence.Truncate(time.Second))
+	vote.Reason = "there has been no request for " + words.Duration(f.silence.Truncate(time.Second))
 	if !in.Config.Traits.WaitsUpstream {
 		vote.Replicas = 1
 		vote.Reason += ", and one replica stays, since only a pod can show the next one"
@@ -71,50 +56,58 @@ func idleServersVote(in input) plan.Vote {
 	return vote
 }
 
-// learningVote keeps the fleet, and adds to it only for requests that are seen to wait.
-func learningVote(in input) plan.Vote {
-	vote := plan.Vote{
-		Signal: plan.Queue, Replicas: max(in.Fleet.Current, 1),
-		Reason: words.Queue(in.Queue) + ": the fleet stays as it is until it is known what a replica can serve",
-	}
-	hasStandingQueue := in.Servers.QueuedFor >= in.Config.Latency.Window/2
-	isShort := hasStandingQueue || in.Servers.Held > 0 && in.Fleet.Ready == 0
-	if !isShort {
-		return vote
-	}
-	guess := serversVote(in)
-	guess.Reason += ", which is a guess"
-	if most := max(mostGuessedReplicas, 2*in.Fleet.Ready); guess.Replicas > most {
-		guess.Replicas = most
-		guess.Reason += fmt.Sprintf(" and so buys %d at most", most)
-	}
-	if guess.Replicas >= vote.Replicas {
+// learningVote keeps the fleet, and adds to it only for a queue that stands.
+func (f *Findings) learningVote(in plan.Input) plan.Vote {
+	if f.backlog.stands {
+		guess := f.vote(in)
+		guess.Reason += fmt.Sprintf(", guessing %g a second for a replica", guessedRate)
+		if most := max(mostGuessedReplicas, 2*in.Fleet.Ready); guess.Replicas > most {
+			guess.Replicas = most
+			guess.Reason += fmt.Sprintf(", which buys %d at most", most)
+		}
 		return guess
 	}
-	return vote
+	return plan.Vote{
+		Signal: plan.Queue, Replicas: max(min(in.Fleet.Current, in.Fleet.Serving()), 1),
+		Reason: words.Queue(in.Queue) + ": the fleet stays as it is until it is known what a replica can serve",
+	}
 }
 
-func serversVote(in input) plan.Vote {
-	s := in.Servers
-	load, capacity := s.Load, s.Capacity
-	perSecond := func(busy float64) string { return words.Rate(s.RequestRate(busy)) }
-
-	// New pods come one start late, so it would gain little to catch up on held requests faster than that.
-	backlog, clearing := s.Held, max(in.Startup.Time, in.Config.Latency.Window)
-	need := (load.Expected + backlog*s.Prices.Of(load.Request)/clearing.Seconds()) / capacity.Busy
-	reason := perSecond(load.Expected) + " requests a second expected"
-	if backlog >= 1 {
-		reason += fmt.Sprintf(" and %.0f to catch up on in %s", backlog, words.Duration(clearing))
+func (f *Findings) vote(in plan.Input) plan.Vote {
+	load, serving := f.Load.Expected, in.Fleet.Serving()
+	reason := words.Rate(load) + " requests a second expected"
+	if inSurge := (f.Load.settled + f.Load.Surge) / surgeStretch; f.Load.Surge > 0 && inSurge > load {
+		load, reason = inSurge, "the load and room for a surge of "+words.Rate(f.Load.Surge)+" requests a second"
 	}
-	reason += ", at " + perSecond(capacity.Busy) + " a replica"
-
-	if inSurge := (load.Now + load.Surge) / capacity.SurgeBusy; load.Surge > 0 && inSurge > need {
-		need = inSurge
-		reason = fmt.Sprintf("%s requests a second and room for a surge of %s more, at %s a replica",
-			perSecond(load.Now), perSecond(load.Surge), perSecond(capacity.SurgeBusy))
+	if held := f.backlog.held; f.backlog.stands && held >= 1 {
+		// New pods come one start late, so it would gain little to catch up faster than that.
+		clearing := max(in.Startup.Time, in.Config.Latency.Window)
+		load += held / clearing.Seconds()
+		reason += fmt.Sprintf(" and %.0f to catch up on in %s", held, words.Duration(clearing))
 	}
-	reason = fmt.Sprintf("%s: %s, need %.1f", words.Queue(in.Queue), reason, need)
-	return plan.Vote{Signal: plan.Queue, Replicas: wholeReplicas(need, in.Fleet.Current), Reason: reason}
+	need := load / f.Capacity.Rate
+	reason = fmt.Sprintf("%s: %s need %.1f", words.Queue(in.Queue), reason, need)
+	if f.crowding > need {
+		// What the pods hold shows at once what the tokens do not, such as longer replies or a slower model.
+		need, reason = f.crowding, fmt.Sprintf("%s, but the requests in the pods fill %.1f", reason, f.crowding)
+	}
+	replicas := wholeReplicas(need, in.Fleet.Current)
+
+	if least := plan.SmallestStepUp(serving); f.backlog.stands && replicas < least {
+		replicas, reason = least, reason+", but a queue stands before every pod"
+	}
+	if most := max(int(math.Round(f.inHand)), serving, 1); replicas > most {
+		replicas, reason = most, reason+", but there are too few requests for more replicas"
+	}
+	// However many pods are unused, one is made up for. A balancer may leave out each new one too.
+	broken := f.hung
+	if slices.ContainsFunc(f.odd, func(p oddPod) bool { return p.kind == unused }) {
+		broken++
+	}
+	if broken > 0 {
+		replicas, reason = replicas+broken, reason+", and "+words.Counted(broken, "more pod")+" for what serves nothing"
+	}
+	return plan.Vote{Signal: plan.Queue, Replicas: replicas, Reason: reason}
 }
 
 // wholeReplicas rounds towards the present count, so that a need near a whole number starts no pod twice.
@@ -122,8 +115,8 @@ func wholeReplicas(need float64, current int) int {
 	replicas := estimate.ReplicasFor(need, 1+roundingSlack)
 	switch {
 	case replicas < current:
-		replicas = min(int(math.Ceil(need*(1+shrinkMargin))), current)
-	case need > stepUpFrom*float64(current):
+		replicas = min(estimate.ReplicasFor(need*(1+roundingSlack), 1), current)
+	case replicas > current:
 		replicas = max(replicas, plan.SmallestStepUp(current))
 	}
 	return max(replicas, 1)

@@ -6,8 +6,14 @@ import (
 	"slices"
 )
 
-// stepTokens is vLLM's max-num-batched-tokens. Decoding requests take one each, and prompts get the rest.
-const stepTokens = 2048
+const (
+	// stepTokens is vLLM's max-num-batched-tokens. Decoding requests take one each, and prompts get the rest.
+	stepTokens = 2048
+	// expertShare is the part of a mixture's weights that lies in its experts.
+	expertShare = 0.8
+	// verifiedTokens is what speculative decoding computes for a request in each step.
+	verifiedTokens = 4
+)
 
 // Request is one call to the server.
 type Request struct {
@@ -21,6 +27,13 @@ type Request struct {
 type Outcome struct {
 	ID                          int
 	FirstToken, PerToken, Whole float64
+	// GaveUp means that the client left without a first token.
+	GaveUp bool
+}
+
+// GivenUp is the outcome of a request whose client has waited in vain.
+func GivenUp(id int, waited float64) Outcome {
+	return Outcome{ID: id, FirstToken: waited, Whole: waited, GaveUp: true}
 }
 
 // sequence is a request inside the engine.
@@ -58,6 +71,8 @@ type Engine struct {
 
 	// preempted is a stack that goes before waiting.
 	waiting, preempted []*sequence
+	// leftWaiting counts those that the latest step did not admit.
+	leftWaiting int
 	// prefilling is in order of admission. decoding has the next to finish last.
 	prefilling, decoding []*sequence
 	admissions           int
@@ -76,6 +91,8 @@ func New(spec Spec, speed float64, finished func(Outcome)) *Engine {
 // Add hands over a request at a moment, which may be after its arrival but not before an earlier call's.
 func (e *Engine) Add(request Request, now float64) {
 	e.RunTo(now)
+	// From here on Output counts steps. The cache, too, grows by one token a step.
+	request.Output = 1 + (request.Output+e.tokensPerStep()-2)/e.tokensPerStep()
 	e.waiting = append(e.waiting, &sequence{Request: request, receivedAt: now})
 	if !e.inStep {
 		e.clock = now
@@ -87,6 +104,8 @@ func (e *Engine) Add(request Request, now float64) {
 func (e *Engine) RunTo(now float64) {
 	for e.inStep && e.clock <= now {
 		e.endStep()
+		e.dropAbandoned()
+		e.takeGauges()
 		if e.Requests() > 0 {
 			e.skipQuietSteps(now)
 			e.beginStep()
@@ -95,7 +114,7 @@ func (e *Engine) RunTo(now float64) {
 }
 
 // Requests counts those that wait or run.
-func (e *Engine) Requests() int { return len(e.waiting) + len(e.preempted) + e.running() }
+func (e *Engine) Requests() int { return e.queued() + e.running() }
 
 // LastActive is when the latest step ends.
 func (e *Engine) LastActive() float64 { return e.clock }
@@ -104,35 +123,73 @@ func (e *Engine) LastActive() float64 { return e.clock }
 func (e *Engine) Busy() float64 { return e.busy }
 
 // Metrics is a scrape.
-func (e *Engine) Metrics() Metrics {
-	m := e.metrics
-	m.Running = e.running()
-	m.Waiting = e.Requests() - m.Running
-	m.CacheUse = min(1-float64(e.freeCache())/float64(e.spec.CacheTokens), 1)
-	return m
+func (e *Engine) Metrics() Metrics { return e.metrics }
+
+// takeGauges follows a step, as in vLLM. So a request shows only once a step has ended that could have taken it,
+// and one that ends within that step never does.
+func (e *Engine) takeGauges() {
+	e.metrics.Running = e.running()
+	e.metrics.Waiting = min(e.leftWaiting, e.queued())
+	e.metrics.CacheUse = min(1-float64(e.freeCache())/float64(e.spec.CacheTokens), 1)
 }
 
-func (e *Engine) running() int   { return len(e.prefilling) + len(e.decoding) }
-func (e *Engine) freeCache() int { return e.spec.CacheTokens - e.heldPrefilling - e.heldDecoding }
+func (e *Engine) tokensPerStep() int { return max(e.spec.Accepted, 1) }
+func (e *Engine) queued() int        { return len(e.waiting) + len(e.preempted) }
+func (e *Engine) running() int       { return len(e.prefilling) + len(e.decoding) }
+func (e *Engine) freeCache() int     { return e.spec.CacheTokens - e.heldPrefilling - e.heldDecoding }
+
+// dropAbandoned aborts the requests whose clients have run out of patience.
+func (e *Engine) dropAbandoned() {
+	patience := e.spec.Patience
+	if patience == 0 {
+		return
+	}
+	isAbandoned := func(s *sequence) bool { return s.generated == 0 && e.clock-s.Arrival > patience }
+	for len(e.waiting) > 0 && isAbandoned(e.waiting[0]) {
+		e.finished(GivenUp(e.waiting[0].ID, patience))
+		e.waiting = e.waiting[1:]
+	}
+	for len(e.prefilling) > 0 && isAbandoned(e.prefilling[0]) {
+		e.finished(GivenUp(e.prefilling[0].ID, patience))
+		e.heldPrefilling -= e.prefilling[0].held()
+		e.prefilling = e.prefilling[1:]
+	}
+}
+
+// promptWork is the part of a step that goes to prompts. pairs counts each token with each before it in its prompt.
+type promptWork struct {
+	tokens int
+	pairs  float64
+}
 
 func (e *Engine) beginStep() {
-	promptTokens := 0
+	var prompts promptWork
 	if !e.preemptForRoom() {
-		promptTokens = e.spendOnPrompts(stepTokens - len(e.decoding))
+		prompts = e.spendOnPrompts(stepTokens - len(e.decoding))
 	}
-	e.stepTime = e.timeOfStep(promptTokens)
+	e.leftWaiting = e.queued()
+	e.stepTime = e.timeOfStep(prompts)
 	e.clock += e.stepTime
 	e.inStep = true
 }
 
-func (e *Engine) timeOfStep(promptTokens int) float64 {
+func (e *Engine) timeOfStep(prompts promptWork) float64 {
 	s := &e.spec
-	prompts := s.Prompt * float64(promptTokens)
-	base := s.Step + prompts
-	if s.Overlap {
-		base = max(s.Step, prompts)
+	decoded := float64(len(e.decoding))
+	if s.Accepted > 0 {
+		decoded *= verifiedTokens
 	}
-	return (base + s.Decode*float64(len(e.decoding)) + s.Cached*float64(e.heldDecoding)) / e.speed
+	weights := s.Step
+	if s.Experts > 0 {
+		unusedExperts := math.Pow(1-s.Experts, float64(prompts.tokens)+decoded)
+		weights *= 1 - expertShare*unusedExperts
+	}
+	computing := s.Prompt * float64(prompts.tokens)
+	base := weights + computing
+	if s.Overlap {
+		base = max(weights, computing)
+	}
+	return (base + s.Attention*prompts.pairs + s.Decode*decoded + s.Cached*float64(e.heldDecoding)) / e.speed
 }
 
 // preemptForRoom sends the newest requests back until each decoding one has room for a token. A request
@@ -160,15 +217,17 @@ func (e *Engine) removeNewest() *sequence {
 	return newest
 }
 
-// spendOnPrompts computes prompts in order and in chunks, and returns the tokens that it spent.
-func (e *Engine) spendOnPrompts(budget int) (spent int) {
-	for i := 0; spent < budget; i++ {
+// spendOnPrompts computes prompts in order and in chunks.
+func (e *Engine) spendOnPrompts(budget int) (spent promptWork) {
+	for i := 0; spent.tokens < budget; i++ {
 		if i == len(e.prefilling) && !e.admitNext() {
 			break
 		}
-		chunk := min(e.prefilling[i].toCompute, budget-spent)
-		e.prefilling[i].toCompute -= chunk
-		spent += chunk
+		s := e.prefilling[i]
+		chunk, before := min(s.toCompute, budget-spent.tokens), s.held()-s.toCompute
+		s.toCompute -= chunk
+		spent.tokens += chunk
+		spent.pairs += float64(chunk) * (float64(before) + float64(chunk)/2)
 	}
 	return spent
 }
@@ -219,13 +278,16 @@ func (e *Engine) skipQuietSteps(now float64) {
 		steps = min(steps, e.freeCache()/decoding)
 	}
 	// Each step is longer than the one before by the cache's growth.
-	first, growth := e.timeOfStep(0), e.spec.Cached*float64(decoding)/e.speed
+	first, growth := e.timeOfStep(promptWork{}), e.spec.Cached*float64(decoding)/e.speed
 	linear, left := first-growth/2, now-e.clock
 	steps = int(min(float64(steps), 2*left/(linear+math.Sqrt(linear*linear+2*growth*left))))
 	if steps > 0 {
 		mean := first + growth*float64(steps-1)/2
 		e.clock += mean * float64(steps)
 		e.decode(steps, mean)
+		e.leftWaiting = e.queued()
+		e.dropAbandoned()
+		e.takeGauges()
 	}
 }
 
@@ -235,7 +297,7 @@ func (e *Engine) decode(steps int, stepTime float64) {
 	e.stepsDone += steps
 	e.busy += stepTime * float64(steps)
 	e.heldDecoding += tokens
-	e.metrics.OutputTokens += tokens
+	e.metrics.OutputTokens += tokens * e.tokensPerStep()
 	e.metrics.TokenGap.observe(stepTime, tokens)
 }
 
@@ -278,7 +340,7 @@ func (e *Engine) finish(s *sequence) {
 	e.heldDecoding -= s.Prompt + s.Output
 	outcome := Outcome{ID: s.ID, FirstToken: s.firstTokenAt - s.Arrival, Whole: e.clock - s.Arrival}
 	if s.Output > 1 {
-		outcome.PerToken = (e.clock - s.firstTokenAt) / float64(s.Output-1)
+		outcome.PerToken = (e.clock - s.firstTokenAt) / float64((s.Output-1)*e.tokensPerStep())
 	}
 	e.metrics.PerToken.observe(outcome.PerToken, 1)
 	e.metrics.Request.observe(e.clock-s.receivedAt, 1)

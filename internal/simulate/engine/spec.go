@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -21,6 +22,16 @@ type Spec struct {
 	Step, Prompt, Decode, Cached float64
 	// Overlap means that prompt tokens are free until they take longer than Step.
 	Overlap bool
+	// Attention is the time for each pair of a prompt token and an earlier token of its prompt.
+	Attention float64
+	// Experts is the share of a mixture's experts that one token uses, or zero for a dense model.
+	Experts float64
+	// Accepted is the tokens that speculative decoding gives a request in a step, or zero without it.
+	Accepted int
+	// Slow is the speed of every third replica, as on an older GPU, or zero if all are alike.
+	Slow float64
+	// Patience is how long a client waits for its first token, or zero for ever.
+	Patience float64
 	// CacheTokens is the size of the KV cache, or zero for no limit.
 	CacheTokens int
 	// Slots is max-num-seqs.
@@ -60,7 +71,7 @@ func Parse(text string) (Spec, error) {
 		case part == "overlap":
 			spec.Overlap = true
 		case part != "":
-			if err := spec.setCost(part); err != nil {
+			if err := spec.set(part); err != nil {
 				return Spec{}, err
 			}
 		}
@@ -72,21 +83,63 @@ func Parse(text string) (Spec, error) {
 	return spec, nil
 }
 
-func (s *Spec) setCost(part string) error {
-	name, text, _ := strings.Cut(part, "=")
-	name = strings.TrimSpace(name)
-	field := map[string]*float64{"step": &s.Step, "prompt": &s.Prompt, "decode": &s.Decode, "cached": &s.Cached}[name]
-	if field == nil {
-		return fmt.Errorf("%q is unknown: name one of %s, or give step=, prompt=, decode=, cached= and overlap",
-			name, strings.Join(Names(), ", "))
+// mostAccepted is far more tokens than any draft proposes.
+const mostAccepted = 16
+
+func (s *Spec) set(part string) (err error) {
+	name, text, _ := strings.Cut(strings.ReplaceAll(part, " ", ""), "=")
+	switch name {
+	case "step":
+		s.Step, err = parseTime(name, text)
+	case "prompt":
+		s.Prompt, err = parseTokenTime(name, text)
+	case "decode":
+		s.Decode, err = parseTokenTime(name, text)
+	case "cached":
+		s.Cached, err = parseTokenTime(name, text)
+	case "attention":
+		s.Attention, err = parseTokenTime(name, text)
+	case "experts":
+		s.Experts, err = parseShare(text, "experts is the share of them that a token uses, such as 0.0625")
+	case "slow":
+		s.Slow, err = parseShare(text, "slow is the speed of every third replica, such as 0.55")
+	case "accepted":
+		s.Accepted, err = strconv.Atoi(text)
+		if err != nil || s.Accepted < 1 || s.Accepted > mostAccepted {
+			return fmt.Errorf("accepted is the tokens that a request gets in a step, from 1 to %d", mostAccepted)
+		}
+	default:
+		return fmt.Errorf("%q is unknown: name one of %s, or give step=, prompt=, decode=, cached=, attention=, "+
+			"experts=, accepted=, slow= and overlap", name, strings.Join(Names(), ", "))
 	}
-	cost, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
-	switch {
-	case err != nil || cost < 0:
-		return fmt.Errorf("%s needs a time with its unit, such as 25ms, 160us or 49ns", name)
-	case cost > dearestToken && field != &s.Step:
-		return fmt.Errorf("%s is the time of one token, so at most 1s", name)
+	return err
+}
+
+func parseShare(text, meaning string) (float64, error) {
+	const least = 0.001
+	share, err := strconv.ParseFloat(text, 64)
+	if err == nil && share >= least && share <= 1 {
+		return share, nil
 	}
-	*field = cost.Seconds()
-	return nil
+	return 0, fmt.Errorf("%s, from %g to 1", meaning, least)
+}
+
+func parseTime(name, text string) (seconds float64, err error) {
+	took, err := time.ParseDuration(text)
+	if err != nil || took < 0 {
+		return 0, fmt.Errorf("%s needs a time with its unit, such as 25ms, 160us or 49ns", name)
+	}
+	// A Duration has no parts of a nanosecond.
+	if nanoseconds, err := strconv.ParseFloat(strings.TrimSuffix(text, "ns"), 64); err == nil {
+		return nanoseconds / 1e9, nil
+	}
+	return took.Seconds(), nil
+}
+
+func parseTokenTime(name, text string) (float64, error) {
+	seconds, err := parseTime(name, text)
+	if seconds > dearestToken.Seconds() {
+		return 0, fmt.Errorf("%s is the time of one token, so at most 1s", name)
+	}
+	return seconds, err
 }

@@ -28,15 +28,8 @@ func Program(t testing.TB) string {
 // scripts/fetch-programs.sh installs them.
 func WriteModel(t testing.TB, path string) {
 	t.Helper()
-	WriteWideModel(t, path, 64)
-}
-
-// WriteWideModel is WriteModel for any width that is a multiple of 32. At 1024 the model takes 32 MB, and
-// reading its weights is most of a step's time, as on a GPU.
-func WriteWideModel(t testing.TB, path string, width int) {
-	t.Helper()
 	python := filepath.Join(filepath.Dir(Program(t)), "python3")
-	output, err := exec.CommandContext(t.Context(), python, "-c", modelScript, path, strconv.Itoa(width)).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), python, "-c", modelScript, path).CombinedOutput()
 	if err != nil {
 		testkit.Missing(t, "%s cannot write a model: %v\n%s", python, err, output)
 	}

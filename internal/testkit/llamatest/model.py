@@ -9,7 +9,7 @@ import sys
 import gguf
 import numpy
 
-WIDTH, CONTEXT = int(sys.argv[2]), 32768
+WIDTH, CONTEXT = 64, 32768
 HEADS = WIDTH // 32
 
 tokens = [("<unk>", gguf.TokenType.UNKNOWN), ("<s>", gguf.TokenType.CONTROL), ("</s>", gguf.TokenType.CONTROL)]

@@ -46,6 +46,8 @@ func scoreView(s history.Score) *inferscalev1.Score {
 
 func basisOf(has history.Figures) string {
 	switch {
+	case has&history.LateLeavesOutLost != 0:
+		return "bound"
 	case has&history.LateIsEstimated != 0:
 		return "estimate"
 	case has&history.LateIsLowerBound != 0:

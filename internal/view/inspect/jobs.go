@@ -50,6 +50,8 @@ func jobFacts(t *inferscalev1.Trigger) (facts []Fact) {
 func describeShare(learned *inferscalev1.Learned, latency *inferscalev1.Signal) string {
 	share := words.Percent(learned.GetWithinTarget())
 	switch {
+	case learned.GetReplicaCapacity().GetMayHaveLostRequests():
+		share = "at most " + share
 	case latency.GetBasis() == signal.FromCounts.String():
 		share = "an estimated " + share
 	case latency.GetBasis() == signal.FromJobBounds.String():

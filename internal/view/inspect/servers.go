@@ -10,12 +10,14 @@ func addServers(view *inferscalev1.Learned, s *servers.Findings) {
 	if !s.Learned {
 		return
 	}
-	view.WithinTarget, view.Requests = new(1-s.Missed), s.Requests
+	view.WithinTarget, view.Requests = new(1-s.Day.Late/max(s.Day.Requests, 1)), s.Day.Requests
 	view.ReplicaCapacity = &inferscalev1.ReplicaCapacity{
-		RequestsPerSecond:     s.RequestRate(s.Capacity.Busy),
-		PromptTokens:          s.Load.Request.Prompt,
-		OutputTokens:          s.Load.Request.Output,
+		RequestsPerSecond:     s.Capacity.Rate,
+		PromptTokens:          s.Request.Prompt,
+		OutputTokens:          s.Request.Output,
 		Limit:                 string(s.Capacity.Limit),
-		LoadRequestsPerSecond: s.RequestRate(s.Load.Now),
+		LoadRequestsPerSecond: s.Load.Now,
+		PrefixHitRate:         s.Request.HitRate,
+		MayHaveLostRequests:   s.Day.IsBound,
 	}
 }

@@ -128,8 +128,8 @@ func TestEveryMetricThatIsUsedIsServed(t *testing.T) {
 	served := fullScrape(t)
 	for _, path := range []string{alertsFile, dashboardFile, docsFile, "../../../docs/guides/without-keda.md", "../../../examples/hpa/adapter-values.yaml"} {
 		for _, name := range metricName.FindAllString(read(t, path), -1) {
-			// This one takes a model server, which the end-to-end tests have.
-			needsEngines := name == "inferscale_learned_replica_requests_per_second"
+			// These take a model server, which the end-to-end tests have.
+			needsEngines := name == "inferscale_learned_replica_requests_per_second" || strings.HasPrefix(name, "inferscale_server_")
 			if !needsEngines && !regexp.MustCompile(`(?m)^(# TYPE )?`+name+`[ {]`).MatchString(served) {
 				t.Errorf("%s uses %s, which is not served", path, name)
 			}

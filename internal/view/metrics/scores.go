@@ -55,15 +55,13 @@ func (f *scoreFamilies) add(workload labels, w inspect.Workload) {
 func rounded(value float64) float64 { return math.Round(value*1e4) / 1e4 }
 
 // learnedFamilies are what learned sizing has measured. A guess is no measurement, and is left out.
-type learnedFamilies struct{ service, longJob, startup, capacity *family }
+type learnedFamilies struct{ service, longJob, startup *family }
 
 func declareLearned(declare declareFunc) learnedFamilies {
 	return learnedFamilies{
 		service: declare("inferscale_learned_service_seconds", "The mean time that a request runs."),
 		longJob: declare("inferscale_learned_long_job_seconds", "The run time of jobs at latencyPercentile."),
 		startup: declare("inferscale_learned_startup_seconds", "The time that a pod takes to be ready."),
-		capacity: declare("inferscale_learned_replica_requests_per_second",
-			"What one replica of a model server can serve within the targets."),
 	}
 }
 
@@ -79,8 +77,5 @@ func (f *learnedFamilies) add(trigger labels, learned *policy.Learned) {
 	}
 	if lengths := learned.Lengths(); lengths.Timed > 0 {
 		f.longJob.set(trigger, rounded(lengths.Percentile))
-	}
-	if servers := learned.Servers; servers != nil && servers.Learned {
-		f.capacity.set(trigger, rounded(servers.RequestRate(servers.Capacity.Busy)))
 	}
 }

@@ -22,6 +22,7 @@ type scrape struct {
 	scores                                            scoreFamilies
 	learned                                           learnedFamilies
 	// For each trigger.
+	servers                            serverFamilies
 	warnings, holds, state, age, votes *family
 	waiting, running, gpuRatio         *family
 	p99, target, unreachable           *family
@@ -51,7 +52,7 @@ func newScrape(now time.Time, workloads int) *scrape {
 	s.paused = declare("inferscale_paused", "1 while KEDA has been told not to scale the workload, and else absent.")
 	s.zeroed = declare("inferscale_zeroed_while_active_total",
 		"Times that KEDA took the fleet to zero while inferscale called it active.")
-	s.scores, s.learned = declareScores(declare), declareLearned(declare)
+	s.scores, s.learned, s.servers = declareScores(declare), declareLearned(declare), declareServers(declare)
 
 	s.warnings = declare("inferscale_warnings", "Problems with the trigger's set-up that inferscale explain names.")
 	s.holds = declare("inferscale_hold_replicas", "Replicas that a hold keeps above the winning vote.")
@@ -109,6 +110,7 @@ func (s *scrape) addWorkload(w inspect.Workload) {
 		trigger := append(slices.Clip(workload), label("trigger", t.ID))
 		s.addDecision(trigger, t)
 		s.addSignals(trigger, t)
+		s.addServers(trigger, t)
 		s.learned.add(trigger, t.Snapshot.Decision.Learned)
 	}
 }

@@ -85,6 +85,7 @@ func (l timeline) charts(t inspect.Trigger, inOneRow bool) []template.HTML {
 			l.series("", plot.Orange, plot.Steps, func(p history.Point) float32 { return p.LatencySeconds }),
 		}})
 	}
+	all = append(all, l.serverCharts(t)...)
 	if memory := t.Config.Memory; memory.On {
 		all = append(all, plot.Chart{Title: "GPU memory", YUnit: "%", YMax: 100, Series: []plot.Series{
 			l.limit("high, low", 100*memory.High), l.limit("", 100*memory.Low),
@@ -101,6 +102,24 @@ func (l timeline) charts(t inspect.Trigger, inOneRow bool) []template.HTML {
 		drawn[i] = chart.SVG()
 	}
 	return drawn
+}
+
+// serverCharts are a model server's second target, and its load.
+func (l timeline) serverCharts(t inspect.Trigger) (charts []plot.Chart) {
+	if targets := t.Config.Engine; targets.PerToken > 0 && targets.FirstToken > 0 {
+		title := words.Percentile(t.Config.Latency.Percentile) + " time per token"
+		charts = append(charts, plot.Chart{Title: title, YUnit: " ms", Series: []plot.Series{
+			l.limit("target", 1000*targets.PerToken.Seconds()),
+			l.series("", plot.Orange, plot.Steps, func(p history.Point) float32 { return 1000 * p.PerTokenSeconds }),
+		}})
+	}
+	if t.Config.ReadsEngines() {
+		charts = append(charts, plot.Chart{Title: "Load", YUnit: "%", Series: []plot.Series{
+			l.limit("capacity", 100),
+			l.series("", plot.Blue, plot.Steps, func(p history.Point) float32 { return 100 * p.Fullness }),
+		}})
+	}
+	return charts
 }
 
 func latencyTitle(t inspect.Trigger) string {

@@ -113,6 +113,12 @@ func TestAYoungRecordCountsAllThatItSaw(t *testing.T) {
 	wantNear(t, "the day", s.LastDay().ReplicaSeconds, 3600)
 }
 
+func TestTimeWithNoAnswerSavesNothing(t *testing.T) {
+	s := newScene().fleet(3, 3)
+	s.desired, s.fault = 0, "the queue is unknown"
+	wantNear(t, "the desired seconds", s.run(time.Minute).Total().DesiredSeconds, 3*60)
+}
+
 func TestAPauseOfTheProcessCountsForNothing(t *testing.T) {
 	s := newScene().fleet(1, 1).run(time.Minute)
 	s.now = s.now.Add(3 * time.Hour)

@@ -15,6 +15,10 @@ func scoreOf(s *Sample, seconds float64) Score {
 	if s.Observation.Fleet.State == signal.Known {
 		addFleet(&score, s)
 	}
+	if !s.HasAnswer {
+		// With no answer the fleet stays as it is, so nothing is saved.
+		score.DesiredSeconds = score.ReplicaSeconds
+	}
 	addRequests(&score, s)
 	return score
 }
@@ -69,7 +73,7 @@ func busyReplicas(s *Sample) (replicas float64, isKnown bool) {
 	}
 	if learned := s.Decision.Learned; learned != nil && learned.Servers != nil {
 		servers := learned.Servers
-		return servers.Load.Now / servers.Capacity.Busy, servers.Learned
+		return servers.Load.Now / servers.Capacity.Rate, servers.Learned
 	}
 	return queue.Running / s.Config.Slots(), queue.SeesRunning
 }
@@ -79,9 +83,12 @@ func addRequests(score *Score, s *Sample) {
 	learned, form := s.Decision.Learned, s.Config.Traits.Latency
 	switch {
 	case learned != nil && learned.Servers != nil:
-		score.Requests, score.Late = learned.Servers.Finished, learned.Servers.FinishedLate
+		score.Requests, score.Late = learned.Servers.Round.Requests, learned.Servers.Round.Late
 		score.JudgedRequests = score.Requests
 		score.Has |= HasRequests | HasLate | LateIsEstimated
+		if learned.Servers.Round.IsBound {
+			score.Has |= LateLeavesOutLost
+		}
 	case form == trigger.LatencyHistogram && o.Latency.State != signal.Unknown,
 		form == trigger.LatencyEstimated && (o.Jobs.Timed || o.Queue.SeesCompleted):
 		addJudged(score, s)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/x448/float16"
 
+	"github.com/inferscale/inferscale/internal/policy/servers"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -22,13 +23,23 @@ type Point struct {
 	At                             time.Time
 	Demand, LatencySeconds, Memory float32
 	Wanted, Ready                  float32
+	// These are for model servers. Fullness is the load over what the ready replicas can serve.
+	PerTokenSeconds, Fullness float32
 }
 
 // PointOf returns the values of one sample.
 func PointOf(s *Sample) Point {
 	o := s.Observation
+	var found servers.Findings
+	if learned := s.Decision.Learned; learned != nil && learned.Servers != nil {
+		found = *learned.Servers
+	}
+	perToken := found.Recent[servers.PerToken]
 	return Point{
-		At:             s.At,
+		At:              s.At,
+		PerTokenSeconds: valueIf(found.HasValue() && perToken > 0, perToken.Seconds()),
+		Fullness: valueIf(found.HasValue() && found.Learned && o.Fleet.Ready > 0,
+			found.Load.Now/found.Capacity.Rate/float64(o.Fleet.Ready)),
 		Demand:         valueIf(o.Queue.HasValue(), o.Queue.Demand()),
 		LatencySeconds: valueIf(o.Latency.HasValue(), o.Latency.Value.Seconds()),
 		Memory:         valueIf(o.Memory.HasValue(), o.Memory.Used),
@@ -44,10 +55,11 @@ func valueIf(known bool, value float64) float32 {
 	return float32(value)
 }
 
-// peaks is a Point in 12 bytes. A float16 has three digits, and is exact for whole numbers up to 2,048.
+// peaks is a Point in 16 bytes. A float16 has three digits, and is exact for whole numbers up to 2,048.
 type peaks struct {
 	demand                                float32
 	latencySeconds, memory, wanted, ready float16.Float16
+	perTokenSeconds, fullness             float16.Float16
 }
 
 // unsampled is a step with no sample in it, as most are under a long sample interval.
@@ -55,7 +67,8 @@ var unsampled = peaks{demand: -1}
 
 func (p *peaks) raise(to Point) {
 	if *p == unsampled {
-		*p = peaks{float32(math.NaN()), float16.NaN(), float16.NaN(), float16.NaN(), float16.NaN()}
+		unknown := float16.NaN()
+		*p = peaks{unknown.Float32(), unknown, unknown, unknown, unknown, unknown, unknown}
 	}
 	const largest = 65504
 	raise := func(kept *float16.Float16, value float32) {
@@ -66,6 +79,8 @@ func (p *peaks) raise(to Point) {
 	raise(&p.memory, to.Memory)
 	raise(&p.wanted, to.Wanted)
 	raise(&p.ready, to.Ready)
+	raise(&p.perTokenSeconds, to.PerTokenSeconds)
+	raise(&p.fullness, to.Fullness)
 }
 
 // higher prefers any number to NaN.
@@ -125,6 +140,7 @@ func (p *points) list(step, span time.Duration) (listed []Point) {
 			listed = append(listed, Point{
 				At: startOf(number, step), Demand: slot.demand, LatencySeconds: slot.latencySeconds.Float32(),
 				Memory: slot.memory.Float32(), Wanted: slot.wanted.Float32(), Ready: slot.ready.Float32(),
+				PerTokenSeconds: slot.perTokenSeconds.Float32(), Fullness: slot.fullness.Float32(),
 			})
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	LateIsEstimated
 	// LateIsLowerBound means that a histogram's bucket straddled the target, and its requests counted as in time.
 	LateIsLowerBound
+	// LateLeavesOutLost means that a model server's clients may have lost requests that could not be counted.
+	LateLeavesOutLost
 )
 
 // Score is what a workload cost and did in some time.

@@ -1431,8 +1431,12 @@ type ReplicaCapacity struct {
 	Limit string `protobuf:"bytes,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The requests a second that the whole workload is offered now.
 	LoadRequestsPerSecond float64 `protobuf:"fixed64,5,opt,name=load_requests_per_second,json=loadRequestsPerSecond,proto3" json:"load_requests_per_second,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The share of prompt_tokens that come from a prefix cache, from 0 to 1.
+	PrefixHitRate float64 `protobuf:"fixed64,6,opt,name=prefix_hit_rate,json=prefixHitRate,proto3" json:"prefix_hit_rate,omitempty"`
+	// Whether clients may have lost more requests than within_target counts.
+	MayHaveLostRequests bool `protobuf:"varint,7,opt,name=may_have_lost_requests,json=mayHaveLostRequests,proto3" json:"may_have_lost_requests,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ReplicaCapacity) Reset() {
@@ -1498,6 +1502,20 @@ func (x *ReplicaCapacity) GetLoadRequestsPerSecond() float64 {
 		return x.LoadRequestsPerSecond
 	}
 	return 0
+}
+
+func (x *ReplicaCapacity) GetPrefixHitRate() float64 {
+	if x != nil {
+		return x.PrefixHitRate
+	}
+	return 0
+}
+
+func (x *ReplicaCapacity) GetMayHaveLostRequests() bool {
+	if x != nil {
+		return x.MayHaveLostRequests
+	}
+	return false
 }
 
 // JobLengths says how long recent jobs ran. One that still runs counts as at least as long as it has run.
@@ -1817,13 +1835,15 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"jobLengths\x12I\n" +
 	"\x10replica_capacity\x18\n" +
 	" \x01(\v2\x1e.inferscale.v1.ReplicaCapacityR\x0freplicaCapacityB\x10\n" +
-	"\x0e_within_target\"\xda\x01\n" +
+	"\x0e_within_target\"\xb7\x02\n" +
 	"\x0fReplicaCapacity\x12.\n" +
 	"\x13requests_per_second\x18\x01 \x01(\x01R\x11requestsPerSecond\x12#\n" +
 	"\rprompt_tokens\x18\x02 \x01(\x01R\fpromptTokens\x12#\n" +
 	"\routput_tokens\x18\x03 \x01(\x01R\foutputTokens\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\tR\x05limit\x127\n" +
-	"\x18load_requests_per_second\x18\x05 \x01(\x01R\x15loadRequestsPerSecond\"\xd8\x01\n" +
+	"\x18load_requests_per_second\x18\x05 \x01(\x01R\x15loadRequestsPerSecond\x12&\n" +
+	"\x0fprefix_hit_rate\x18\x06 \x01(\x01R\rprefixHitRate\x123\n" +
+	"\x16may_have_lost_requests\x18\a \x01(\bR\x13mayHaveLostRequests\"\xd8\x01\n" +
 	"\n" +
 	"JobLengths\x121\n" +
 	"\x06median\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06median\x129\n" +

@@ -20,13 +20,22 @@ type Tokens struct {
 	Output           Quantity
 	// Gaps counts the gaps between a request's tokens, and GapSeconds adds them up.
 	Gaps, GapSeconds Quantity
+	// GapsNeedAStream means that those two are missing until a long or streamed reply has been served.
+	GapsNeedAStream bool
+	// Started counts first tokens, and StartSeconds adds up the times to them.
+	Started, StartSeconds Quantity
+	// Cached counts the prompt tokens that Computed leaves out.
+	Cached Quantity
+	// Preempted counts the requests that were sent back to the queue.
+	Preempted Quantity
 }
 
 // Cache names two counters of a prefix cache. Only their ratio is used, so they may count tokens or blocks.
 type Cache struct{ Hits, Lookups Quantity }
 
 func (t *Tokens) measures() []Measure {
-	measures := slices.Concat(t.Computed, t.Prompt, t.Output, t.Gaps, t.GapSeconds)
+	measures := slices.Concat(t.Computed, t.Prompt, t.Output, t.Gaps, t.GapSeconds,
+		t.Started, t.StartSeconds, t.Cached, t.Preempted)
 	for _, cache := range t.Caches {
 		measures = slices.Concat(measures, cache.Hits, cache.Lookups)
 	}
@@ -44,6 +53,8 @@ type Engine struct {
 	// Fault says why they cannot be used.
 	Fault                            error
 	Prompt, Output, Gaps, GapSeconds Totals
+	// These are empty where the page lacks them.
+	Started, StartSeconds, Cached, Preempted Totals
 	// caches is empty if Prompt leaves their hits out already.
 	caches []CacheTotals
 
@@ -67,6 +78,9 @@ func (v pageView) readEngine(reading *Reading) *Engine {
 	_, completedErr := v.find(v.preset.Completed, true)
 	promptErr := v.readPrompt(engine)
 	outputErr := v.readOutput(engine, reading)
+	engine.Started, _ = v.tokenTotals(v.preset.Tokens.Started)
+	engine.StartSeconds, _ = v.tokenTotals(v.preset.Tokens.StartSeconds)
+	engine.Preempted, _ = v.tokenTotals(v.preset.Tokens.Preempted)
 	var perTokenErr error
 	if v.engine.PerToken {
 		perTokenErr = v.readPerToken(engine, reading)
@@ -88,6 +102,7 @@ func (v pageView) readPrompt(engine *Engine) (err error) {
 		return err
 	}
 	if len(tokens.Computed) > 0 && len(v.series(tokens.Computed[0].Terms[0].Name)) > 0 {
+		engine.Cached, _ = v.tokenTotals(tokens.Cached)
 		// A decode pod has the metric, and may never get the series for computed prompts.
 		return unlessMissing(err)
 	}
@@ -111,6 +126,9 @@ func (v pageView) readOutput(engine *Engine, reading *Reading) (err error) {
 	var gapsErr, secondsErr error
 	engine.Gaps, gapsErr = v.tokenTotals(tokens.Gaps)
 	engine.GapSeconds, secondsErr = v.tokenTotals(tokens.GapSeconds)
+	if tokens.GapsNeedAStream {
+		return unlessMissing(cmp.Or(gapsErr, secondsErr))
+	}
 	return cmp.Or(gapsErr, secondsErr)
 }
 

@@ -13,7 +13,7 @@ func TestTokensInPublishedScrapes(t *testing.T) {
 	for file, want := range map[string]struct{ server, totals, missing string }{
 		"vllm-0.4-idle":     {"vllm", "5 7 0 0", "vllm:inter_token_latency_seconds_count"},
 		"vllm-current-idle": {"vllm", "0 0 0 0", "vllm:prompt_tokens_total"},
-		"sglang-overloaded": {"sglang", "8128902 7557572 0 0", "sglang:inter_token_latency_seconds_count"},
+		"sglang-overloaded": {"sglang", "8128902 7557572 0 0", ""},
 		"tgi-after-load":    {"tgi", "0 3423 0 245.917", "tgi_request_input_length_sum"},
 		"llamacpp-busy":     {"llamacpp", "9 600 600 4.131", ""},
 	} {

@@ -25,6 +25,7 @@ func vllm() *Preset {
 		PerToken:   perToken,
 		Tokens: &Tokens{
 			Computed: sum(`vllm:prompt_tokens_by_source_total{source="local_compute"}`),
+			Cached:   sum(`vllm:prompt_tokens_by_source_total{source!="local_compute"}`),
 			Prompt:   sum("vllm:prompt_tokens_total"),
 			Caches: []Cache{
 				{
@@ -41,6 +42,10 @@ func vllm() *Preset {
 			// The older histogram counts single gaps too, whatever its name suggests.
 			Gaps:       firstOf("vllm:inter_token_latency_seconds_count", "vllm:time_per_output_token_seconds_count"),
 			GapSeconds: firstOf("vllm:inter_token_latency_seconds_sum", "vllm:time_per_output_token_seconds_sum"),
+
+			Started:      sum("vllm:time_to_first_token_seconds_count"),
+			StartSeconds: sum("vllm:time_to_first_token_seconds_sum"),
+			Preempted:    sum("vllm:num_preemptions_total"),
 		},
 	}
 }
@@ -97,12 +102,17 @@ func sglang() *Preset {
 		// realtime_tokens_total moves at each step, and the counters that stand in for it when a request ends.
 		Tokens: &Tokens{
 			Computed: sum(`sglang:realtime_tokens_total{mode="prefill_compute"}`),
+			Cached:   sum(`sglang:realtime_tokens_total{mode="prefill_cache"}`),
 			Prompt:   sum("sglang:prompt_tokens_total"),
 			Caches:   []Cache{{Hits: sum("sglang:cached_tokens_total"), Lookups: sum("sglang:prompt_tokens_total")}},
 			Output:   firstOf(`sglang:realtime_tokens_total{mode="decode"}`, "sglang:generation_tokens_total"),
 
-			Gaps:       sum("sglang:inter_token_latency_seconds_count"),
-			GapSeconds: sum("sglang:inter_token_latency_seconds_sum"),
+			Gaps:            sum("sglang:inter_token_latency_seconds_count"),
+			GapSeconds:      sum("sglang:inter_token_latency_seconds_sum"),
+			GapsNeedAStream: true,
+
+			Started:      firstOf("sglang:time_to_first_token_seconds_count", "sglang:e2e_request_latency_seconds_count"),
+			StartSeconds: firstOf("sglang:time_to_first_token_seconds_sum", "sglang:e2e_request_latency_seconds_sum"),
 		},
 	}
 }

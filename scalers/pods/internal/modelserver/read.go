@@ -79,6 +79,8 @@ type Reading struct {
 
 	// Beside a fault of the queue, Waiting and Running are a lower bound.
 	Waiting, Running, Memory float64
+	// Deferred wait for something other than room, and are left out of Waiting.
+	Deferred float64
 	// CountsRunning is false where the page has no gauge of running work.
 	CountsRunning bool
 	// Occupied means that work is running, and CanFreeze that the gauges can be checked against
@@ -176,7 +178,8 @@ func (v pageView) readHints(reading *Reading) {
 	occupied, _ := v.count(v.preset.Occupied)
 	believed, _ := v.count(v.preset.NeverFrozen)
 	deferred, _ := v.count(v.preset.Deferred)
-	reading.Waiting = max(reading.Waiting-deferred, 0)
+	reading.Deferred = min(deferred, reading.Waiting)
+	reading.Waiting -= reading.Deferred
 	reading.Occupied = occupied+deferred > 0
 	reading.HandsOff = v.handsOff(reading)
 	reading.Repeats = v.hasOnly(v.preset.LaterRanks)

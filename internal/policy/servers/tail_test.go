@@ -1,10 +1,11 @@
-package engines
+package servers
 
 import (
 	"math"
 	"testing"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
@@ -14,7 +15,7 @@ func logNormal(median, sigma float64) (histogram tail, above func(seconds float6
 	bounds := []float64{0, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20}
 	for i, upper := range bounds[1:] {
 		count := 1e6 * (above(bounds[i]) - above(upper))
-		histogram = append(histogram, signal.Bucket{Above: duration(bounds[i]), AtMost: duration(upper), Count: count})
+		histogram = append(histogram, signal.Bucket{Above: estimate.Duration(bounds[i]), AtMost: estimate.Duration(upper), Count: count})
 	}
 	return histogram, above
 }

@@ -1,10 +1,11 @@
-package engines
+package servers
 
 import (
 	"math"
 	"slices"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/signal/latency"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -34,6 +35,9 @@ type tail []signal.Bucket
 
 // plus returns a new histogram that has a share of this one's requests, and more.
 func (t tail) plus(kept float64, more []signal.Bucket) tail {
+	if kept == 1 && len(more) == 0 {
+		return t
+	}
 	const negligible = 1e-4
 	sum := make(tail, 0, len(t)+1)
 	for _, bucket := range t {
@@ -59,7 +63,7 @@ func (t tail) count() (requests float64) {
 // A bucket that reaches down to the median says too little of the slowest requests for that. There it follows
 // the shape of finer, if that has any.
 func (t tail) shareAbove(seconds float64, finer tail) float64 {
-	limit := duration(seconds)
+	limit := estimate.Duration(seconds)
 	at := slices.IndexFunc(t, func(bucket signal.Bucket) bool { return bucket.AtMost > limit })
 	if at < 0 {
 		return 0
@@ -76,10 +80,11 @@ func (t tail) shareAbove(seconds float64, finer tail) float64 {
 			return upper + (lower-upper)*(finer.shareAbove(seconds, nil)-high)/(low-high)
 		}
 	}
-	// No request beyond an end means that it lies further out than this many could show.
-	unseen := min(unseenRequests/total, bucket.Count/total/4)
+	// An end of the bucket with no request beyond it is taken to have half of one.
+	unseen := min(0.5/total, bucket.Count/total/4)
 	from, to := deviations(min(lower, 1-unseen)), deviations(max(upper, unseen))
-	start := max(bucket.Above, bucket.AtMost/firstBucketRatio)
+	// A logarithm needs the first bucket to start above zero.
+	start := max(bucket.Above, bucket.AtMost/10)
 	passed := max(math.Log(seconds/start.Seconds()), 0) / math.Log(float64(bucket.AtMost)/float64(start))
 	return math.Erfc((from+passed*(to-from))/math.Sqrt2) / 2
 }
@@ -95,9 +100,14 @@ const podMeans = objectives
 
 func (t *tails) add(kept float64, more *tails) {
 	for o := range t {
-		if len(t[o])+len(more[o]) > 0 {
-			t[o] = t[o].plus(kept, more[o])
-		}
+		t[o] = t[o].plus(kept, more[o])
+	}
+}
+
+// addLost counts requests that never got a token as missing the first of the targets.
+func (t *tails) addLost(targets Latencies, requests float64) {
+	if o := slices.IndexFunc(targets[:], func(target time.Duration) bool { return target > 0 }); o >= 0 {
+		t[o] = t[o].plus(1, tail{{Above: signal.Unbounded - 1, AtMost: signal.Unbounded, Count: requests}})
 	}
 }
 
@@ -135,4 +145,10 @@ func (t *tails) pressure(targets Latencies, share float64) float64 {
 		}
 	}
 	return high
+}
+
+// firstToMiss returns the objective that most requests would miss at a pressure, or do miss.
+func (t *tails) firstToMiss(targets Latencies, pressure float64) Objective {
+	misses := t.misses(targets, min(pressure, 1)*0.98)
+	return Objective(slices.Index(misses[:], slices.Max(misses[:]))) //nolint:gosec // One of three.
 }

@@ -1,0 +1,67 @@
+package servers
+
+import "time"
+
+// overload follows a time in which the fleet was swamped. Its latencies come from queues that built up, and
+// say nothing of what a replica can serve.
+type overload struct {
+	// recoveredAt is when those queues will have drained.
+	recoveredAt time.Duration
+	// loadBefore is the load that it began from. It is zero for a wake, and once the overload has been dealt with.
+	loadBefore tokens
+	// surge is the largest lasting rise of load that has caused one, in tokens a second.
+	surge tokens
+}
+
+func (m *memory) isRecovering(in sample) bool { return in.now() < m.overload.recoveredAt }
+
+// watchOverload takes a round of the typical pods.
+func (m *memory) watchOverload(in sample, round *record, passed windows) {
+	o, found := &m.overload, &m.found
+	missed := round.tails.missShare(m.reachableTargets(in), 1)
+	isSwamped := missed > max(swampedShare, 2*in.config.Latency.MissShare()) && missed*round.tails.count() >= oddRequests
+	o.surge = o.surge.times(passed.keeps(dayWindows))
+	if !isSwamped {
+		m.rememberSurge(in)
+		return
+	}
+
+	served := m.traffic.inRequests(round.rate(), m.fit.prices)
+	wasOutrun := max(served, m.queue.offered/float64(max(in.Fleet.Serving(), 1))) > overfull*found.Capacity.Rate
+	switch {
+	case !found.Learned && m.watched < windows(shortWindows):
+	case !found.Learned, !wasOutrun && !m.isRecovering(in):
+		m.lowerCapacity(in, round)
+	case !wasOutrun:
+		return
+	case !m.isRecovering(in) && m.traffic.age >= windows(trendWindows):
+		o.loadBefore = m.traffic.slow.rate()
+	}
+	o.recoveredAt = in.now() + in.duration(settleWindows) + found.Request.Duration
+}
+
+// lowerCapacity follows an overload at a load that was thought safe. All that led to that belief is dropped.
+func (m *memory) lowerCapacity(in sample, round *record) {
+	busy := m.fit.busy(&round.work)
+	if busy == 0 {
+		return
+	}
+	c := &m.found.Capacity
+	half := m.fit.of(c.tokens) / m.fit.of(round.rate()) / 2
+	c.tokens, c.Limit = round.rate().times(max(deepestCut, leastBusy/busy, half)), LimitLatency
+	m.recent = record{}
+	m.found.Learned, m.taught = true, 0
+}
+
+// rememberSurge looks at what is left of a rise once the fleet has recovered, so a short burst is no surge.
+func (m *memory) rememberSurge(in sample) {
+	o := &m.overload
+	if m.isRecovering(in) || o.loadBefore == (tokens{}) {
+		return
+	}
+	now := m.traffic.level.rate()
+	if rise := (tokens{now.prompt - o.loadBefore.prompt, now.output - o.loadBefore.output}); m.fit.of(rise) > m.fit.of(o.surge) {
+		o.surge = rise
+	}
+	o.loadBefore = tokens{}
+}

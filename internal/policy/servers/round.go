@@ -1,0 +1,127 @@
+package servers
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+)
+
+// round is the time between two lessons. Each pod gathers its own work in it.
+type round struct {
+	openedAt time.Duration
+	// overdue were held upstream for too long, which the pods' latencies leave out.
+	overdue float64
+	// isBound means that more requests may have been lost than could be counted.
+	isBound bool
+}
+
+// Score counts requests, those that were lost too.
+type Score struct {
+	Requests, Late float64
+	// IsBound means that at least Late of them were late or lost.
+	IsBound bool
+}
+
+// closeRound learns from what the pods did since the last round.
+func (m *memory) closeRound(in sample) {
+	passed := in.since(m.round.openedAt)
+	m.pods = slices.Clone(m.pods)
+	odd := m.findOddPods(in)
+	if len(odd) > len(m.found.odd) {
+		// That pod's first misses were taken for the fleet's.
+		m.recent, m.taught = record{}, 0
+	}
+	m.found.odd = odd
+	taught, others := m.takeWork(in, passed)
+	m.score(in, &taught, &others, passed)
+	all := others
+	all.add(1, &taught)
+	if all.isEmpty() {
+		return
+	}
+
+	m.watched += passed
+	m.shown.add(passed.keeps(latelyWindows), &all)
+	m.budget.add(passed.keeps(dayWindows), &taught.tails)
+	m.fit.fade(passed.keeps(longWindows))
+	m.fit.solve(&m.shown.work)
+	m.describeLatencies(in)
+	m.findUnreachable(in, passed)
+	m.watchOverload(in, &taught, passed)
+	if m.isRecovering(in) || taught.isEmpty() {
+		return
+	}
+
+	m.taught += passed
+	m.recent.add(passed.keeps(recentWindows), &taught)
+	hasEnough := m.found.Learned || m.budget.count() >= float64(in.config.Latency.MinSamples)
+	if m.taught >= windows(shortWindows) && hasEnough && m.fit.busy(&m.recent.work) > 0 {
+		m.found.Capacity, m.found.Learned = m.judge(in), true
+	}
+}
+
+// takeWork returns the round of the pods that teach, and that of the others.
+func (m *memory) takeWork(in sample, passed windows) (taught, others record) {
+	for i := range m.pods {
+		p := &m.pods[i]
+		done := p.round
+		p.round, p.held = record{}, mean{}
+
+		isWhole := p.takesRequests && done.seconds >= in.duration(float64(passed)).Seconds()/2
+		// A gauge that the counters contradict was misread.
+		isSound := ratio(done.slots.sum, done.seconds) <= farAbove(done.atOnce())
+		isUsual := isWhole && isSound && !m.isCold(in, p)
+		if isUsual && p.oddity.teaches(in) {
+			m.fit.add(&done.work, &p.usual)
+			taught.add(1, &done)
+		} else {
+			others.add(1, &done)
+		}
+		if isUsual {
+			p.usual.add(passed.keeps(recentWindows), &done.work)
+		}
+	}
+	return taught, others
+}
+
+// score counts the round's requests, and opens the next round.
+func (m *memory) score(in sample, taught, others *record, passed windows) {
+	found, r := &m.found, &m.round
+	isUnused := func(p oddPod) bool { return p.kind == unused }
+	score := Score{IsBound: r.isBound || r.overdue > 0 || slices.ContainsFunc(found.odd, isUnused)}
+	for _, pods := range []*record{taught, others} {
+		// Histograms cannot tell whether the same requests missed two targets. A bound takes it that they did.
+		misses := pods.tails.misses(TargetsOf(in.config), 1)
+		late := 1 - (1-misses[FirstToken])*(1-misses[PerToken])*(1-misses[WholeRequest])
+		if score.IsBound {
+			late = slices.Max(misses[:])
+		}
+		score.Requests += pods.started + pods.lost
+		score.Late += late * (pods.started + pods.lost)
+	}
+	// Overdue requests may be those that the pods call late, now or when their own queues have drained.
+	overdue := max(r.overdue-score.Late, 0)
+	if m.queue.waiting-m.queue.held < oddRequests {
+		started := min(overdue, score.Requests-score.Late)
+		score.Late, overdue = score.Late+started, overdue-started
+	}
+
+	kept := passed.keeps(dayWindows)
+	found.Round = score
+	found.Day = Score{
+		kept*found.Day.Requests + score.Requests, kept*found.Day.Late + score.Late, found.Day.IsBound || score.IsBound,
+	}
+	*r = round{openedAt: in.now(), overdue: overdue}
+}
+
+func (m *memory) describeLatencies(in sample) {
+	m.found.missing = m.shown.tails.misses(TargetsOf(in.config), 1)
+	for o, target := range TargetsOf(in.config) {
+		if target > 0 && len(m.shown.tails[o]) > 0 {
+			var alone Latencies
+			alone[o] = target
+			m.found.Recent[o] = estimate.Duration(m.shown.tails.pressure(alone, in.config.Latency.MissShare()) * target.Seconds())
+		}
+	}
+}
