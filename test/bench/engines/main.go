@@ -20,7 +20,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.only, "only", "", "the scenarios or groups to run, comma-separated (default: all)")
+	flag.StringVar(&o.only, "only", "", "the scenarios or groups to run, comma-separated, or obvious (default: all)")
 	flag.Uint64Var(&o.seed, "seed", 0, "draw other requests, which the stored costs fit only to about 3%")
 	flag.BoolVar(&o.hindsight, "hindsight", false, "search for each scenario's tunedHours, and judge nothing")
 	flag.Parse()
@@ -45,7 +45,7 @@ func (o options) run() error {
 	}
 
 	var verdicts verdicts
-	for _, group := range []group{reference, variations, heldOut, unreachable} {
+	for _, group := range []group{reference, bent, variations, heldOut, unreachable} {
 		outcomes, err := measure(scenarios, group, traces)
 		if err != nil {
 			return err
@@ -57,6 +57,11 @@ func (o options) run() error {
 			return err
 		}
 		verdicts.judge(group, outcomes)
+	}
+	if o.only == "" || o.only == "obvious" {
+		if err := verdicts.judgeObvious(); err != nil {
+			return err
+		}
 	}
 	// The limits are for whole groups, on their own requests.
 	return verdicts.print(o.only == "" && o.seed == 0)
@@ -78,7 +83,7 @@ func (o options) choose() ([]scenario, error) {
 	scenarios = slices.DeleteFunc(scenarios, func(s scenario) bool {
 		return !slices.Contains(names, s.Name) && !slices.Contains(names, string(s.Group))
 	})
-	if len(scenarios) == 0 {
+	if len(scenarios) == 0 && o.only != "obvious" {
 		return nil, fmt.Errorf("-only %q names no scenario or group of scenarios.json", o.only)
 	}
 	return scenarios, nil

@@ -25,6 +25,8 @@ const (
 	// reference scenarios have figures from another simulator of the same model.
 	reference  group = "reference"
 	variations group = "variations"
+	// bent scenarios have engines that are not linear in tokens, and costs from that other simulator.
+	bent group = "bent"
 	// heldOut scenarios played no part in choosing the rule or its constants.
 	heldOut     group = "held out"
 	unreachable group = "unreachable"
@@ -45,6 +47,8 @@ type scenario struct {
 
 	Engine           string            `json:"engine"`
 	Slots            int               `json:"slots"`
+	CacheTokens      int               `json:"cacheTokens"`
+	HidesPrefixHits  bool              `json:"hidesPrefixHits"`
 	PodServer        string            `json:"podServer"`
 	PrefixHitRates   []float64         `json:"prefixHitRates"`
 	Balancer         simulate.Balancer `json:"balancer"`
@@ -69,22 +73,30 @@ func seconds(value float64) time.Duration { return time.Duration(value * float64
 
 // run replays a scenario's requests under a policy. kedaTarget is for the keda baseline.
 func (s scenario) run(requests []trace.Request, policy simulate.Policy, kedaTarget float64) (simulate.Result, error) {
-	spec, err := engine.Parse(s.Engine)
+	settings, err := s.settings(1)
 	if err != nil {
 		return simulate.Result{}, fmt.Errorf("%s: %w", s.Name, err)
+	}
+	settings.KEDATarget = kedaTarget
+	return simulate.Replay{Requests: requests, Settings: settings}.Run(context.Background(), policy)
+}
+
+func (s scenario) settings(minReplicas int) (simulate.Settings, error) {
+	spec, err := engine.Parse(s.Engine)
+	if err != nil {
+		return simulate.Settings{}, err
 	}
 	settings := simulate.Defaults()
 	settings.EngineSettings = simulate.EngineSettings{
 		Engine: &spec, FirstTokenTarget: seconds(s.FirstTokenSeconds), PerTokenTarget: seconds(s.PerTokenSeconds),
 		Balancer: s.Balancer, PinnedShare: s.PinnedShare, PrefixHitRates: s.PrefixHitRates,
-		RestartEvery: seconds(s.RestartHours * 3600),
+		HidesPrefixHits: s.HidesPrefixHits, RestartEvery: seconds(s.RestartHours * 3600),
 	}
 	settings.Concurrency = cmp.Or(s.Slots, spec.Slots)
+	settings.CacheTokens = s.CacheTokens
 	settings.ColdStart, settings.Jitter = seconds(s.ColdStartSeconds), 0.2
-	settings.InitialReplicas, settings.MinReplicas = s.InitialReplicas, 1
-	settings.Until, settings.KEDATarget = seconds(s.Hours*3600), kedaTarget
-	if err := settings.Configure(map[string]string{"podServer": cmp.Or(s.PodServer, "vllm")}); err != nil {
-		return simulate.Result{}, fmt.Errorf("%s: %w", s.Name, err)
-	}
-	return simulate.Replay{Requests: requests, Settings: settings}.Run(context.Background(), policy)
+	settings.InitialReplicas, settings.MinReplicas = s.InitialReplicas, minReplicas
+	settings.Until = seconds(s.Hours * 3600)
+	err = settings.Configure(map[string]string{"podServer": cmp.Or(s.PodServer, "vllm")})
+	return settings, err
 }
