@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RACE = $(if $(CI)$(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-all e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-sizing
+.PHONY: help build demo test test-all e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-vllm bench-sizing
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -65,6 +65,9 @@ bench-brokers: ## Measure wakes from RabbitMQ and from KEDA's triggers, and what
 
 bench-celery: ## Scale real Celery on mixed jobs, beside KEDA's redis trigger (15 minutes)
 	scripts/e2e.sh bench-celery
+
+bench-vllm: ## Scale real vLLM on a GPU that sleeps, beside KEDA and fixed fleets (35 minutes)
+	scripts/e2e.sh bench-vllm
 
 bench-sizing: ## Replay the sizing scenarios under INFERSCALE_TESTDATA
 	go run ./test/bench/sizing

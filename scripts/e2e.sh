@@ -6,6 +6,7 @@
 #   scripts/e2e.sh bench-brokers
 #   scripts/e2e.sh bench-sleepers
 #   scripts/e2e.sh bench-celery [-seed N]
+#   scripts/e2e.sh bench-vllm [-test.bench VLLM/SCENE]
 #   scripts/e2e.sh bench-scale [FLAGS]    (through scripts/bench.sh)
 set -eu
 cd "$(dirname "$0")/.."
@@ -31,6 +32,10 @@ bench-sleepers)
 bench-celery)
 	shift
 	set -- -test.run '^$' -test.bench '^BenchmarkCelery$' -test.benchtime 1x "$@"
+	;;
+bench-vllm)
+	shift
+	set -- -test.run '^$' -test.bench '^BenchmarkVLLM$' -test.benchtime 1x -test.timeout 1h -hpa-period 15s "$@"
 	;;
 bench-scale)
 	shift
@@ -66,7 +71,7 @@ go build -ldflags='-s -w' -o "$work/inferscale" ./cmd/inferscale
 go test -c -tags e2e -ldflags='-s -w' -o "$work/e2e.test" "$package"
 
 cd test/e2e
-programs=$work:$cache/conda/bin:$cache/brokers:$PATH:$cache/llama/bin:$cache/rabbitmq/bin:$add_on
+programs=$work:$cache/conda/bin:$cache/brokers:$PATH:$cache/llama/bin:$cache/rabbitmq/bin:$cache/python:$add_on
 if PATH=$programs $isolate sh -c 'ip link set lo up && exec "$@"' sh \
 	"$work/e2e.test" -keda "$keda" -work "$work" -test.v -test.parallel 32 -test.timeout 25m "$@"; then
 	rm -rf "$work"

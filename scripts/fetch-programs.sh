@@ -10,7 +10,7 @@
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS
-# vllm: vllm/bin/python, with vLLM over PyTorch for CPUs (2.6 GB)
+# vllm: python/vllm-python, a Python with vLLM over PyTorch for CPUs (2.6 GB)
 # node: coredns/bin/coredns, and Debian's containerd/usr/bin/{containerd,ctr}
 set -eu
 cd "$(dirname "$0")/.."
@@ -101,6 +101,9 @@ unpack_containerd() (
 
 # conda-forge's vLLM is built for CUDA, and its pins cannot be solved. Installing it by address skips the solver.
 fetch_vllm() {
+	# The environment's own bin holds many programs that must not come onto PATH.
+	mkdir -p "$cache/python"
+	ln -sf ../vllm/bin/python "$cache/python/vllm-python"
 	has_packages vllm "$vllm_package" && return
 	fetch_packages vllm "$vllm_imports"
 	address=$(micromamba search --override-channels -c conda-forge --json "$vllm_package" |
