@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"fmt"
-	"math"
 	"testing"
 	"time"
 
@@ -87,14 +86,6 @@ func TestSkippingLullsChangesNoResult(t *testing.T) {
 				got, fewer := playCounting(t, r, policy, true)
 				if fewer >= all {
 					t.Errorf("took %d steps of %d", fewer, all)
-				}
-				if policy == Inferscale && r.Settings.Engine != nil {
-					// The estimator's rounds fall at other moments after a lull.
-					t.Logf("%.4f GPU-hours and %s, for %.4f and %s", got.GPUHours, got.Percent(), want.GPUHours, want.Percent())
-					if math.Abs(got.GPUHours/want.GPUHours-1) > 0.01 || math.Abs(got.Attainment-want.Attainment) > 0.001 {
-						t.Error("that is over 1% of the cost or a tenth of a point")
-					}
-					return
 				}
 				if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-9, 1e-9), cmpopts.EquateNaNs()); diff != "" {
 					t.Error(diff)

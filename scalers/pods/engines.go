@@ -71,7 +71,9 @@ func (h *history) advanceEngine(grown growth) {
 		h.counters.engine = &engineCounters{caches: make([]prefixCache, len(h.preset.Tokens.Caches))}
 	}
 	engine := h.counters.engine
-	work := engine.advance(page.Engine, h.scrapedAt)
+	// vLLM counts a preemption only when the request returns. Until then it shows as a queue before a full cache.
+	awaitsCache := h.latest.waiting > 0 && h.latest.memory > 0.5
+	work := engine.advance(page.Engine, h.scrapedAt, awaitsCache)
 	queuedMore := h.latest.demand() - engine.demand
 	engine.demand = h.latest.demand()
 	if work.Elapsed == 0 {
@@ -93,9 +95,9 @@ func (h *history) advanceEngine(grown growth) {
 }
 
 // advance leaves Elapsed at zero if the page cannot be compared with the previous one.
-func (c *engineCounters) advance(page *modelserver.Engine, at time.Time) (work signal.EngineWork) {
+func (c *engineCounters) advance(page *modelserver.Engine, at time.Time, awaitsCache bool) (work signal.EngineWork) {
 	inSeconds := func(sum float64) time.Duration { return time.Duration(min(sum, mostSeconds) * float64(time.Second)) }
-	isPreempting := c.preempted.advance(page.Preempted) > 0
+	isPreempting := c.preempted.advance(page.Preempted) > 0 || awaitsCache
 	counted := c.prompt.advance(page.Prompt)
 	work.PromptTokens = counted
 	for i := range c.caches {

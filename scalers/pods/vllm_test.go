@@ -57,7 +57,7 @@ func judgeVLLM(t *testing.T, firstTokenTarget string, pods ...*vllmtest.Server) 
 		addresses = append(addresses, pod.Address)
 	}
 	config := parse(t, metadata{
-		"podServer": "vllm", "podAddresses": strings.Join(addresses, ","), "podTimeout": "30s",
+		"podServer": "vllm", "podAddresses": strings.Join(addresses, ","), "podTimeout": "30s", "queueTarget": "",
 		"firstTokenTarget": firstTokenTarget, "latencyWindow": shortWindow.String(),
 	})
 	reader := Kind().New(source.Env{Network: testkit.Loopback(t), Interval: shortInterval}).Open(sourcetest.Namespace, config)

@@ -73,7 +73,7 @@ func (m *memory) judge(in sample) Capacity {
 	// withRequests is how busy a pod would be with some times as many requests at once.
 	withRequests := func(times float64) float64 { return busy * times / (1 - busy + busy*times) }
 	withRoom := func(use usage, limit float64) float64 {
-		return withRequests(use.room(recent.seconds, limit, plannedSwing*deviations(share)))
+		return withRequests(use.room(recent.seconds, limit, deviations(share)))
 	}
 
 	c, most := Capacity{Limit: LimitCompute}, mostBusy

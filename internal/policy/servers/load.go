@@ -1,11 +1,5 @@
 package servers
 
-import (
-	"math"
-
-	"github.com/inferscale/inferscale/internal/policy/estimate"
-)
-
 // Load is in mean requests a second.
 type Load struct {
 	// Now covers the last few minutes. Expected is for when a pod that starts now will be ready.
@@ -22,15 +16,13 @@ type Load struct {
 type traffic struct {
 	// mix gives the mean request, and stands still in a silence.
 	mix work
-	// fast shows a jump, level the load, slow the trend, and settled the load without a surge.
+	// fast shows a burst's end, level the load, slow the trend, and settled the load without a surge.
 	fast, level, slow, settled work
-	// noise is the square of how far fast lies from level, as a share of it.
-	noise mean
 	// age is the time since the last silence.
 	age windows
 }
 
-func (t *traffic) add(served *work, passed windows, p prices) {
+func (t *traffic) add(served *work, passed windows) {
 	if !served.isEmpty() {
 		t.mix.add(passed.keeps(latelyWindows), served)
 	}
@@ -39,33 +31,22 @@ func (t *traffic) add(served *work, passed windows, p prices) {
 	t.level.add(passed.keeps(shortWindows), served)
 	t.slow.add(passed.keeps(trendWindows), served)
 	t.settled.add(passed.keeps(recentWindows), served)
-	if level := p.of(t.level.rate()); level > 0 && !served.isEmpty() {
-		off := estimate.Clamp(p.of(t.fast.rate())/level-1, -1, 1)
-		t.noise.add(passed.keeps(longWindows), off*off, served.seconds)
-	}
 }
 
 // restart forgets the load of before a silence.
-func (t *traffic) restart() { *t = traffic{mix: t.mix, noise: t.noise} }
+func (t *traffic) restart() { *t = traffic{mix: t.mix} }
 
 // inRequests turns a rate of tokens into mean requests a second.
 func (t *traffic) inRequests(rate tokens, p prices) float64 {
 	return ratio(p.of(rate), p.of(t.mix.meanRequest()))
 }
 
-// forecast follows a trend upwards, and a jump as far as it stands out from the noise. The noisier the load, the
-// more it goes by the slow average.
+// forecast follows a trend upwards, and none downwards.
 func (t *traffic) forecast(startup windows, p prices) Load {
 	fast, level, slow := t.inRequests(t.fast.rate(), p), t.inRequests(t.level.rate(), p), t.inRequests(t.slow.rate(), p)
-	noise := math.Sqrt(t.noise.value())
-	trust := 1 / (1 + math.Pow(noise/halfTrustedNoise, 2))
-
 	// A burst that has gone is still in the level, but no longer in the fast average.
 	lasting := min(level, fast)
 	slope := trendGain * max(lasting-slow, 0) / (trendWindows - shortWindows)
-	expected := slow + trust*(lasting-slow+slope*(float64(startup)+shortWindows))
-	if jump := fast - level*(1+jumpDeviations*noise); jump > 0 {
-		expected = max(expected, fast+jumpGain*jump)
-	}
+	expected := lasting + slope*(float64(startup)+shortWindows)
 	return Load{Now: level, Expected: expected, lasting: lasting, settled: min(level, t.inRequests(t.settled.rate(), p))}
 }

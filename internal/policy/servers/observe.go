@@ -43,7 +43,7 @@ func (m *memory) observe(in sample) {
 		m.traffic.restart()
 	} else if served.seconds = in.sinceLast.Seconds(); served.seconds > 0 {
 		m.crowding.add(in.inWindows(in.sinceLast).keeps(1), crowding, served.seconds)
-		m.traffic.add(&served, in.inWindows(in.sinceLast), m.fit.prices)
+		m.traffic.add(&served, in.inWindows(in.sinceLast))
 	}
 	startRate := ratio(m.traffic.fast.started, m.traffic.fast.seconds)
 	m.round.overdue += m.queue.update(in, m.pods, served.started+lost, startRate)

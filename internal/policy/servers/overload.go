@@ -19,7 +19,8 @@ func (m *memory) isRecovering(in sample) bool { return in.now() < m.overload.rec
 func (m *memory) watchOverload(in sample, round *record, passed windows) {
 	o, found := &m.overload, &m.found
 	missed := round.tails.missShare(m.reachableTargets(in), 1)
-	isSwamped := missed > max(swampedShare, 2*in.config.Latency.MissShare()) && missed*round.tails.count() >= oddRequests
+	isSwamped := missed*round.tails.count() >= oddRequests && missed > 2*in.config.Latency.MissShare() &&
+		(missed > swampedShare || m.queue.stands)
 	o.surge = o.surge.times(passed.keeps(dayWindows))
 	if !isSwamped {
 		m.rememberSurge(in)
@@ -31,7 +32,7 @@ func (m *memory) watchOverload(in sample, round *record, passed windows) {
 	switch {
 	case !found.Learned && m.watched < windows(shortWindows):
 	case !found.Learned, !wasOutrun && !m.isRecovering(in):
-		m.lowerCapacity(in, round)
+		m.lowerCapacity(round)
 	case !wasOutrun:
 		return
 	case !m.isRecovering(in) && m.traffic.age >= windows(trendWindows):
@@ -41,7 +42,7 @@ func (m *memory) watchOverload(in sample, round *record, passed windows) {
 }
 
 // lowerCapacity follows an overload at a load that was thought safe. All that led to that belief is dropped.
-func (m *memory) lowerCapacity(in sample, round *record) {
+func (m *memory) lowerCapacity(round *record) {
 	busy := m.fit.busy(&round.work)
 	if busy == 0 {
 		return

@@ -67,6 +67,10 @@ func (q *queue) update(in sample, pods []pod, left, startRate float64) (overdue 
 // countArrivals goes by the lower of two ticks, so that neither one burst nor one wrong reading passes for a rate.
 func (q *queue) countArrivals(in sample, arrived float64) {
 	q.arrived += arrived
+	if q.arrived == 0 && q.lastRate == 0 {
+		// A silence is no part of the first tick after it.
+		q.tickedAt = in.now()
+	}
 	length := in.since(q.tickedAt)
 	hasEnough := q.arrived >= 2*oddRequests && length >= windows(roundWindows/3)
 	if !hasEnough && length < windows(roundWindows) {

@@ -49,7 +49,8 @@ func (m *memory) closeRound(in sample) {
 	m.describeLatencies(in)
 	m.findUnreachable(in, passed)
 	m.watchOverload(in, &taught, passed)
-	if m.isRecovering(in) || taught.isEmpty() {
+	isLate := taught.tails.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()
+	if taught.isEmpty() || isLate && m.isRecovering(in) {
 		return
 	}
 

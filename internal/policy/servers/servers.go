@@ -141,7 +141,7 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 		m.queue = queue{shortAt: in.now(), noneHeldAt: in.now(), tickedAt: in.now()}
 	}
 	m.found.Round = Score{}
-	if in.since(m.round.openedAt) >= windows(roundWindows) {
+	if length := in.duration(roundWindows); in.now().Truncate(length) > m.round.openedAt {
 		m.closeRound(in)
 	}
 	m.sumUp(in)

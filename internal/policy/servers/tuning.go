@@ -17,8 +17,8 @@ const (
 	trendWindows = 8.0
 	// recentWindows is the memory of latencies. A p99 needs thousands of requests.
 	recentWindows = 30.0
-	// longWindows is the memory of what changes only with the model: prices, slots, and the noise of load. Saved or owed
-	// misses are evened out over it too.
+	// longWindows is the memory of what changes only with the model: prices and slots. Saved or owed misses
+	// are evened out over it too.
 	longWindows = 120.0
 	// dayWindows is the memory of the error budget and of a surge.
 	dayWindows = 24 * 60.0
@@ -37,14 +37,10 @@ const (
 
 // Load.
 const (
-	// At halfTrustedNoise the forecast goes half by the trend and half by the slow average.
-	halfTrustedNoise = 0.3
 	// trendGain is how much of a rising trend is expected to go on.
 	trendGain = 0.5
-	// What load rises beyond jumpDeviations times its noise is a jump, and is expected to go jumpGain times as far.
-	jumpDeviations, jumpGain = 2.5, 2.0
 	// For the few minutes of a surge, a replica can bear surgeStretch times its capacity.
-	surgeStretch = 1.4
+	surgeStretch = 1.3
 )
 
 // Capacity.
@@ -58,9 +54,8 @@ const (
 	fewRequests = 4.0
 	// From fullCache on, a queue is put down to the cache.
 	fullCache = 0.9
-	// The use of the cache and the slots must stay below full by a share of its swing: plannedSwing for the load that
-	// is expected, and watchedSwing for what the pods hold now.
-	plannedSwing, watchedSwing = 0.65, 1.5
+	// What the pods hold at a moment is kept watchedSwing times as far from a full cache, or full slots, as the plan is.
+	watchedSwing = 1.8
 	// From overfull times its capacity on, a pod is clearly beyond it.
 	overfull = 1.12
 	// reachDoubt is how far an empty server's latency may be overestimated from a fully busy one.

@@ -8,6 +8,8 @@ import torch
 from vllm.platforms.interface import Platform, PlatformEnum
 
 BLOCK_TOKENS = 16
+# Token 2 would end the reply.
+ANY_WORD = 3
 
 
 class SleepingPlatform(Platform):
@@ -72,7 +74,7 @@ class SleepingWorker:
             nanoseconds += self.gpu["OutputToken"] if tokens == 1 else tokens * self.gpu["PromptToken"]
             sampled[request] = []
             if computed[request] + tokens >= self.lengths[request]:
-                sampled[request] = [2]
+                sampled[request] = [ANY_WORD]
                 self.lengths[request] += 1
         if sampled:
             time.sleep(nanoseconds / 1e9)

@@ -27,7 +27,7 @@ func (s *scrape) addServers(trigger labels, t inspect.Trigger) {
 	}
 	found, config := learned.Servers, &t.Config.Scaling
 	for o, target := range servers.TargetsOf(config) {
-		key := s.common.get("key", servers.Objective(o).Key(config)) //nolint:gosec // One of three.
+		key := s.common.get("key", servers.Objective(o).Key(config))
 		if target > 0 {
 			s.servers.target.set(trigger, target.Seconds(), key)
 		}
