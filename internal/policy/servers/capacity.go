@@ -133,7 +133,7 @@ func (m *memory) safeUse(times, share float64, isMet bool) (cache, slots float64
 		slotsRoom = min(slotsRoom, recent.slots.room(recent.seconds, m.slots.most, watchedSwing*deviations(share)))
 	}
 	if isMet {
-		cacheRoom, slotsRoom = max(cacheRoom, 1), max(slotsRoom, 1)
+		cacheRoom, slotsRoom = max(cacheRoom, overfull), max(slotsRoom, overfull)
 	}
 	return cacheRoom * recent.cache.sum / recent.seconds, max(slotsRoom*recent.slots.sum/recent.seconds, fewRequests)
 }

@@ -67,7 +67,7 @@ const (
 	// At the 99th percentile, the aim is that 0.9% of a day's requests miss.
 	budgetUse = 0.9
 	// Owed or saved misses move the share that is planned for, to between leastAllowed and mostAllowed times the aim.
-	leastAllowed, mostAllowed = 0.6, 4.5
+	leastAllowed, mostAllowed = 0.6, 2.5
 	// A fleet is swamped when swampedShare of its requests miss.
 	swampedShare = 0.2
 	// A queue is not taken to lose more than mostLostPerStart requests for each that it starts.

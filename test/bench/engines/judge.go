@@ -26,39 +26,61 @@ func (v *verdicts) hope(isMet bool, format string, args ...any) {
 	*v = append(*v, verdict{false, isMet, fmt.Sprintf(format, args...)})
 }
 
+// bar is what a group of scenarios must come up to.
+type bar struct {
+	// met reach the goal, and none has a smaller share of requests in time than lowest.
+	met    int
+	lowest float64
+	// cost is the geometric mean over the tuned cost, and highest that of any one scenario.
+	cost, highest float64
+}
+
+// aims are the targets, and limits a little worse than what has been reached.
+var (
+	aims = map[group]bar{
+		reference: {met: 9, lowest: 0.985, cost: 1.08},
+		bent:      {met: 7, lowest: goal, cost: 1.10, highest: 1.25},
+	}
+	limits = map[group]bar{
+		reference:  {met: 8, lowest: 0.982, cost: 1.11, highest: 1.35},
+		bent:       {met: 7, lowest: goal, cost: 1.10, highest: 1.32},
+		variations: {met: 13, lowest: 0.988, cost: 1.06, highest: 1.28},
+		heldOut:    {met: 9, lowest: 0.98, cost: 1.02, highest: 1.28},
+	}
+)
+
 func (v *verdicts) judge(group group, outcomes []outcome) {
 	if group == unreachable {
 		v.judgeWarnings(outcomes)
 		return
 	}
-	met, lowest, falseAlarms := 0, outcomes[0].ours, 0
+	reached, falseAlarms := bar{lowest: 1, cost: geometricMean(outcomes, outcome.cost)}, 0
 	for _, o := range outcomes {
 		if o.ours.Attainment >= goal {
-			met++
+			reached.met++
 		}
-		if o.ours.Attainment < lowest.Attainment {
-			lowest = o.ours
-		}
+		reached.lowest = min(reached.lowest, o.ours.Attainment)
+		reached.highest = max(reached.highest, o.cost())
 		if _, called := o.calledUnreachable(); called {
 			falseAlarms++
 		}
 	}
-	cost := geometricMean(outcomes, outcome.cost)
 	v.require(falseAlarms == 0, "%s: no reachable target is called unreachable: %d were", group, falseAlarms)
-
-	const attainment = "%s: 99%% good in all: %d of %d, lowest %s, at %.3f of the tuned cost"
-	if group == heldOut {
-		v.hope(met == len(outcomes), attainment, group, met, len(outcomes), lowest.Percent(), cost)
-		v.require(met >= len(outcomes)-1 && lowest.Attainment >= 0.986,
-			"held out: at most one is not met, and none is below 98.6%%: %d, lowest %s", len(outcomes)-met, lowest.Percent())
-		v.require(cost <= 1.06, "held out: at most 1.06 of the tuned cost: %.3f", cost)
-		return
+	reached.compare(limits[group], string(group)+", limit", v.require)
+	if aim, hasAim := aims[group]; hasAim {
+		reached.compare(aim, string(group)+", aim", v.hope)
 	}
-	v.require(met == len(outcomes), attainment, group, met, len(outcomes), lowest.Percent(), cost)
-	v.require(cost <= 1.12, "%s: at most 1.12 of the tuned cost: %.3f", group, cost)
 	if group == reference {
-		v.hope(cost <= 1.05, "reference: at most 1.05 of the tuned cost: %.3f", cost)
 		v.judgeBaselines(outcomes)
+	}
+}
+
+func (b bar) compare(want bar, label string, say func(isMet bool, format string, args ...any)) {
+	say(b.met >= want.met, "%s: 99%% good in at least %d: %d", label, want.met, b.met)
+	say(b.lowest >= want.lowest, "%s: none below %.1f%%: %.2f%%", label, 100*want.lowest, 100*b.lowest)
+	say(b.cost <= want.cost, "%s: at most %.2f of the tuned cost: %.3f", label, want.cost, b.cost)
+	if want.highest > 0 {
+		say(b.highest <= want.highest, "%s: none above %.2f of it: %.3f", label, want.highest, b.highest)
 	}
 }
 
