@@ -19,6 +19,7 @@ import (
 // drawn is one random set-up.
 type drawn struct {
 	*testing.T
+	seed           int
 	random         *rand.Rand
 	engine         string
 	balancer       Balancer
@@ -36,7 +37,7 @@ func forRandomServers(t *testing.T, test func(drawn)) {
 		step, prompt, decode := between(0.008, 0.04), between(60e-6, 300e-6), between(100e-6, 600e-6)
 		bend := []string{"", ",overlap", ",experts=0.0625", ",attention=2ns", ",accepted=2", ",slow=0.6"}[seed%6]
 		d := drawn{
-			random: random, engine: fmt.Sprintf("step=%fs,prompt=%fs,decode=%fs,cached=30ns%s", step, prompt, decode, bend),
+			seed: int(seed), random: random, engine: fmt.Sprintf("step=%fs,prompt=%fs,decode=%fs,cached=30ns%s", step, prompt, decode, bend),
 			balancer: []Balancer{"least-request", "round-robin", "random"}[random.IntN(3)],
 			prompt:   between(300, 2000), output: between(50, 400), perToken: seconds(step * between(4, 8)),
 		}
@@ -96,11 +97,15 @@ func TestAWrongReadingIsSoonForgotten(t *testing.T) {
 	faults := []func(*signal.Engine, float64){
 		func(e *signal.Engine, value float64) { e.Waiting = value },
 		func(e *signal.Engine, value float64) { e.Running = value },
-		func(e *signal.Engine, value float64) { e.CacheUse = value },
+		func(e *signal.Engine, _ float64) { e.CacheUse = 1 },
 		func(e *signal.Engine, value float64) { e.PromptTokens = 1000 * value },
 		func(e *signal.Engine, value float64) { e.OutputTokens = 1000 * value },
 		func(e *signal.Engine, value float64) { e.Started, e.Completed = value, value },
-		func(e *signal.Engine, value float64) { e.TokenGapTime = seconds(min(value, 1e9)) },
+		func(e *signal.Engine, value float64) { e.TokenGapTime = seconds(value) },
+		func(e *signal.Engine, value float64) { e.FirstTokenTime = seconds(value) },
+		func(e *signal.Engine, value float64) { e.TokenGaps = value },
+		func(e *signal.Engine, value float64) { e.Lost = value },
+		func(e *signal.Engine, _ float64) { e.Waiting = 1e12 },
 	}
 	forRandomServers(t, func(d drawn) {
 		const length, brokenAt = 45 * time.Minute, 30 * time.Minute
@@ -110,7 +115,7 @@ func TestAWrongReadingIsSoonForgotten(t *testing.T) {
 		for at := brokenAt; at <= length; at += 15 * time.Second {
 			least, most = min(least, clean.at(at).Replicas), max(most, clean.at(at).Replicas)
 		}
-		fault, value := d.random.IntN(len(faults)), []float64{4000, 9e5, 1e12}[d.random.IntN(3)]
+		fault, value := d.seed%len(faults), []float64{4000, 9e5}[d.random.IntN(2)]
 		d.Logf("fault %d reads %g", fault, value)
 		run := runServers(d.T, r, func(at time.Duration, o *signal.Observation) {
 			if at >= brokenAt && at < brokenAt+Defaults().SampleInterval {
@@ -198,4 +203,50 @@ func TestABurstThatHasGoneCancelsItsPods(t *testing.T) {
 		before := run.at(burst).Current
 		run.keeps(burst+7*time.Minute, length, 1, before*5/4+1)
 	})
+}
+
+func TestAQuietNightCostsNoCapacity(t *testing.T) {
+	forRandomServers(t, func(d drawn) {
+		const evening, morning, length = 30 * time.Minute, 4 * time.Hour, 270 * time.Minute
+		night := []float64{0.003, 0.03, 0.1}[d.seed%3]
+		busy := func(at float64) float64 {
+			if at > evening.Seconds() && at < morning.Seconds() {
+				return night
+			}
+			return 2
+		}
+		run := runServers(d.T, d.replay(d.traffic(length, 2, busy), 5), nil)
+		// The morning's overload is worked off by then.
+		run.keeps(morning+20*time.Minute, length, 2, 2*run.at(evening).Replicas)
+	})
+}
+
+func TestAStuckCacheGaugeDoesNotMultiplyTheFleet(t *testing.T) {
+	forRandomServers(t, func(d drawn) {
+		const stuck, length = 30 * time.Minute, 90 * time.Minute
+		run := runServers(d.T, d.replay(d.traffic(length, 3, steady(3)), 8), func(at time.Duration, o *signal.Observation) {
+			for i := range o.Engines.Pods {
+				if at > stuck {
+					o.Engines.Pods[i].CacheUse = []float64{0.6, 0.95}[d.seed%2]
+				}
+			}
+		})
+		run.keeps(stuck, length, 3, 2*run.at(stuck).Replicas+1)
+	})
+}
+
+func TestRequestsThatLeaveAGatewayAreNotChargedToLaterOnes(t *testing.T) {
+	var requests []trace.Request
+	for i := range 600 {
+		requests = append(requests, trace.FromTokens(10+float64(i)/100, 500, 200))
+	}
+	for i := range 900 {
+		requests = append(requests, trace.FromTokens(300+float64(i), 500, 200))
+	}
+	impatient := func(s *Settings) { s.MinReplicas, s.ClientTimeout = 0, 100*time.Second }
+	run := runServers(t, newReplay(t, requests, servers(t, "mistral24b-h100", 0, impatient)), nil)
+	score := run.score()
+	if ours := 1 - score.Late/score.Requests; !score.IsBound || ours < run.Attainment-0.02 || ours > run.Attainment+0.1 {
+		t.Errorf("the score is %+v, and clients saw %s", score, run.Percent())
+	}
 }

@@ -87,6 +87,9 @@ func (h *history) advanceEngine(grown growth) {
 	if h.stall.isHang() {
 		work.Lost += max(queuedMore, 0)
 	}
+	if grown.isProbe {
+		work = signal.EngineWork{Elapsed: work.Elapsed}
+	}
 	if !grown.progressed && grown.completed == 0 && h.latest.demand() == 0 {
 		// These were a health probe's.
 		work.PromptTokens, work.OutputTokens = 0, 0

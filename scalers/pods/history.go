@@ -37,6 +37,8 @@ type growth struct {
 	progressed          bool
 	// stepped means that the engine ran, if only for a health probe.
 	stepped bool
+	// isProbe means that the only requests were a probe's, which are left out.
+	isProbe bool
 	// finished has the requests that a histogram counted, and summarized those that a summary did.
 	finished   []signal.Bucket
 	summarized float64
@@ -117,6 +119,9 @@ func (h *history) advance(page *modelserver.Reading, at time.Time) growth {
 		grown.finished = h.counters.histograms.advance(page.Histograms)
 		grown.summarized = h.counters.summarized.advance(page.Summarized)
 	}
+	if grown.isProbe {
+		grown.finished = nil
+	}
 	if page.Engine != nil {
 		h.advanceEngine(grown)
 	}
@@ -157,6 +162,10 @@ func (h *history) advanceQueue() growth {
 	probedStep, probedWork := h.advanceProbed(h.scrapedAt.Sub(c.queueAt))
 	c.queueAt = h.scrapedAt
 	h.latest.handsOff = page.HandsOff && h.latest.running < mostRunningInHandOff
+	wasIdle := h.stall.before.demand()+h.latest.demand()+rejected == 0
+	if wasIdle && progress > 0 && progress <= completed*h.preset.ProbeTokens {
+		return growth{stepped: true, isProbe: true}
+	}
 	return growth{
 		completed: completed, progressed: progress > 0 || probedWork, rejected: rejected,
 		stepped: completed+progress > 0 || probedStep,

@@ -218,11 +218,16 @@ func theExamplesProbeFailsOnlyForAHang(t *testing.T, launcher *vllmtest.Launcher
 		}
 		return nil
 	}
+	j := judgeVLLM(t, "10s", server)
 	if err := probe(); err != nil {
 		t.Errorf("an idle server: %v", err)
 	}
+	j.watchFor(shortWindow / 3)
+	if j.work.Started+j.work.Completed+j.work.OutputTokens > 0 {
+		t.Errorf("the probe counts as work: %s", describeEngine(j.work))
+	}
 	go server.Send(t.Context(), vllmtest.Request{Prompt: []int{5, 6}, Output: 4000, Patience: time.Minute})
-	judgeVLLM(t, "10s", server).until(holds(0, 1))
+	j.until(holds(0, 1))
 	if err := probe(); err != nil {
 		t.Errorf("a full server: %v", err)
 	}

@@ -69,7 +69,7 @@ func (m *memory) allowance(in sample) float64 {
 func (m *memory) judge(in sample) Capacity {
 	recent, targets, share := &m.recent, m.reachableTargets(in), m.allowance(in)
 	busy := m.fit.busy(&recent.work)
-	before := busy * m.fit.of(m.found.Capacity.tokens) / m.fit.of(recent.rate())
+	before := min(busy*m.fit.of(m.found.Capacity.tokens)/m.fit.of(recent.rate()), mostBusy)
 	// withRequests is how busy a pod would be with some times as many requests at once.
 	withRequests := func(times float64) float64 { return busy * times / (1 - busy + busy*times) }
 	withRoom := func(use usage, limit float64) float64 {
@@ -108,6 +108,10 @@ func (m *memory) judge(in sample) Capacity {
 	if isMet {
 		most = max(most, busy)
 	}
+	if isMet && c.Limit == LimitCache {
+		// A gauge alone causes no fall either.
+		most = max(most, before)
+	}
 	if ceiling := in.config.GivenConcurrency; ceiling > 0 {
 		consider(LimitConcurrency, withRequests(recent.slots.room(recent.seconds, ceiling, deviations(share))))
 	}
@@ -138,7 +142,7 @@ func (m *memory) safeUse(times, share float64, isMet bool) (cache, slots float64
 	return cacheRoom * recent.cache.sum / recent.seconds, max(slotsRoom*recent.slots.sum/recent.seconds, fewRequests)
 }
 
-// crowding is how many replicas' worth of cache or slots a pod holds. A wrong gauge cannot make it many.
+// crowding is how many replicas' worth of cache or slots a pod holds.
 func (c *Capacity) crowding(w *work) float64 {
 	return min(ratio(max(ratio(w.cache.sum, c.safeCache), ratio(w.slots.sum, c.safeSlots)), w.seconds), oddFactor)
 }

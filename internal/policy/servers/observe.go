@@ -41,12 +41,17 @@ func (m *memory) observe(in sample) {
 	}
 	if len(readings) == 0 || in.since(m.activeAt) >= windows(shortWindows) {
 		m.traffic.restart()
+		m.found.Recent = Latencies{}
 	} else if served.seconds = in.sinceLast.Seconds(); served.seconds > 0 {
 		m.crowding.add(in.inWindows(in.sinceLast).keeps(1), crowding, served.seconds)
 		m.traffic.add(&served, in.inWindows(in.sinceLast))
 	}
 	startRate := ratio(m.traffic.fast.started, m.traffic.fast.seconds)
-	m.round.overdue += m.queue.update(in, m.pods, served.started+lost, startRate)
+	if overdue := m.queue.update(in, m.pods, served.started+lost, startRate); len(readings) > 0 {
+		m.round.overdue += overdue
+	} else {
+		m.round.abandoned += overdue
+	}
 	m.round.isBound = m.round.isBound || m.queue.stands || m.found.hung > 0 || in.Engines.Partial
 }
 

@@ -12,6 +12,8 @@ type round struct {
 	openedAt time.Duration
 	// overdue were held upstream for too long, which the pods' latencies leave out.
 	overdue float64
+	// abandoned left the upstream queue while there was no pod to take them.
+	abandoned float64
 	// isBound means that more requests may have been lost than could be counted.
 	isBound bool
 }
@@ -33,7 +35,8 @@ func (m *memory) closeRound(in sample) {
 		m.recent, m.taught = record{}, 0
 	}
 	m.found.odd = odd
-	taught, others := m.takeWork(in, passed)
+	isQuiet := m.isQuiet(in)
+	taught, others := m.takeWork(in, passed, isQuiet)
 	m.score(in, &taught, &others, passed)
 	all := others
 	all.add(1, &taught)
@@ -44,13 +47,15 @@ func (m *memory) closeRound(in sample) {
 	m.watched += passed
 	m.shown.add(passed.keeps(latelyWindows), &all)
 	m.budget.add(passed.keeps(dayWindows), &taught.tails)
-	m.fit.fade(passed.keeps(longWindows))
-	m.fit.solve(&m.shown.work)
+	if !isQuiet {
+		m.fit.fade(passed.keeps(longWindows))
+		m.fit.solve(&m.shown.work)
+	}
 	m.describeLatencies(in)
 	m.findUnreachable(in, passed)
 	m.watchOverload(in, &taught, passed)
 	isLate := taught.tails.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()
-	if taught.isEmpty() || isLate && m.isRecovering(in) {
+	if isQuiet || taught.isEmpty() || isLate && m.isRecovering(in) {
 		return
 	}
 
@@ -62,8 +67,17 @@ func (m *memory) closeRound(in sample) {
 	}
 }
 
+// isQuiet reports pods that are far below their capacity and miss nothing, as at night. Such rounds would only wash
+// out what busy ones have taught.
+func (m *memory) isQuiet(in sample) bool {
+	served := m.fit.of(m.traffic.fast.rate()) / float64(max(len(m.pods), 1))
+	missed := m.shown.tails.missShare(m.reachableTargets(in), 1)
+	isMissing := missed > in.config.Latency.MissShare() && missed*m.shown.tails.count() >= oddRequests
+	return m.found.Learned && !isMissing && oddFactor*served < m.fit.of(m.found.Capacity.tokens)
+}
+
 // takeWork returns the round of the pods that teach, and that of the others.
-func (m *memory) takeWork(in sample, passed windows) (taught, others record) {
+func (m *memory) takeWork(in sample, passed windows, isQuiet bool) (taught, others record) {
 	for i := range m.pods {
 		p := &m.pods[i]
 		done := p.round
@@ -73,13 +87,16 @@ func (m *memory) takeWork(in sample, passed windows) (taught, others record) {
 		// A gauge that the counters contradict was misread.
 		isSound := ratio(done.slots.sum, done.seconds) <= farAbove(done.atOnce())
 		isUsual := isWhole && isSound && !m.isCold(in, p)
-		if isUsual && p.oddity.teaches(in) {
-			m.fit.add(&done.work, &p.usual)
+		teaches := isUsual && p.oddity.teaches(in)
+		if teaches {
 			taught.add(1, &done)
 		} else {
 			others.add(1, &done)
 		}
-		if isUsual {
+		if teaches && !isQuiet {
+			m.fit.add(&done.work, &p.usual)
+		}
+		if isUsual && !isQuiet {
 			p.usual.add(passed.keeps(recentWindows), &done.work)
 		}
 	}
@@ -90,7 +107,7 @@ func (m *memory) takeWork(in sample, passed windows) (taught, others record) {
 func (m *memory) score(in sample, taught, others *record, passed windows) {
 	found, r := &m.found, &m.round
 	isUnused := func(p oddPod) bool { return p.kind == unused }
-	score := Score{IsBound: r.isBound || r.overdue > 0 || slices.ContainsFunc(found.odd, isUnused)}
+	score := Score{IsBound: r.isBound || r.overdue+r.abandoned > 0 || slices.ContainsFunc(found.odd, isUnused)}
 	for _, pods := range []*record{taught, others} {
 		// Histograms cannot tell whether the same requests missed two targets. A bound takes it that they did.
 		misses := pods.tails.misses(TargetsOf(in.config), 1)
@@ -104,14 +121,18 @@ func (m *memory) score(in sample, taught, others *record, passed windows) {
 	// Overdue requests may be those that the pods call late, now or when their own queues have drained.
 	overdue := max(r.overdue-score.Late, 0)
 	if m.queue.waiting-m.queue.held < oddRequests {
-		started := min(overdue, score.Requests-score.Late)
-		score.Late, overdue = score.Late+started, overdue-started
+		score.Late, overdue = min(score.Late+overdue, score.Requests), 0
+	}
+	score.Requests += r.abandoned
+	score.Late += r.abandoned
+	if score.IsBound {
+		m.boundUntil = in.now() + in.duration(dayWindows)
 	}
 
 	kept := passed.keeps(dayWindows)
 	found.Round = score
 	found.Day = Score{
-		kept*found.Day.Requests + score.Requests, kept*found.Day.Late + score.Late, found.Day.IsBound || score.IsBound,
+		kept*found.Day.Requests + score.Requests, kept*found.Day.Late + score.Late, in.now() < m.boundUntil,
 	}
 	*r = round{openedAt: in.now(), overdue: overdue}
 }

@@ -45,6 +45,8 @@ type memory struct {
 	activeAt time.Duration
 
 	round round
+	// boundUntil is a day after the last round whose score was a bound.
+	boundUntil time.Duration
 	// watched adds up the rounds that had any work, and taught those that are in recent.
 	watched, taught windows
 	// shown is the last few minutes of all pods. recent is longer, and of the typical pods outside overloads.
@@ -138,6 +140,7 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 	} else {
 		// The counts have a gap, and nothing is known to be idle.
 		s.readAt, m.pods, m.activeAt = time.Time{}, nil, in.now()
+		m.round.isBound = m.round.isBound || m.watched > 0
 		m.queue = queue{shortAt: in.now(), noneHeldAt: in.now(), tickedAt: in.now()}
 	}
 	m.found.Round = Score{}

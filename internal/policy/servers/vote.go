@@ -87,9 +87,14 @@ func (f *Findings) vote(in plan.Input) plan.Vote {
 	}
 	need := load / f.Capacity.Rate
 	reason = fmt.Sprintf("%s: %s need %.1f", words.Queue(in.Queue), reason, need)
-	if f.crowding > need {
-		// What the pods hold shows at once what the tokens do not, such as longer replies or a slower model.
-		need, reason = f.crowding, fmt.Sprintf("%s, but the requests in the pods fill %.1f", reason, f.crowding)
+	// What the pods hold shows at once what the tokens do not, such as longer replies or a slower model.
+	crowding := f.crowding
+	if slices.Max(f.missing[:]) <= in.Config.Latency.MissShare() {
+		// A gauge may be stuck, and would then grow with the fleet. Only misses bear out more than a step.
+		crowding = min(crowding, trialStep*need)
+	}
+	if crowding > need {
+		need, reason = crowding, fmt.Sprintf("%s, but the requests in the pods fill %.1f", reason, crowding)
 	}
 	replicas := wholeReplicas(need, in.Fleet.Current)
 
@@ -99,8 +104,8 @@ func (f *Findings) vote(in plan.Input) plan.Vote {
 	if most := max(int(math.Round(f.inHand)), serving, 1); replicas > most {
 		replicas, reason = most, reason+", but there are too few requests for more replicas"
 	}
-	// However many pods are unused, one is made up for. A balancer may leave out each new one too.
-	broken := f.hung
+	// However many pods are unused, one is made up for. A balancer may leave out each new one too, and each may hang.
+	broken := min(f.hung, replicas)
 	if slices.ContainsFunc(f.odd, func(p oddPod) bool { return p.kind == unused }) {
 		broken++
 	}

@@ -1429,7 +1429,7 @@ type ReplicaCapacity struct {
 	OutputTokens float64 `protobuf:"fixed64,3,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
 	// What binds: compute, latency, kvCache, slots, untried, concurrency or unreachable.
 	Limit string `protobuf:"bytes,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	// The requests a second that the whole workload is offered now.
+	// The requests a second that the whole workload has served in the last few minutes.
 	LoadRequestsPerSecond float64 `protobuf:"fixed64,5,opt,name=load_requests_per_second,json=loadRequestsPerSecond,proto3" json:"load_requests_per_second,omitempty"`
 	// The share of prompt_tokens that come from a prefix cache, from 0 to 1.
 	PrefixHitRate float64 `protobuf:"fixed64,6,opt,name=prefix_hit_rate,json=prefixHitRate,proto3" json:"prefix_hit_rate,omitempty"`

@@ -23,6 +23,8 @@ func vllm() *Preset {
 		Request:    histogram("vllm:e2e_request_latency_seconds"),
 		FirstToken: histogram("vllm:time_to_first_token_seconds"),
 		PerToken:   perToken,
+		// A prompt of one token, the one that a tokenizer puts before it, and a reply of one.
+		ProbeTokens: 3,
 		Tokens: &Tokens{
 			Computed: sum(`vllm:prompt_tokens_by_source_total{source="local_compute"}`),
 			Cached:   sum(`vllm:prompt_tokens_by_source_total{source!="local_compute"}`),

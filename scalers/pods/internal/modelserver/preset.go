@@ -41,6 +41,8 @@ type Preset struct {
 	Progress Quantity
 	// Probed are counters of progress that a health probe moves too.
 	Probed []ProbedCounter
+	// ProbeTokens is the most Progress of a request that is only a liveness probe, or zero.
+	ProbeTokens float64
 	// Deferred is the part of Waiting that waits for something other than room. It occupies the server.
 	Deferred Quantity
 	// NeverFrozen is a gauge that is kept outside the engine, and is believed whenever it is set.
