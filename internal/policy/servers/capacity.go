@@ -109,8 +109,8 @@ func (m *memory) judge(in sample) Capacity {
 		most = max(most, busy)
 	}
 	if isMet && c.Limit == LimitCache {
-		// A gauge alone causes no fall either.
-		most = max(most, before)
+		// A gauge may be stuck, so by itself it causes only a slow fall.
+		most = max(most, before*windows(roundWindows).keeps(longWindows))
 	}
 	if ceiling := in.config.GivenConcurrency; ceiling > 0 {
 		consider(LimitConcurrency, withRequests(recent.slots.room(recent.seconds, ceiling, deviations(share))))
