@@ -36,6 +36,7 @@ bench-celery)
 bench-vllm)
 	shift
 	set -- -test.run '^$' -test.bench '^BenchmarkVLLM$' -test.benchtime 1x -test.timeout 1h -hpa-period 15s "$@"
+	own_proc=--mount-proc
 	;;
 bench-scale)
 	shift

@@ -93,7 +93,7 @@ func (f *Findings) vote(in plan.Input) plan.Vote {
 		// A gauge may be stuck, and would then grow with the fleet. Only misses bear out more than a step.
 		crowding = min(crowding, trialStep*need)
 	}
-	if crowding > need {
+	if crowding > max(need, 1) {
 		need, reason = crowding, fmt.Sprintf("%s, but the requests in the pods fill %.1f", reason, crowding)
 	}
 	replicas := wholeReplicas(need, in.Fleet.Current)

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -68,7 +69,8 @@ def main():
         os.write(3, b"%d\n" % group)
     # No server has been waited for, so no number has been given to another process.
     for group in groups:
-        os.killpg(group, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
 
 
 main()

@@ -65,6 +65,8 @@ func NewLauncher(t testing.TB) *Launcher {
 	command.Env = []string{
 		"HOME=" + folder, "PYTHONPATH=" + folder, "PATH=" + filepath.Dir(python), "USER=vllm", "OMP_NUM_THREADS=1",
 		"VLLM_HOST_IP=127.0.0.1", "VLLM_USE_V1=1", "VLLM_NO_USAGE_STATS=1", "HF_HUB_OFFLINE=1", "TOKENIZERS_PARALLELISM=false",
+		// OpenMP registers by process number in /dev/shm, where a killed server's entry stays.
+		"KMP_DUPLICATE_LIB_OK=TRUE",
 	}
 	orders, err := command.StdinPipe()
 	must(err)
