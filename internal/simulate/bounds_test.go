@@ -250,3 +250,11 @@ func TestRequestsThatLeaveAGatewayAreNotChargedToLaterOnes(t *testing.T) {
 		t.Errorf("the score is %+v, and clients saw %s", score, run.Percent())
 	}
 }
+
+func TestASmallFleetIsNotStuckAboveItsNeed(t *testing.T) {
+	const length = 3 * time.Hour
+	requests := SyntheticChat(1, length, 15, steady(15), 800, 30)
+	firstTokenOnly := func(s *Settings) { s.PerTokenTarget = 0 }
+	run := runServers(t, newReplay(t, requests, servers(t, "llama8b-a100", 4, firstTokenOnly)), nil)
+	run.keeps(2*time.Hour, length, 1, 1)
+}

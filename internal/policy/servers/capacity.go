@@ -100,8 +100,12 @@ func (m *memory) judge(in sample) Capacity {
 
 	// Caution limits a rise and causes no fall, or a fleet that is too large would be a reason for a larger one.
 	serving := float64(max(in.Fleet.Serving(), 2))
-	step := max(trialStep, serving/(serving-1))
-	consider(LimitUntried, max(step*max(busy, m.fit.busy(&m.shown.work)), min(oddFactor*leastBusy, withFew), before))
+	tried := max(trialStep, serving/(serving-1)) * max(busy, m.fit.busy(&m.shown.work))
+	if m.taught >= windows(recentWindows) {
+		// A small fleet's step is one pod. In time it gets enough to spare that rounding does not undo it.
+		tried = max(tried, overfull*busy*serving/(serving-1))
+	}
+	consider(LimitUntried, max(tried, min(oddFactor*leastBusy, withFew), before))
 
 	missed := recent.tails.missShare(TargetsOf(in.config), 1)
 	isMet := missed <= in.config.Latency.MissShare()

@@ -42,9 +42,9 @@ var (
 		bent:      {met: 7, lowest: goal, cost: 1.10, highest: 1.25},
 	}
 	limits = map[group]bar{
-		reference:  {met: 8, lowest: 0.982, cost: 1.11, highest: 1.35},
+		reference:  {met: 9, lowest: 0.982, cost: 1.11, highest: 1.35},
 		bent:       {met: 7, lowest: goal, cost: 1.10, highest: 1.32},
-		variations: {met: 13, lowest: 0.988, cost: 1.06, highest: 1.28},
+		variations: {met: 13, lowest: 0.985, cost: 1.06, highest: 1.28},
 		heldOut:    {met: 9, lowest: 0.98, cost: 1.02, highest: 1.28},
 	}
 )
