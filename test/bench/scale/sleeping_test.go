@@ -48,7 +48,7 @@ func benchmarkMixed(b *testing.B) {
 	s, f := section("Mixed"), startFleet(b, busy, 9*busy)
 	f.serve(b, startScaler)
 	seen := f.measure(s, sleepingDuration)
-	f.reportService(s, seen, 3)
+	f.reportService(s, seen, 5)
 	dayMiB := float64(len(f.workloads)) * workloadtest.DayOfHistoryBytes * heapGrowth / mebibyte
 	s.figure("What a full day of history would add at most", "%.0f MiB", dayMiB)
 	s.aimAt("Peak memory, with that", seen.peakMiB+dayMiB, chartLimitMiB/2, chartLimitMiB, mebibytes)

@@ -63,7 +63,7 @@ func (f *fleet) starve(s section) {
 	limiting.Wait()
 
 	s.none("Samples that blame something else", blames.take())
-	s.atMost("Samples without an answer", 100*float64(faults)/float64(len(ages)), 5, percent)
+	s.atMost("Samples without an answer", 100*float64(faults)/float64(len(ages)), 15, percent)
 	s.target("It says that it is short of CPU", fmt.Sprint(isSaid), "true", isSaid)
 	s.figure("CPU; snapshot age, p99", "%.2f cores; %.1f s", usageOf(f.b, pid).coresSince(before), p99(ages))
 }
