@@ -29,7 +29,7 @@ type pacer struct {
 	isStopped bool
 	throttle  throttle
 
-	// mu guards the fields below. A phase's list is replaced and never changed, and is nil until it first has a loop.
+	// mu guards the fields below. A phase's list is replaced and never changed, and is nil while no goroutine ticks for it.
 	mu    sync.Mutex
 	loops [phases][]*loop
 	added int
@@ -61,9 +61,19 @@ func (p *pacer) loopsOf(phase int) []*loop {
 	return p.loops[phase]
 }
 
+// retire reports a phase that has no loops left. Its goroutine must then end, and the next loop starts another.
+func (p *pacer) retire(phase int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.loops[phase]) == 0 {
+		p.loops[phase] = nil
+	}
+	return p.loops[phase] == nil
+}
+
 func (p *pacer) keepTicking(phase int) {
 	first := p.epoch.Add(p.interval * time.Duration(phase) / phases)
-	for lastSampled := 0; ; {
+	for lastSampled := 0; !p.retire(phase); {
 		// This skips the ticks that were missed.
 		round := int((time.Since(first) + p.interval) / p.interval)
 		due := first.Add(time.Duration(round) * p.interval)

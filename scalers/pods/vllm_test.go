@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -196,7 +197,11 @@ func hungEnginesAreNamed(t *testing.T, launcher *vllmtest.Launcher) {
 			return vllmtest.Request{Prompt: []int{5, 6}, Output: 3, Patience: time.Minute}
 		},
 	}
-	go traffic.Play(func(request vllmtest.Request) vllmtest.Outcome { return healthy.Send(t.Context(), request) })
+	var playing sync.WaitGroup
+	defer playing.Wait()
+	playing.Go(func() {
+		traffic.Play(func(request vllmtest.Request) vllmtest.Outcome { return healthy.Send(t.Context(), request) })
+	})
 	j.watchFor(frozenAfter + 3*shortWindow)
 	warnings := strings.Join(append(j.read().Warnings, j.decision.Warnings...), "\n")
 	if !strings.Contains(warnings, idle.Address) || !strings.Contains(warnings, busy.Address) || strings.Contains(warnings, healthy.Address) {
