@@ -177,10 +177,6 @@ func TestKEDASourceSaysWhatItCannotRead(t *testing.T) {
 	rig.Must(t, err)
 	s.awaitExplanation("the queue or its consumer does not exist")
 
-	fallback := "fallback: {failureThreshold: 1, replicas: 2, behavior: currentReplicasIfHigher}"
-	s.applyTriggers(workload, fallback, broker.trigger("missing"), ours)
-	s.awaitExplanation("has a fallback")
-
 	s.applyTriggers(workload, "", broker.trigger("jobs"), s.ours(keys{"kedaTotal": "inferscale", "queueTarget": "1"}))
 	s.awaitExplanation("is inferscale's own")
 	replicas.Stayed(time.Time{}, 2, 2)
@@ -189,6 +185,11 @@ func TestKEDASourceSaysWhatItCannotRead(t *testing.T) {
 	s.applyTriggers(workload, "", ours, broker.trigger("jobs"))
 	s.awaitExplanation("0 waiting + 0 running")
 	replicas.Await(0)
+
+	// This comes last, since taking a fallback from an object whose trigger fails can crash KEDA 2.21's operator.
+	fallback := "fallback: {failureThreshold: 1, replicas: 2, behavior: currentReplicasIfHigher}"
+	s.applyTriggers(workload, fallback, broker.trigger("missing"), ours)
+	s.awaitExplanation("has a fallback")
 }
 
 func TestKEDASourceReadsAnotherObjectThatIsCachedOrPaused(t *testing.T) {
