@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -19,6 +21,12 @@ var givenPorts sync.Map
 // FreePort returns a port that nothing listens on, and never the same one twice. Every server of a test must
 // get its port here: one that is chosen elsewhere may be given out before its server binds it.
 func FreePort() (port int, err error) {
+	if runtime.GOOS == "linux" {
+		// A program that started meanwhile would hold the trial socket open for a moment after it is closed here.
+		// On other systems Listen takes this lock itself.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+	}
 	for range 100 {
 		// The tests of other packages run at the same time, so they must not count from the same port.
 		port = firstPort + rand.IntN(portCount)
