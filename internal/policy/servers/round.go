@@ -25,10 +25,9 @@ type Score struct {
 	IsBound bool
 }
 
-// closeRound learns from what the pods did since the last round.
+// closeRound learns from what the pods did since the last round. It may change m.pods, which each sample makes anew.
 func (m *memory) closeRound(in sample) {
 	passed := in.since(m.round.openedAt)
-	m.pods = slices.Clone(m.pods)
 	odd := m.findOddPods(in)
 	if len(odd) > len(m.found.odd) {
 		// That pod's first misses were taken for the fleet's.

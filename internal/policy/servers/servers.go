@@ -168,7 +168,8 @@ func (m *memory) sumUp(in sample) {
 		found.Load.Expected = max(m.queue.offered, found.Load.lasting)
 	}
 	found.crowding = m.crowding.value()
-	if m.budget.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()/2 {
+	hasSurged := m.overload.surge != tokens{}
+	if hasSurged && m.budget.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()/2 {
 		// Over half of the error budget is spent.
 		found.Load.Surge = m.traffic.inRequests(m.overload.surge, prices)
 	}
