@@ -124,7 +124,7 @@ func (l *bullMQ) read(ctx context.Context, request *source.Request, out *reading
 	out.load.traced = l.wantsLoad
 	l.pods.update(request.Fleet, request.Now)
 	var (
-		limit runningLimit
+		limit source.RunningLimit
 		times jobTimes
 	)
 	for i := range l.queues {
@@ -147,7 +147,7 @@ func (l *bullMQ) read(ctx context.Context, request *source.Request, out *reading
 			})
 		}
 	}
-	out.MaxRunning, out.jobs = limit.value(), times.result(len(l.queues))
+	out.MaxRunning, out.jobs = limit.Value(), times.result(len(l.queues))
 	return nil
 }
 
@@ -229,7 +229,7 @@ type bullJobs struct {
 
 // readJobs adds one queue to the reading.
 func (l *bullMQ) readJobs(
-	ctx context.Context, request *source.Request, q *bullQueue, counts bullCounts, limit *runningLimit, out *reading,
+	ctx context.Context, request *source.Request, q *bullQueue, counts bullCounts, limit *source.RunningLimit, out *reading,
 ) (jobs bullJobs, err error) {
 	r := l.client.newRound()
 	var active *goredis.StringSliceCmd
@@ -264,7 +264,7 @@ func (l *bullMQ) readJobs(
 		}
 	}
 	l.readActive(ctx, request.Now, q, counts.active, activeIDs, out)
-	limit.add(q.maxRunning(request, counts, number(r.text(started))), out.Demand()-demandBefore)
+	limit.Add(q.maxRunning(request, counts, number(r.text(started))), out.Demand()-demandBefore)
 	jobs.areListed = counts.active <= maxEntries && r.err == nil
 	if jobs.areListed {
 		jobs.activeIDs = activeIDs

@@ -23,7 +23,7 @@ func (b bullLimits) hasRate() bool { return b.starts > 0 && b.window > 0 }
 
 // maxRunning returns the most jobs that one queue lets run, or infinity. started is the limiter's count.
 func (q *bullQueue) maxRunning(request *source.Request, counts bullCounts, started int64) float64 {
-	limits, most := counts.limits, math.Inf(1)
+	limits, most := counts.limits, source.NoLimit
 	if limits.concurrency > 0 {
 		most = float64(limits.concurrency)
 	}
@@ -39,28 +39,4 @@ func (q *bullQueue) maxRunning(request *source.Request, counts bullCounts, start
 		windows += math.Floor(float64(request.StartupTime) / float64(limits.window))
 	}
 	return min(most, float64(counts.active)+windows*float64(limits.starts))
-}
-
-// runningLimit joins the limits of a trigger's queues.
-type runningLimit struct {
-	// all is their sum, and usable the part of it that their work could take up.
-	all, usable float64
-	binds       bool
-}
-
-func (l *runningLimit) add(most, demand float64) {
-	l.all += most
-	l.usable += min(most, demand)
-	l.binds = l.binds || demand > most
-}
-
-// value is zero for no limit.
-func (l *runningLimit) value() float64 {
-	switch {
-	case l.binds:
-		return l.usable
-	case math.IsInf(l.all, 1):
-		return 0
-	}
-	return l.all
 }
