@@ -18,3 +18,11 @@ func Latest(a, b time.Time) time.Time {
 	}
 	return b
 }
+
+// EarliestSet is Earliest for times of which either may be missing.
+func EarliestSet(a, b time.Time) time.Time {
+	if a.IsZero() || b.IsZero() {
+		return Latest(a, b)
+	}
+	return Earliest(a, b)
+}

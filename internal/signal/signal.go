@@ -88,6 +88,10 @@ type Queue struct {
 	RunningLag time.Duration
 	// Prefetched is the part of Waiting that busy workers have reserved, and that a new pod cannot take.
 	Prefetched float64
+	// Upcoming is the part of Waiting that is not due yet, and will be by the time that a new pod is ready.
+	Upcoming float64
+	// RunningIsAssumed means that the source counts only the total, and takes every slot to be in use.
+	RunningIsAssumed bool
 	// Doubtful is the part of Running whose worker may have died. It keeps replicas, and teaches nothing.
 	Doubtful float64
 	// Stranded is work that more replicas would not get done: abandoned by a worker that died, or stuck in

@@ -70,3 +70,15 @@ func TestRollCall(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkerNamesAreTracedToPods(t *testing.T) {
+	isPod := func(name string) bool { return name == "gpu-1" || name == "gpu-12" || name == "gpu-1-0" }
+	for worker, want := range map[string]string{
+		"gpu-1": "gpu-1", "celery@gpu-12": "gpu-12", "gpu-1:4711": "gpu-1", "gpu-1-0.team.svc": "gpu-1-0",
+		"consumer-gpu-1": "gpu-1", "gpu-123": "", "xgpu-1": "", "": "",
+	} {
+		if got := source.PodIn(worker, isPod); got != want {
+			t.Errorf("%q is traced to %q, want %q", worker, got, want)
+		}
+	}
+}

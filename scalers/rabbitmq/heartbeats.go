@@ -8,8 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
 	"github.com/inferscale/inferscale/internal/source/panics"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // heartbeats listens to the events that the Celery workers of one virtual host publish every two seconds.
 type heartbeats struct {
 	broker *broker
-	roster heartbeat.Roster
+	roster celery.Roster
 	// wanted asks for a subscription, if there is none.
 	wanted chan struct{}
 	life   context.Context
@@ -70,7 +70,7 @@ func (h *heartbeats) keepSubscribed() {
 			return
 		}
 		code := replyCode(h.subscribe())
-		h.roster.SetSubscription(heartbeat.Subscription{Denied: code == amqp.AccessRefused})
+		h.roster.SetSubscription(celery.Subscription{Denied: code == amqp.AccessRefused})
 		pause := h.broker.env.Interval / 2
 		if code == amqp.AccessRefused {
 			pause = retryDeniedAfter
@@ -102,7 +102,7 @@ func (h *heartbeats) subscribe() (err error) {
 	if err != nil {
 		return err
 	}
-	h.roster.SetSubscription(heartbeat.Subscription{Since: time.Now()})
+	h.roster.SetSubscription(celery.Subscription{Since: time.Now()})
 	for {
 		select {
 		case event, open := <-events:
@@ -121,7 +121,7 @@ func (h *heartbeats) record(body []byte) {
 	if len(body) > maxEventBytes {
 		return
 	}
-	if beat, ok := heartbeat.Parse(body); ok {
+	if beat, ok := celery.Parse(body); ok {
 		h.roster.Record(beat, time.Now())
 	}
 }

@@ -3,9 +3,9 @@ package rabbitmq
 import (
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/source/celerysetup"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const managementPort, managementTLSPort = 15672, 15671
@@ -21,8 +21,8 @@ func (s *settings) Needs(config *trigger.Config) setup.Needs {
 		}
 	}
 	if s.Layout == layoutCelery {
-		keys := celerysetup.Trigger{Config: config, KeyPrefix: "rabbitmq", WorkerPrefix: s.WorkerPrefix}
-		needs.Program = celerysetup.Program
+		keys := celery.Trigger{Config: config, KeyPrefix: "rabbitmq", WorkerPrefix: s.WorkerPrefix}
+		needs.Program = celery.Program
 		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
 			return append(keys.Traps(worker), s.virtualHostTraps(worker)...)
 		}
@@ -31,7 +31,7 @@ func (s *settings) Needs(config *trigger.Config) setup.Needs {
 }
 
 func (s *settings) virtualHostTraps(worker setup.Container) []setup.Trap {
-	theirs, err := parseBrokerURL(celerysetup.BrokerURL(worker))
+	theirs, err := parseBrokerURL(celery.BrokerURL(worker))
 	isShown := err == nil && !strings.Contains(theirs.Path, "$") && s.Broker.Address.Host != ""
 	if !isShown || theirs.Path == s.Broker.Path {
 		return nil
@@ -46,7 +46,7 @@ func (s *settings) virtualHostTraps(worker setup.Container) []setup.Trap {
 
 // unreadCeleryTrap is for a Celery worker whose trigger has the plain layout.
 func unreadCeleryTrap(program *setup.Program, worker setup.Container) *setup.Trap {
-	if program != celerysetup.Program || celerysetup.AcksLate(worker) {
+	if program != celery.Program || celery.AcksLate(worker) {
 		return nil
 	}
 	return &setup.Trap{

@@ -11,6 +11,8 @@ import (
 	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
 )
 
+const day, week = 24 * time.Hour, 7 * 24 * time.Hour
+
 func wantStranded(t *testing.T, sample source.Sample, want float64, remedy string) {
 	t.Helper()
 	if sample.Queue.Stranded != want || sample.Queue.Completed > 0 {
@@ -88,7 +90,6 @@ func TestEntriesOfAPodThatGoesAreAbandonedUntilClaimed(t *testing.T) {
 	deliver(t, server, "pod-a", 3)
 	p := open(t, server.Addr, streamKeys).withPods("pod-a", "pod-b")
 	p.expect(0, 3)
-	p.ahead = auditInterval
 	sample := p.withPods("pod-b").expect(0, 0)
 	wantStranded(t, sample, 3, "XAUTOCLAIM")
 	if !hasLoad(sample, nil) {
@@ -137,7 +138,7 @@ func TestBullMQJobsWithoutALock(t *testing.T) {
 
 	p := open(t, server.Addr, keys).withPods("pod-a")
 	wantDoubtful(t, p.expect(0, 3), 2)
-	p.ahead = doubtTime
+	p.ahead = bullRules.Patience
 	wantStranded(t, p.expect(0, 2), 2, "skipStalledCheck")
 	do(t, server, "LREM", "bull:gpu:active", 1, "old")
 	do(t, server, "RPUSH", "bull:gpu:wait", "old")
@@ -160,7 +161,7 @@ func TestRQJobsWithoutAWorker(t *testing.T) {
 	wantDoubtful(t, sample, 4)
 
 	do(t, server, "ZINCRBY", "rq:wip:gpu", 30, "beating")
-	p.ahead = rqSilence
+	p.ahead = rqRules.Patience
 	wantStranded(t, p.expect(0, 3), 3, "expired")
 	wantStranded(t, p.withPods("pod-b").expect(0, 2), 4, "expired")
 	wantStranded(t, p.withPods().expect(0, 0), 6, "expired")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/testkit/sourcetest"
@@ -169,7 +170,7 @@ func (c benchCase) start(b *testing.B, server *redistest.Server) []benchTrigger 
 
 // addWorker returns the commands that give a worker its heartbeat and a running task.
 func addWorker(queue, pod string) [][]any {
-	tag := fmt.Sprintf("%036x", fingerprint(pod))
+	tag := fmt.Sprintf("%036x", jobs.Fingerprint(pod))
 	return [][]any{
 		{"RPUSH", "bench:workers", tag},
 		{"HSET", "bench:heartbeats", tag, syntheticHeartbeat("heartbeat", "celery@"+pod, 1, 7)},

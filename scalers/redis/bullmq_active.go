@@ -1,77 +1,76 @@
 package redis
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/moments"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 )
 
-const (
-	untracedBull = "an active job's worker is not named after a pod of this workload: " +
-		"set the worker's name option to its pod's name"
-	bullRemedy = "a worker's check for stalled jobs recovers them, so leave skipStalledCheck off"
-)
-
-// readActive adds the active jobs to the reading. If their audit fails, the count still stands.
-func (l *bullMQ) readActive(ctx context.Context, now time.Time, q *bullQueue, active int, ids []string, out *reading) {
-	if active == 0 {
-		q.audit, q.lockless = audit{}, suspects{}
-		return
-	}
-	if l.wantsLoad || q.audit.isDue(now, active) {
-		if err := l.auditActive(ctx, now, q, ids, &out.load); err != nil {
-			out.load.gap = l.client.endpoint.explain(err)
-		}
-	}
-	out.addRunning(active, q.audit.findings, now, q.name, bullRemedy)
+func (q *bullQueue) askActive(ctx context.Context, r *round, count int) *goredis.StringSliceCmd {
+	r.expectIDs(count)
+	return r.LRange(ctx, q.prefix+"active", 0, maxEntries-1)
 }
 
-// auditActive finds the active jobs that have lost their worker, and traces the others to pods.
-func (l *bullMQ) auditActive(ctx context.Context, now time.Time, q *bullQueue, ids []string, load *podLoad) error {
+// describeActive lists the active jobs, with their locks and workers.
+func (l *bullMQ) describeActive(ctx context.Context, q *bullQueue, ids []string, queue *jobs.Queue) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	// pb is "processed by", and ats "attempts started".
+	fields := []string{"pb", "processedOn", "ats"}
+	if l.isTimed {
+		fields = append(fields, "timestamp", "opts")
+	}
 	r := l.client.newRound()
+	r.expectIDs(len(fields) * len(ids))
 	locks := make([]*goredis.IntCmd, len(ids))
-	jobs := make([]*goredis.SliceCmd, len(ids))
+	hashes := make([]*goredis.SliceCmd, len(ids))
 	for i, id := range ids {
-		locks[i] = r.Exists(ctx, q.prefix+id+":lock")
-		jobs[i] = r.HMGet(ctx, q.prefix+id, "pb", "processedOn") // pb is "processed by".
+		key := q.prefix + id[:min(len(id), maxNameBytes)]
+		locks[i], hashes[i] = r.Exists(ctx, key+":lock"), r.HMGet(ctx, key, fields...)
 	}
 	// A job that has just ended has no lock either.
-	r.expectIDs(len(ids))
-	listed := r.LRange(ctx, q.prefix+"active", 0, maxEntries-1)
+	listedAgain := q.askActive(ctx, r, len(ids))
 	if err := l.client.run(ctx, r); err != nil {
 		return err
 	}
-	stillActive := r.texts(listed)
+	stillActive := r.texts(listedAgain)
 	slices.Sort(stillActive)
 
-	found := audit{at: now}
-	q.lockless.begin()
 	for i, id := range ids {
-		worker, started := r.field(jobs[i], 0), now.Add(-ageSince(now, number(r.field(jobs[i], 1))))
-		isLocked := r.count(locks[i]) > 0
 		if _, isActive := slices.BinarySearch(stillActive, id); !isActive {
 			continue
 		}
-		if isLocked {
-			load.add(worker, 1, untracedBull)
-			continue
+		job := jobs.Job{
+			ID: jobs.Fingerprint(id), Sign: jobs.Alive, Worker: r.field(hashes[i], 0),
+			Started: timeAt(number(r.field(hashes[i], 1))), Attempt: number(r.field(hashes[i], 2)),
 		}
-		since := moments.Earliest(started, q.lockless.add(fingerprint(id), now))
-		holder := l.pods.holderOf(l.pods.lookUp(worker), started.Add(clockSkew))
-		v := strandedIf(holder == departedPod || l.pods.isEmpty() || now.Sub(since) >= doubtTime)
-		if holder == livePod {
-			// A job that blocks the event loop cannot renew its lock.
-			v = strandedIf(now.Sub(since) >= week)
-			load.add(worker, 1, untracedBull)
+		if r.count(locks[i]) == 0 && r.err == nil {
+			job.Sign = jobs.Missing
 		}
-		found.add(v, fingerprint(id), since)
+		// Nothing records when a later attempt became due.
+		if l.isTimed && job.Attempt <= 1 {
+			job.Ready = bullDueTime(number(r.field(hashes[i], 3)), r.field(hashes[i], 4))
+		}
+		queue.Jobs = append(queue.Jobs, job)
 	}
-	if r.err == nil {
-		q.audit = found
+	queue.Gap = cmp.Or(queue.Gap, l.client.gapOf(r, len(ids)))
+	return nil
+}
+
+// bullDueTime takes the delay from the job's options, since BullMQ clears the field of that name once it is due.
+func bullDueTime(addedMillis int64, options string) time.Time {
+	var parsed struct {
+		Delay float64 `json:"delay"`
 	}
-	return r.err
+	if timeAt(addedMillis).IsZero() || json.Unmarshal([]byte(options), &parsed) != nil {
+		return time.Time{}
+	}
+	return timeAt(addedMillis + int64(max(parsed.Delay, 0)))
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/inferscale/inferscale/internal/source"
 )
 
@@ -19,11 +21,19 @@ type bullLimits struct {
 	window time.Duration
 }
 
+func bullLimitsOf(r *round, meta *goredis.SliceCmd) bullLimits {
+	return bullLimits{
+		concurrency: number(r.field(meta, 1)),
+		starts:      number(r.field(meta, 2)),
+		window:      time.Duration(number(r.field(meta, 3))) * time.Millisecond,
+	}
+}
+
 func (b bullLimits) hasRate() bool { return b.starts > 0 && b.window > 0 }
 
 // maxRunning returns the most jobs that one queue lets run, or infinity. started is the limiter's count.
-func (q *bullQueue) maxRunning(request *source.Request, counts bullCounts, started int64) float64 {
-	limits, most := counts.limits, source.NoLimit
+func (q *bullQueue) maxRunning(request *source.Request, limits bullLimits, active int, started int64) float64 {
+	most := source.NoLimit
 	if limits.concurrency > 0 {
 		most = float64(limits.concurrency)
 	}
@@ -38,5 +48,5 @@ func (q *bullQueue) maxRunning(request *source.Request, counts bullCounts, start
 	if request.Now.Sub(q.throttled) > limits.window+throttleMemory {
 		windows += math.Floor(float64(request.StartupTime) / float64(limits.window))
 	}
-	return min(most, float64(counts.active)+windows*float64(limits.starts))
+	return min(most, float64(active)+windows*float64(limits.starts))
 }

@@ -40,6 +40,12 @@ type search struct {
 	plain bool
 }
 
+// under puts a trigger's prefix before the search's own.
+func (s search) under(prefix string) search {
+	s.prefix = prefix + s.prefix
+	return s
+}
+
 // queueOf leaves out the exchanges that Celery makes for itself.
 func (s search) queueOf(key string) (name string, ok bool) {
 	name = strings.TrimSuffix(strings.TrimPrefix(key, s.prefix), s.suffix)

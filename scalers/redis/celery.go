@@ -1,115 +1,155 @@
 package redis
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const (
-	hoardingWarning = "workers hold more unacknowledged tasks than they can run, and new pods cannot take prefetched " +
-		"tasks: set worker_prefetch_multiplier to 1 and task_acks_late to true, " +
-		"with a visibility_timeout above the longest task"
+	layoutCelery layoutName = "celery"
+
 	unreadableWarning = "Celery's unacked hash has entries that are too large or not Celery's, so they count for " +
 		"every queue: keep payloads under 16 MiB, and check redisKeyPrefix"
+	celeryRemedy = "a live worker restores a dead one's tasks only after visibility_timeout (1h by default), so lower " +
+		"it to just above the longest task, and let workers finish within terminationGracePeriodSeconds"
 )
 
-// celery reads the keys of kombu's Redis transport.
-type celery struct {
+var celeryOnRedis = celery.Broker{
+	KeyPrefix: "redis", NamesTasks: true,
+	AcksLate: ", with a visibility_timeout above the longest task", Rights: "grant +subscribe and &*celeryev*",
+	Stranded: func(queues string, count int, oldest time.Duration) string {
+		return jobs.AbandonedWarning(queues, count, oldest, celeryRemedy)
+	},
+}
+
+func celeryLibrary() *library {
+	return &library{
+		name: layoutCelery, names: celeryBindings, program: celery.Program, open: openCelery,
+		workKeys: priorityLists, sharedKeys: []string{"unacked"},
+	}
+}
+
+// celeryBindings describes the keys that kombu keeps for each exchange, which by default is named as its queue.
+var celeryBindings = search{prefix: "_kombu.binding.", keyType: "set"}
+
+func priorityLists(s *settings, queue string) (keys []string) {
+	for _, step := range s.PrioritySteps {
+		if step == 0 {
+			keys = append(keys, queue)
+		} else {
+			keys = append(keys, queue+s.PrioritySeparator+strconv.Itoa(step))
+		}
+	}
+	return keys
+}
+
+// celeryQueues reads the keys of kombu's Redis transport.
+type celeryQueues struct {
 	client        tenant
 	broker        *celeryBroker
 	releaseBroker func()
 	names         []string
-	concurrency   float64
-	wantsLoad     bool
-	sightings     []sighting
 	// lists holds the priority lists of the first queue, then those of the second, and so on.
-	lists   []celeryList
-	workers *heartbeat.Account
-	// timer is nil without a latency target. first is for its Holdings.
-	timer *heartbeat.Timer
-	first uint64
+	lists []celeryList
+	join  *celery.Join
 
-	losses         celeryLosses
-	abandonment    abandonment
-	progress       progress
-	oldestAgeBound oldestAgeBound
+	losses   celeryLosses
+	progress jobs.Progress
+	// wasBusy means that a task was running at the previous read.
+	wasBusy bool
 }
 
-// ourTasks is one trigger's part of the unacked hash. A worker holds a task with an ETA until it is due.
-type ourTasks struct {
-	// due has those that are due now, up to maxEntries.
-	due []heldTask
-	// unreadable has the fingerprints of entries that may be any queue's.
-	unreadable   []uint64
-	dueSoon, all int
-	complete     bool
-}
-
-func newCelery(client tenant, config *trigger.Config) *celery {
+func openCelery(client tenant, config *trigger.Config) layout {
 	settings := settingsOf(config)
 	naming := celeryNaming{prefix: settings.KeyPrefix, separator: settings.PrioritySeparator}
-	l := &celery{
-		client: client, names: settings.Queues, concurrency: config.Slots(),
-		wantsLoad: config.SparesBusyPods(), sightings: make([]sighting, len(settings.Queues)),
-		losses: celeryLosses{declared: make([]bool, len(settings.Queues))},
-	}
+	l := &celeryQueues{client: client, names: settings.Queues}
+	l.losses.declared = make([]bool, len(settings.Queues))
 	l.broker, l.releaseBroker = client.brokers.Acquire(naming, func() *celeryBroker {
 		return newCeleryBroker(client.server, naming)
 	})
-	l.workers = heartbeat.NewAccount(&l.broker.heartbeats.roster, settings.WorkerPrefix, &config.Scaling)
-	l.timer = heartbeat.NewTimer(&l.broker.heartbeats.roster, &config.Scaling)
+	l.join = celery.NewJoin(&celeryOnRedis, &l.broker.heartbeats.roster, settings.WorkerPrefix, &config.Scaling)
 	for _, name := range l.names {
-		for _, step := range settings.PrioritySteps {
-			key := naming.prefix + name
-			if step != 0 {
-				key += naming.separator + strconv.Itoa(step)
-			}
-			l.lists = append(l.lists, celeryList{key: key})
+		for _, key := range priorityLists(settings, name) {
+			l.lists = append(l.lists, celeryList{key: naming.prefix + key})
 		}
 	}
 	return l
 }
 
-func (l *celery) forget() {
-	l.progress, l.oldestAgeBound = progress{}, oldestAgeBound{}
-	l.losses.hashVanished = false
-	l.workers.NoteDataLoss()
-	l.timer.NoteDataLoss()
+func (l *celeryQueues) forget() {
+	l.progress, l.losses.hashVanished = jobs.Progress{}, false
+	l.join.Forget()
 	for i := range l.lists {
 		l.lists[i].reset()
 	}
 }
 
-// workKeys leaves out the unacked hash, which all queues share. A task that is there already may come due.
-func (l *celery) workKeys() (keys []string) {
-	if l.losses.held > 0 {
-		return nil
-	}
-	for i := range l.lists {
-		keys = append(keys, l.lists[i].key)
-	}
-	return keys
+func (l *celeryQueues) wasEmptyAt(moment time.Time) { l.join.WasEmptyAt(moment) }
+
+func (l *celeryQueues) close() {
+	l.join.Close()
+	l.releaseBroker()
 }
 
-func (l *celery) wasEmptyAt(moment time.Time) {
-	l.timer.Read(new(heartbeat.Work), heartbeat.Holdings{ReadAt: moment})
-}
-
-func (l *celery) read(ctx context.Context, request *source.Request, out *reading) error {
+func (l *celeryQueues) read(ctx context.Context, request *source.Request, out *reading) error {
 	l.broker.heartbeats.listen()
-	readAt := time.Now()
+	held := celery.Holdings{
+		Queues: strings.Join(l.names, ","), ReadAt: time.Now(),
+		HasOnlyOurQueues: func(listedAfter time.Time) bool { return l.hasOnlyOurQueues(ctx, listedAfter) },
+	}
+	lengths, unacked, err := l.count(ctx)
+	if err != nil {
+		return err
+	}
+	inHash := unacked.addTo(&held, l.names, request)
+	if err := l.addFootprint(ctx, lengths, inHash, unacked, out); err != nil {
+		return err
+	}
+	total := l.losses.listed + inHash
+	tags := slices.Clone(unacked.unreadable)
+	for _, task := range held.Held {
+		tags = append(tags, task.Tag)
+	}
+	held.Left = l.progress.Advance(tags, total)
+	if held.IsPartial {
+		l.progress, held.Left = jobs.Progress{}, 0
+	}
+	l.addListed(ctx, request, lengths, &held)
+
+	out.Sample = l.join.Read(request, held)
+	l.wasBusy = out.Queue.Running > 0
+	if held.IsPartial {
+		out.Queue.Status = signal.Incomplete("not all of Celery's unacknowledged tasks have been read (at most %d due "+
+			"tasks of a trigger are, among %d in all): lower worker_prefetch_multiplier, or give this workload "+
+			"a database of its own", maxEntries, maxUnacked)
+	}
+	if len(unacked.unreadable) > 0 {
+		out.warn(unreadableWarning)
+	}
+	for i, isDeclared := range l.losses.declared {
+		out.exists[i] = total > 0 || isDeclared
+	}
+	return nil
+}
+
+// count reads the lengths of the lists, and then the unacked hash.
+func (l *celeryQueues) count(ctx context.Context) (lengths []int, unacked *unackedTasks, err error) {
 	r := l.client.newRound()
-	lengths := make([]*goredis.IntCmd, len(l.lists))
+	asked := make([]*goredis.IntCmd, len(l.lists))
 	for i := range l.lists {
-		lengths[i] = r.LLen(ctx, l.lists[i].key)
+		asked[i] = r.LLen(ctx, l.lists[i].key)
 	}
 	bindings := make([]*goredis.IntCmd, len(l.names))
 	for i, name := range l.names {
@@ -117,139 +157,69 @@ func (l *celery) read(ctx context.Context, request *source.Request, out *reading
 			bindings[i] = r.Exists(ctx, l.broker.bindings.prefix+name)
 		}
 	}
-	unacked, err := l.broker.batches.submit(ctx, r)
+	unacked, err = l.broker.batches.submit(ctx, r)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	listed := 0
-	for _, length := range lengths {
-		listed += r.count(length)
-	}
-	if r.err != nil {
-		return r.err
+	lengths = make([]int, len(asked))
+	for i, length := range asked {
+		lengths[i] = r.count(length)
 	}
 	for i, binding := range bindings {
-		if binding != nil && r.count(binding) > 0 {
+		if binding != nil && binding.Val() > 0 {
 			l.losses.declared[i] = true
 		}
 	}
-
-	horizon := request.Now.Add(request.StartupTime)
-	ours := unacked.of(l.names, request.Now, horizon)
-	if err := l.addFootprint(ctx, lengths, ours.all, unacked, out); err != nil {
-		return err
-	}
-	ended := l.progress.advance(ours.tags(), listed+ours.all)
-	if !ours.complete {
-		l.progress, ended = progress{}, 0
-		out.Status = signal.Incomplete("not all of Celery's unacknowledged tasks have been read (at most %d due "+
-			"tasks of a trigger are, among %d in all): lower worker_prefetch_multiplier, or give this workload "+
-			"a database of its own", maxEntries, maxUnacked)
-	}
-	if len(ours.unreadable) > 0 {
-		out.warn(unreadableWarning)
-	}
-	work := l.readWorkers(ctx, request, unacked, ended, out)
-	l.countRunning(&ours, unacked, &work, request.Fleet, out)
-	isBusy := out.Running > 0 || ended > 0
-	waiting := listed + ours.dueSoon - l.countLater(ctx, lengths, horizon, isBusy)
-
-	if l.timer != nil && ours.complete {
-		out.jobs = l.timer.Read(&work, l.holdings(readAt, lengths, &ours, out))
-	}
-
-	out.Waiting, out.Completed = float64(waiting)+out.Prefetched, float64(ended)
-	if work.Online {
-		// The workers' own count also sees tasks that start and end between two reads.
-		out.Completed, out.Progressed = work.Finished, ended > 0
-	}
-	out.OldestAge = l.oldestAgeBound.age(request.Now, waiting, ended > 0 || work.Finished > 0)
-	for i, name := range l.names {
-		exists := listed+ours.all > 0 || l.losses.declared[i]
-		out.warn(l.sightings[i].warning(ctx, l.client, name, exists, l.broker.bindings))
-	}
-	return nil
+	return lengths, unacked, r.err
 }
 
-// countRunning joins the two views of running work. A task may be in both, unless its worker is known
-// to acknowledge early.
-func (l *celery) countRunning(
-	ours *ourTasks, unacked *unackedTasks, work *heartbeat.Work, fleet signal.Fleet, out *reading,
-) {
-	now := time.Now()
-	l.abandonment.update(ours.due, work, now, func() int { return l.runElsewhere(ours, unacked, work) })
-	reserved := len(ours.due) + len(ours.unreadable) - l.abandonment.sure
-	prefetched := l.countPrefetched(ours.due, work, fleet, now)
-	running := max(reserved+work.Acknowledged, work.Active) - prefetched
-	// A solo worker is silent for the length of every task, which stays in the hash meanwhile.
-	oddlySilent := max(work.Silent-min(work.MaybeSolo, reserved), 0)
-	doubtful := l.abandonment.doubtful(ours.due, work, now, prefetched) + oddlySilent
-
-	out.Running, out.Doubtful = float64(running), float64(min(doubtful, running))
-	out.Stranded, out.Prefetched = float64(l.abandonment.sure), float64(prefetched)
-	out.warn(l.abandonment.warning(ours.due, now))
-	if oddlySilent > 0 && work.Status.State == signal.Known {
-		out.warn(heartbeat.SilentWarning)
-	}
-	if l.hoards(len(ours.due)+len(ours.unreadable)-l.abandonment.suspects, work, fleet) {
-		out.warn(hoardingWarning)
-	}
-}
-
-// runElsewhere counts the tasks that other workloads' workers report, and other queues do not account for.
-func (l *celery) runElsewhere(ours *ourTasks, unacked *unackedTasks, work *heartbeat.Work) int {
-	reported := func(c heartbeat.Count) int { return max(c.Active-c.Acknowledged-c.Silent, 0) }
-	otherWorkers := reported(l.broker.heartbeats.roster.Everyone(unacked.due)) - reported(work.Count)
-	otherQueues := max(unacked.due-len(ours.due), 0)
-	return max(otherWorkers-otherQueues, 0)
-}
-
-// hoards allows each worker its concurrency, or one task more than it runs.
-func (l *celery) hoards(reserved int, work *heartbeat.Work, fleet signal.Fleet) bool {
-	holders := max(fleet.Ready+fleet.Terminating, work.Live)
-	return holders > 0 && float64(reserved) > float64(holders)*l.concurrency && reserved > work.Active+holders
-}
-
-// of returns the tasks of these queues, with those whose queue is not known.
-func (u *unackedTasks) of(queues []string, now, horizon time.Time) ourTasks {
-	ours := ourTasks{unreadable: u.unreadable, all: len(u.unreadable), complete: u.complete}
+// addTo adds the tasks of these queues, and those whose queue is not known. It returns their number, with the
+// ones that a worker holds until their ETA.
+func (u *unackedTasks) addTo(held *celery.Holdings, queues []string, request *source.Request) (all int) {
+	now, horizon := request.Now.UnixMilli(), request.Now.Add(request.StartupTime).UnixMilli()
 	for _, queue := range queues {
+		all += len(u.byQueue[queue])
 		for _, task := range u.byQueue[queue] {
-			ours.all++
-			if task.dueMillis <= now.UnixMilli() {
-				ours.due = append(ours.due, task)
-			} else if task.dueMillis <= horizon.UnixMilli() {
-				ours.dueSoon++
+			if task.Due <= now {
+				held.Held = append(held.Held, task)
+			} else if task.Due <= horizon {
+				held.Upcoming++
 			}
 		}
 	}
-	if len(ours.due) > maxEntries {
-		ours.due, ours.complete = ours.due[:maxEntries], false
-	}
-	return ours
+	held.IsPartial = !u.complete || len(held.Held) > maxEntries
+	held.Held = held.Held[:min(len(held.Held), maxEntries)]
+	slices.SortFunc(held.Held, func(a, b celery.Task) int {
+		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Delivered, b.Delivered), cmp.Compare(a.Tag, b.Tag))
+	})
+	held.Unacked, held.UnackedInAll = len(held.Held)+len(u.unreadable), u.due
+	return all + len(u.unreadable)
 }
 
-// tags returns the fingerprints of the tasks that may be running.
-func (o *ourTasks) tags() []uint64 {
-	tags := make([]uint64, 0, len(o.due)+len(o.unreadable))
-	for _, task := range o.due {
-		tags = append(tags, task.tag)
-	}
-	return append(tags, o.unreadable...)
-}
-
-// countLater counts the listed tasks that are not due by the horizon. They stay listed only while no
-// worker runs, so a busy queue's payloads are never read.
-func (l *celery) countLater(ctx context.Context, lengths []*goredis.IntCmd, horizon time.Time, busy bool) int {
-	later := 0
+// addListed sorts the listed tasks by their ETA. Those that have one stay listed only while no worker runs, so a
+// busy queue's payloads are never read.
+func (l *celeryQueues) addListed(ctx context.Context, request *source.Request, lengths []int, held *celery.Holdings) {
 	for i := range l.lists {
 		list := &l.lists[i]
-		if busy {
+		if l.wasBusy || held.Left > 0 {
 			list.reset()
-			continue
+		} else {
+			list.refresh(ctx, l.client, lengths[i])
 		}
-		list.refresh(ctx, l.client, int(lengths[i].Val()))
-		later += list.dueAfter(horizon)
+		notDue := list.dueAfter(request.Now)
+		due := lengths[i] - notDue
+		held.Unordered = held.Unordered || due > 0 && held.Waiting > 0
+		held.Waiting += due
+		held.Next = cmp.Or(held.Next, list.first)
+		held.Upcoming += notDue - list.dueAfter(request.Now.Add(request.StartupTime))
 	}
-	return later
+	if held.Unordered {
+		held.Next = 0
+	}
+}
+
+func (l *celeryQueues) hasOnlyOurQueues(ctx context.Context, listedAfter time.Time) bool {
+	declared, _ := l.client.queueNames(ctx, l.broker.bindings, listedAfter)
+	isForeign := func(queue string) bool { return !slices.Contains(l.names, queue) }
+	return len(declared) > 0 && !slices.ContainsFunc(declared, isForeign)
 }

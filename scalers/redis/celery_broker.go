@@ -7,6 +7,9 @@ import (
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/inferscale/inferscale/internal/source/jobs"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const (
@@ -32,8 +35,7 @@ type celeryBroker struct {
 	end        context.CancelFunc
 	unackedKey string
 	// indexKey scores each delivery tag with the time of its delivery.
-	indexKey string
-	// bindings describes the keys that kombu keeps for each exchange, which by default is named as its queue.
+	indexKey   string
 	bindings   search
 	heartbeats *heartbeats
 	// batches reads the unacked hash straight after the triggers' lists, so that a task which moves
@@ -72,7 +74,7 @@ type knownTask struct {
 
 // unackedTasks is one reading of the hash. Triggers share it, and must not change it.
 type unackedTasks struct {
-	byQueue    map[string][]heldTask
+	byQueue    map[string][]celery.Task
 	unreadable []uint64
 	// due leaves out the tasks that are known to wait for their ETA.
 	due      int
@@ -81,23 +83,12 @@ type unackedTasks struct {
 	losses int
 }
 
-type heldTask struct {
-	tag       uint64
-	dueMillis int64
-	// sinceMillis is from when a worker has held the task and been free to start it.
-	sinceMillis int64
-	// name stands for its id, and deliveredMillis is by its worker's clock, or zero.
-	name            uint64
-	deliveredMillis int64
-	wasEarly        bool
-}
-
 func newCeleryBroker(s *server, naming celeryNaming) *celeryBroker {
 	life, end := context.WithCancel(s.life)
 	b := &celeryBroker{
 		celeryNaming: naming, server: s, end: end,
 		unackedKey: naming.prefix + "unacked", indexKey: naming.prefix + "unacked_index",
-		bindings:   search{prefix: naming.prefix + "_kombu.binding.", keyType: "set"},
+		bindings:   celeryBindings.under(naming.prefix),
 		heartbeats: newHeartbeats(life, s, naming.prefix),
 	}
 	b.batches = &batcher[*unackedTasks]{life: life, log: s.log, flush: b.flush, restFactor: unackedRestFactor}
@@ -131,7 +122,7 @@ func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*un
 	}
 
 	unacked := &unackedTasks{
-		byQueue: make(map[string][]heldTask, b.queuesHeld), due: total, losses: b.losses,
+		byQueue: make(map[string][]celery.Task, b.queuesHeld), due: total, losses: b.losses,
 		complete: readAll && len(unknown) <= maxNewTasks && total <= maxUnacked,
 	}
 	for tag, task := range b.tasks {
@@ -141,9 +132,9 @@ func (b *celeryBroker) flush(ctx context.Context, commands []goredis.Cmder) (*un
 		if task.dueMillis > now.UnixMilli() {
 			unacked.due--
 		}
-		held := heldTask{
-			tag: tag, dueMillis: task.dueMillis, sinceMillis: max(task.heldMillis, task.dueMillis),
-			name: task.name, deliveredMillis: int64(task.score * 1000), wasEarly: task.wasEarly,
+		held := celery.Task{
+			Tag: tag, Name: task.name, Due: task.dueMillis, WasEarly: task.wasEarly,
+			Since: max(task.heldMillis, task.dueMillis), Delivered: int64(task.score * 1000),
 		}
 		for _, queue := range task.queues {
 			unacked.byQueue[queue] = append(unacked.byQueue[queue], held)
@@ -186,7 +177,7 @@ func (b *celeryBroker) listTags(ctx context.Context, commands []goredis.Cmder) (
 func (b *celeryBroker) keepOnly(tags []string) (unknown []string) {
 	b.flushes++
 	for _, tag := range tags {
-		if task := b.tasks[fingerprint(tag)]; task != nil {
+		if task := b.tasks[jobs.Fingerprint(tag)]; task != nil {
 			task.listedIn = b.flushes
 		} else if len(tag) <= maxNameBytes {
 			unknown = append(unknown, tag)
@@ -212,12 +203,12 @@ func (b *celeryBroker) learn(ctx context.Context, tags []string) (readAll bool, 
 	for i, tag := range tags {
 		switch {
 		case sizes[i] > maxPayloadBytes:
-			b.tasks[fingerprint(tag)] = new(knownTask)
+			b.tasks[jobs.Fingerprint(tag)] = new(knownTask)
 		case r.payload+sizes[i] > maxPayloadBytes:
 			readAll = false
 		default:
 			r.payload += sizes[i]
-			payloads[fingerprint(tag)] = r.HGet(ctx, b.unackedKey, tag)
+			payloads[jobs.Fingerprint(tag)] = r.HGet(ctx, b.unackedKey, tag)
 		}
 	}
 	if err := b.server.send(ctx, r.Cmds()); err != nil {

@@ -11,7 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const (
@@ -31,7 +31,7 @@ type heartbeats struct {
 	start         sync.Once
 	running       sync.WaitGroup
 
-	roster heartbeat.Roster
+	roster celery.Roster
 }
 
 func newHeartbeats(life context.Context, s *server, keyPrefix string) *heartbeats {
@@ -48,7 +48,7 @@ func (h *heartbeats) keepSubscribed() {
 	for h.life.Err() == nil {
 		// go-redis panics on an event of the wrong shape.
 		err := containPanic(h.server.log, h.subscribe)
-		h.roster.SetSubscription(heartbeat.Subscription{Denied: isDenied(err)})
+		h.roster.SetSubscription(celery.Subscription{Denied: isDenied(err)})
 		pause := resubscribeAfter
 		if isDenied(err) {
 			pause = retryDeniedAfter
@@ -92,7 +92,7 @@ func (h *heartbeats) subscribe() error {
 		heard = time.Now()
 		if !subscribed {
 			subscribed = true
-			h.roster.SetSubscription(heartbeat.Subscription{Since: heard})
+			h.roster.SetSubscription(celery.Subscription{Since: heard})
 		}
 		if message, ok := event.(*goredis.Message); ok {
 			bytesSincePing += len(message.Payload)

@@ -7,7 +7,8 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
+	"github.com/inferscale/inferscale/internal/source/jobs"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 // findDue sets dueTags.
@@ -15,7 +16,7 @@ func (b *celeryBroker) findDue(tags []string, now time.Time) {
 	clear(b.dueTags)
 	b.dueTags = b.dueTags[:0]
 	for _, tag := range tags {
-		task := b.tasks[fingerprint(tag)]
+		task := b.tasks[jobs.Fingerprint(tag)]
 		if task != nil && task.dueMillis <= now.UnixMilli() && len(b.dueTags) < maxEntries {
 			b.dueTags = append(b.dueTags, tag)
 		}
@@ -40,7 +41,7 @@ func (b *celeryBroker) dueScores(ctx context.Context) []float64 {
 // score shows that a live worker has it.
 func (b *celeryBroker) dateDeliveries(ctx context.Context, now time.Time) {
 	for i, score := range b.dueScores(ctx) {
-		task := b.tasks[fingerprint(b.dueTags[i])]
+		task := b.tasks[jobs.Fingerprint(b.dueTags[i])]
 		if score == 0 || score == task.score {
 			continue
 		}
@@ -48,8 +49,9 @@ func (b *celeryBroker) dateDeliveries(ctx context.Context, now time.Time) {
 			task.heldMillis = now.UnixMilli()
 		}
 		task.score = score
-		age := ageSince(now, int64(score*float64(time.Second/time.Millisecond)))
-		task.heldMillis = min(task.heldMillis, now.Add(heartbeat.ClockSkew-age).UnixMilli())
+		if delivered := timeAt(int64(score * 1000)); !delivered.IsZero() {
+			task.heldMillis = min(task.heldMillis, delivered.Add(celery.ClockSkew).UnixMilli())
+		}
 	}
 }
 

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
+	"github.com/inferscale/inferscale/internal/source/jobs"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 // listRecheck bounds how long a list that was refilled to the same length is mistaken for the old one.
@@ -88,7 +89,7 @@ func (l *celeryList) readPage(ctx context.Context, client tenant, count int) boo
 	if r.err != nil || len(entries) != count+overlap {
 		return false
 	}
-	if overlap > 0 && fingerprint(entries[count]) != l.newest {
+	if overlap > 0 && jobs.Fingerprint(entries[count]) != l.newest {
 		l.reset()
 		return true
 	}
@@ -101,9 +102,9 @@ func (l *celeryList) readPage(ctx context.Context, client tenant, count int) boo
 		if due := message.dueMillis(); due != 0 {
 			l.dueMillis = append(l.dueMillis, due)
 		} else if l.first == 0 {
-			l.first = heartbeat.TaskName(message.Headers.ID)
+			l.first = celery.TaskName(message.Headers.ID)
 		}
 	}
-	l.known, l.newest, l.checked = l.known+count, fingerprint(entries[0]), time.Now()
+	l.known, l.newest, l.checked = l.known+count, jobs.Fingerprint(entries[0]), time.Now()
 	return true
 }

@@ -18,13 +18,13 @@ type celeryLosses struct {
 
 // addFootprint describes the trigger's keys. Bindings are read again only when its lists, or its part of
 // the hash, have become empty.
-func (l *celery) addFootprint(
-	ctx context.Context, lengths []*goredis.IntCmd, held int, unacked *unackedTasks, out *reading,
+func (l *celeryQueues) addFootprint(
+	ctx context.Context, lengths []int, held int, unacked *unackedTasks, out *reading,
 ) error {
 	listed := 0
 	for _, length := range lengths {
-		listed += int(length.Val())
-		out.footprint.add(holdsWaiting, length.Val())
+		listed += length
+		out.footprint.add(holdsWaiting, int64(length))
 	}
 	out.footprint.add(holdsRunning, int64(held))
 
@@ -41,11 +41,13 @@ func (l *celery) addFootprint(
 		losses.hashVanished = true
 	}
 	out.footprint.addLasting(!losses.hashVanished)
+	// The hash is shared by all queues, so the lookout cannot watch it. A task that is there may come due.
+	out.hasUnwatchedWork = held > 0
 	losses.listed, losses.held, losses.ofHash = listed, held, unacked.losses
 	return nil
 }
 
-func (l *celery) recheckBindings(ctx context.Context) error {
+func (l *celeryQueues) recheckBindings(ctx context.Context) error {
 	r := l.client.newRound()
 	bindings := make([]*goredis.IntCmd, len(l.names))
 	for i, name := range l.names {

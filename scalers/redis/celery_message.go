@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inferscale/inferscale/internal/source/heartbeat"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 // taskMessage is the part of a kombu message that matters here.
@@ -52,7 +52,7 @@ func parseDelivery(text string) (delivery, bool) {
 		parsed  delivery
 	)
 	err := json.Unmarshal([]byte(text), &[]any{&message, &parsed.exchange, &parsed.routingKey})
-	parsed.dueMillis, parsed.name = message.dueMillis(), heartbeat.TaskName(message.Headers.ID)
+	parsed.dueMillis, parsed.name = message.dueMillis(), celery.TaskName(message.Headers.ID)
 	// Decoding goes on past a value of the wrong type, and a task's queue does not depend on its payload.
 	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	nameBytes := len(parsed.routingKey) + len(parsed.exchange)
@@ -82,7 +82,7 @@ func route(bindings []string, separator, routingKey string) []string {
 	return queues
 }
 
-func parseHeartbeat(message string) (beat heartbeat.Beat, ok bool) {
+func parseHeartbeat(message string) (beat celery.Beat, ok bool) {
 	if len(message) > lightBytes {
 		return beat, false
 	}
@@ -90,15 +90,15 @@ func parseHeartbeat(message string) (beat heartbeat.Beat, ok bool) {
 	if err != nil {
 		return beat, false
 	}
-	return heartbeat.Parse(body)
+	return celery.Parse(body)
 }
 
-func parseTaskEvents(message string) []heartbeat.TaskEvent {
+func parseTaskEvents(message string) []celery.TaskEvent {
 	body, err := bodyOf(message)
 	if err != nil {
 		return nil
 	}
-	return heartbeat.ParseTasks(body)
+	return celery.ParseTasks(body)
 }
 
 // bodyOf cuts the base64 out of {"body": "...", ...}. Decoding the whole envelope as JSON would double

@@ -122,7 +122,7 @@ func (w *celeryWorld) wantAllAbandonedTasksStranded() {
 		w.t.Fatalf("%d tasks are abandoned, but got %d replicas for %+v", count, len(w.workers), w.sample)
 	}
 	if count > 0 {
-		wantWarning(w.t, w.sample, "has left "+coarseCount(count)+" abandoned")
+		wantWarning(w.t, w.sample, fmt.Sprint("has ", count, " job"))
 		wantWarning(w.t, w.sample, "visibility_timeout")
 	}
 }
@@ -162,7 +162,7 @@ func TestCeleryTasksAbandonedLongAgoBuyOneReplica(t *testing.T) {
 	for _, habits := range []workerHabits{everyHabit()["late acknowledgement"], {acksLate: true}} {
 		forSeeds(t, habits, nil, func(w *celeryWorld) {
 			time.Sleep(2 * 365 * 24 * time.Hour) // A bubble's clock starts too early to be taken for a date.
-			w.nextSample = time.Now()
+			w.nextSample, w.withoutKubernetes = time.Now(), w.random.IntN(2) == 0
 			for i := range 30 {
 				w.abandoned = append(w.abandoned, &worldTask{tag: fmt.Sprint("old-", i)})
 				w.deliver(w.abandoned[i].tag, time.Now().Add(-170*time.Hour))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
@@ -27,7 +28,7 @@ func reserve(t *testing.T, server *redistest.Server, count int, task, exchange, 
 	t.Helper()
 	hash, index := []any{"HSET", "unacked"}, []any{"ZADD", "unacked_index"}
 	for i := range count {
-		tag := fmt.Sprintf("%s-%x-%d", routingKey, fingerprint(task), i)
+		tag := fmt.Sprintf("%s-%x-%d", routingKey, jobs.Fingerprint(task), i)
 		hash, index = append(hash, tag, fmt.Sprintf("[%s, %q, %q]", task, exchange, routingKey)), append(index, i, tag)
 	}
 	do(t, server, hash...)
@@ -298,7 +299,7 @@ func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
 		t.Errorf("just after the kill, got %+v", queue)
 	}
 	sample = p.await(3, 0)
-	wantWarning(t, sample, "has left 2 jobs abandoned, the oldest under 10 minutes old")
+	wantWarning(t, sample, "has 2 jobs abandoned, the oldest under 10 minutes old")
 	if sample.Queue.Stranded != 2 {
 		t.Errorf("got %+v", sample.Queue)
 	}

@@ -7,26 +7,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/source/celerysetup"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 // This file recognises a framework from outside Redis: by how its worker is started, and by its keys' names.
 
-var (
-	rqProgram = &setup.Program{
-		Title: "RQ", Commands: []string{"rq worker", "rqworker"}, TakesJobs: true, Queues: rqQueues,
+func programs() (all []*setup.Program) {
+	for _, library := range libraries() {
+		if library.program != nil {
+			all = append(all, library.program)
+		}
 	}
-	// BullMQ is a library, with no command of its own.
-	bullMQProgram = &setup.Program{
-		Title: "BullMQ", Commands: []string{"bullmq"}, Images: []string{"bullmq"}, TakesJobs: true,
-	}
-
-	programs       = []*setup.Program{celerysetup.Program, rqProgram, bullMQProgram}
-	programLayouts = map[*setup.Program]layoutName{
-		celerysetup.Program: layoutCelery, rqProgram: layoutRQ, bullMQProgram: layoutBullMQ,
-	}
-)
+	return all
+}
 
 var (
 	// rqSubcommands come just before a worker's own arguments. Those that start with rq are django-rq's.
@@ -68,20 +61,11 @@ func rqQueues(worker setup.Container) (queues []string) {
 	return queues
 }
 
-// keyPatterns match a key of a layout's queue. They capture the prefix and the queue's name.
-var keyPatterns = map[layoutName][]*regexp.Regexp{
-	layoutBullMQ: {
-		regexp.MustCompile(`^(.+?):([^:]+):(?:wait|active|prioritized|paused|delayed)$`),
-		regexp.MustCompile(`^(bull):([^:]+)$`),
-	},
-	layoutRQ: {regexp.MustCompile(`^(.+?):(?:queue|wip):(.+)$`)},
-}
-
 // splitKey returns "" for a name that is no key of the layout. Other programs have keys that end alike, so
 // under another layout only the framework's default prefix counts.
 func (s *settings) splitKey(layout layoutName, key string) (prefix, name string) {
 	byDefault := settings{Layout: layout}
-	for _, pattern := range keyPatterns[layout] {
+	for _, pattern := range libraryNamed(layout).keyPatterns {
 		match := pattern.FindStringSubmatch(key)
 		if match != nil && (s.Layout == layout || match[1]+":" == byDefault.prefix()) {
 			return match[1] + ":", match[2]
@@ -120,9 +104,9 @@ func (s *settings) toReadAs(layout layoutName) string {
 
 // toSeeRunning is the advice for a list, which may be a framework's.
 func (s *settings) toSeeRunning() string {
-	for _, layout := range []layoutName{layoutBullMQ, layoutRQ} {
-		if s.namesInKeys(layout) != "" {
-			return s.toReadAs(layout)
+	for _, library := range libraries() {
+		if s.namesInKeys(library.name) != "" {
+			return s.toReadAs(library.name)
 		}
 	}
 	if slices.Contains(s.Queues, "celery") {

@@ -34,8 +34,8 @@ func TestJobsAreTimedOnlyForALatencyTarget(t *testing.T) {
 	})
 }
 
-func TestTimestampsAreReadOnceAndForALimitedNumberOfJobs(t *testing.T) {
-	const active = 2 * maxDated
+func TestJobsFirstSeenInMidRunAreTimedByTheirTimestamps(t *testing.T) {
+	const active = 1000
 	server := redistest.StartReal(t)
 	added, started := time.Now().Add(-time.Hour).UnixMilli(), time.Now().Add(-time.Minute).UnixMilli()
 	doAll(t, server, push("bull:gpu:active", active))
@@ -43,28 +43,44 @@ func TestTimestampsAreReadOnceAndForALimitedNumberOfJobs(t *testing.T) {
 	doAll(t, server, repeat(active, func(id string) []any {
 		return []any{"HSET", "bull:gpu:" + id, "timestamp", added, "processedOn", started, "opts", "{}"}
 	}))
-	hashReads := func(keys metadata) (p *probe, count int) {
-		before := statistic(t, server, "cmdstat_hmget:calls=")
-		p = open(t, server.Addr, keys)
-		for range 3 {
-			p.expect(0, active)
-		}
-		return p, statistic(t, server, "cmdstat_hmget:calls=") - before
-	}
-	keys := metadata{"redisLayout": "bullmq"}
-	_, without := hashReads(keys)
-	p, with := hashReads(timed(keys))
-	if with-without != maxDated {
-		t.Errorf("timing took %d more reads of hashes", with-without)
-	}
-
+	p := open(t, server.Addr, timed(metadata{"redisLayout": "bullmq"}))
+	p.expect(0, active)
 	doAll(t, server, repeat(active, func(id string) []any { return []any{"LREM", "bull:gpu:active", 1, id} }))
-	// The others were first seen in mid-run, so their lengths are not known.
 	jobs := jobtest.Record(p.expect(0, 0).Jobs.Finished)
-	if jobs.Count() != maxDated {
+	if jobs.Count() != active {
 		t.Errorf("got %v", jobs)
 	}
 	jobtest.WantNear(t, "the latency", jobs.Mean(jobtest.Latency), time.Hour, 0.05, 0)
+}
+
+// Each job waits for 6 s and runs for 2 s, behind a backlog that never clears.
+func TestBullMQProducerWithAWrongClockIsCorrectedBehindABacklog(t *testing.T) {
+	server := redistest.Start(t)
+	p := open(t, server.Addr, timed(bullKeys)).withPods("pod-a")
+	var jobs jobtest.Record
+	for id := 1; id <= 30; id++ {
+		now := time.Now().Add(p.ahead)
+		do(t, server, "SET", "bull:gpu:id", id)
+		do(t, server, "HSET", fmt.Sprint("bull:gpu:", id), "timestamp", now.Add(-time.Hour).UnixMilli(), "opts", "{}")
+		do(t, server, "LPUSH", "bull:gpu:wait", id)
+		if next := fmt.Sprint("bull:gpu:", id-3); id > 3 {
+			do(t, server, "LREM", "bull:gpu:active", 1, id-4)
+			do(t, server, "RPOPLPUSH", "bull:gpu:wait", "bull:gpu:active")
+			do(t, server, "HSET", next, "processedOn", now.UnixMilli(), "pb", "pod-a")
+			do(t, server, "SET", next+":lock", "x")
+		}
+		p.ahead += time.Second
+		if id >= 3 {
+			sample := p.read()
+			jobs = append(jobs, sample.Jobs.Finished...)
+			if id > 10 && sample.Queue.OldestAge > time.Minute {
+				t.Fatalf("the oldest job seems %v old", sample.Queue.OldestAge)
+			}
+		}
+		p.ahead += time.Second
+	}
+	jobtest.WantNear(t, "the median", jobs.Percentile(50, jobtest.Latency), 8*time.Second, 0, 2*time.Second)
+	jobtest.WantNear(t, "the p90", jobs.Percentile(90, jobtest.Latency), 8*time.Second, 0, 2*time.Second)
 }
 
 func TestLargeWaitingItemsAreNotReadToTimeThem(t *testing.T) {

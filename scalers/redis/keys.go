@@ -31,7 +31,7 @@ var keyNames = connect.KeyNames{
 func Kind() source.Kind {
 	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "Redis", Gives: trigger.GivesQueue,
-		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders, Programs: programs,
+		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders, Programs: programs(),
 	}}
 }
 
@@ -76,15 +76,6 @@ type settings struct {
 
 // layoutName says how a queue is kept in Redis.
 type layoutName string
-
-// The values of redisLayout.
-const (
-	layoutList   layoutName = "list"
-	layoutStream layoutName = "stream"
-	layoutCelery layoutName = "celery"
-	layoutBullMQ layoutName = "bullmq"
-	layoutRQ     layoutName = "rq"
-)
 
 func (s *settings) Keys() []trigger.Key {
 	return slices.Concat(s.connectionKeys(), s.TLS.Keys(keyNames), s.layoutKeys())
@@ -140,7 +131,10 @@ func (s *settings) connectionKeys() []trigger.Key {
 }
 
 func (s *settings) layoutKeys() []trigger.Key {
-	layouts := []layoutName{layoutList, layoutStream, layoutCelery, layoutBullMQ, layoutRQ}
+	var layouts []layoutName
+	for _, library := range libraries() {
+		layouts = append(layouts, library.name)
+	}
 	return []trigger.Key{
 		{
 			Name: "redisLayout", Default: "list", Set: trigger.Into(&s.Layout, trigger.OneOf(layouts...)),
@@ -268,38 +262,10 @@ func (s *settings) Work() string {
 
 // prefix starts every key of the layout.
 func (s *settings) prefix() string {
-	switch s.Layout {
-	case layoutBullMQ:
-		return strings.TrimSuffix(cmp.Or(s.KeyPrefix, "bull"), ":") + ":"
-	case layoutRQ:
-		return strings.TrimSuffix(cmp.Or(s.KeyPrefix, "rq"), ":") + ":"
-	default:
-		return s.KeyPrefix
+	if usual := libraryNamed(s.Layout).prefix; usual != "" {
+		return strings.TrimSuffix(cmp.Or(s.KeyPrefix, usual), ":") + ":"
 	}
-}
-
-// mainKeys returns the keys of waiting and running work. In a cluster they say which masters matter.
-func (s *settings) mainKeys() []string {
-	if !s.Cluster {
-		return []string{""}
-	}
-	var keys []string
-	for _, name := range s.Queues {
-		switch s.Layout {
-		case layoutBullMQ:
-			keys = append(keys, name+":wait", name+":active")
-		case layoutRQ:
-			keys = append(keys, "queue:"+name, "wip:"+name)
-		case layoutCelery:
-			keys = append(keys, name, "unacked")
-		default:
-			keys = append(keys, name, cmp.Or(s.ProcessingList, name))
-		}
-	}
-	for i, key := range keys {
-		keys[i] = s.prefix() + key
-	}
-	return keys
+	return s.KeyPrefix
 }
 
 func parseDatabase(text string) (int, error) {

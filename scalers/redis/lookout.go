@@ -24,14 +24,6 @@ const (
 	falseAlarmPause = time.Minute
 )
 
-// watchable is a layout whose work is all in keys that Redis removes once they are empty.
-type watchable interface {
-	// workKeys returns the keys that new work goes to, or none if work may come in another way at present.
-	workKeys() []string
-	// wasEmptyAt stands for a read that would have found nothing, so that new jobs are not dated before it.
-	wasEmptyAt(moment time.Time)
-}
-
 // watch is one sleeping trigger's request to the lookout.
 type watch struct {
 	keys    []string
@@ -46,16 +38,11 @@ func (r *reader) Watch(sleeper source.Sleeper) bool {
 	if r.wasRoused {
 		r.falseAlarm = time.Now()
 	}
-	layout, ok := r.layout.(watchable)
-	if !ok || time.Since(r.falseAlarm) < falseAlarmPause {
+	if r.watchedKeys == nil || r.hasUnwatchedWork || time.Since(r.falseAlarm) < falseAlarmPause {
 		return false
 	}
-	keys := layout.workKeys()
-	if len(keys) == 0 {
-		return false
-	}
-	r.watch = &watch{keys: keys, sleeper: sleeper}
-	r.server.lookout.add(r.watch)
+	r.watch = &watch{keys: r.watchedKeys, sleeper: sleeper}
+	r.client.lookout.add(r.watch)
 	return true
 }
 
@@ -64,9 +51,9 @@ func (r *reader) endWatch() {
 	if r.watch == nil {
 		return
 	}
-	r.server.lookout.remove(r.watch)
+	r.client.lookout.remove(r.watch)
 	if !r.watch.emptyAt.IsZero() {
-		r.layout.(watchable).wasEmptyAt(r.watch.emptyAt)
+		r.layout.wasEmptyAt(r.watch.emptyAt)
 	}
 	r.watch, r.wasRoused = nil, r.watch.hasRoused
 }

@@ -91,7 +91,7 @@ type lossWatch struct {
 // the first reply of a new process is known to be one.
 func (w *lossWatch) check(ctx context.Context, out *reading) (cause string, err error) {
 	shrunk := out.footprint.since(w.footprint)
-	shrunk.isAny = shrunk.isAny || out.Completed > 0 || out.Running < w.running
+	shrunk.isAny = shrunk.isAny || out.Queue.Completed > 0 || out.Queue.Running < w.running
 	now, err := w.server.reportOn(ctx, w.keys, shrunk.isAny)
 	if err != nil {
 		return "", err
@@ -109,7 +109,7 @@ func (w *lossWatch) check(ctx context.Context, out *reading) (cause string, err 
 }
 
 func (w *lossWatch) remember(out *reading) {
-	w.footprint, w.running = out.footprint, out.Running
+	w.footprint, w.running = out.footprint, out.Queue.Running
 }
 
 // causeOf blames evictions and deletions, which a server that is also a cache has all the time, only if

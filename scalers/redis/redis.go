@@ -3,6 +3,7 @@ package redis
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,53 +45,44 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 	at := endpointOf(settings)
 	shared, release := p.servers.Acquire(at, func() *server { return newServer(at, p.env) })
 	client := tenant{server: shared, namespace: namespace}
-	r := &reader{server: shared, release: release, losses: lossWatch{server: shared, keys: settings.mainKeys()}}
-	switch settings.Layout {
-	case layoutList:
-		r.layout = newLists(client, config)
-	case layoutStream:
-		r.layout = newStreams(client, config)
-	case layoutCelery:
-		r.layout = newCelery(client, config)
-	case layoutBullMQ:
-		r.layout = newBullMQ(client, config)
-	case layoutRQ:
-		r.layout = newRQ(client, config)
+	library := libraryNamed(settings.Layout)
+	r := &reader{
+		client: client, release: release, layout: library.open(client, config),
+		names: library.names.under(settings.prefix()), losses: lossWatch{server: shared, keys: []string{""}},
+	}
+	var keys []string
+	for _, queue := range settings.Queues {
+		r.sightings = append(r.sightings, sighting{name: queue})
+		for _, key := range library.workKeys(settings, queue) {
+			keys = append(keys, settings.prefix()+key)
+		}
+	}
+	if settings.Cluster {
+		r.losses.keys = slices.Clone(keys)
+		for _, key := range library.sharedKeys {
+			r.losses.keys = append(r.losses.keys, settings.prefix()+key)
+		}
+	}
+	if !library.keepsEmptyKeys {
+		r.watchedKeys = keys
 	}
 	return r
 }
 
-// layout reads one trigger's keys. Work moves between keys while they are read, so a layout reads
-// them in the order that work moves: an item may then count twice, but is never missed.
-type layout interface {
-	read(ctx context.Context, request *source.Request, out *reading) error
-	// forget drops what earlier reads remembered, once Redis may have lost its data.
-	forget()
-}
-
-// reading is a sample in the making.
-type reading struct {
-	signal.Queue
-	jobs      signal.Jobs
-	load      podLoad
-	footprint footprint
-	warnings  []string
-}
-
-func (r *reading) warn(warning string) {
-	if warning != "" {
-		r.warnings = append(r.warnings, warning)
-	}
-}
-
 type reader struct {
-	server  *server
+	client  tenant
 	release func()
 	layout  layout
-	losses  lossWatch
+	// sightings has one for each queue, and names finds the queues that theirs may be mistaken for.
+	sightings []sighting
+	names     search
+	losses    lossWatch
 	// loss is the cause of a loss that no sample has reported yet.
 	loss string
 
+	// watchedKeys is what the lookout may watch, unless hasUnwatchedWork.
+	watchedKeys      []string
+	hasUnwatchedWork bool
 	// watch is nil unless the trigger is resting. wasRoused means that the lookout asked for the latest read.
 	watch      *watch
 	wasRoused  bool
@@ -101,11 +93,15 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 	r.endWatch()
 	out, err := r.readPastLoss(ctx, &request)
 	if err != nil {
-		return source.Failure("%s", r.server.endpoint.explain(err))
+		return source.Failure("%s", r.client.endpoint.explain(err))
 	}
-	out.DataLoss, r.loss = r.loss, ""
+	out.Queue.DataLoss, r.loss = r.loss, ""
+	r.hasUnwatchedWork = out.hasUnwatchedWork
+	for i, exists := range out.exists {
+		out.warn(r.sightings[i].warning(ctx, r.client, exists, r.names))
+	}
 	out.warn(r.losses.warning())
-	return source.Sample{Queue: out.Queue, Jobs: out.jobs, Load: out.load.result(), Warnings: out.warnings}
+	return out.Sample
 }
 
 // readPastLoss starts afresh after a loss, so that lost work does not count as completed.
@@ -129,19 +125,13 @@ func (r *reader) readPastLoss(ctx context.Context, request *source.Request) (*re
 }
 
 func (r *reader) readLayout(ctx context.Context, request *source.Request) (*reading, error) {
-	out := &reading{
-		Queue:     signal.Queue{Status: signal.OK(), SeesRunning: true, SeesCompleted: true},
-		load:      podLoad{fleet: request.Fleet},
-		footprint: make(footprint, 0, len(r.losses.footprint)),
-	}
+	out := &reading{exists: make([]bool, len(r.sightings)), footprint: make(footprint, 0, len(r.losses.footprint))}
+	out.Queue.Status = signal.OK()
 	return out, r.layout.read(ctx, request, out)
 }
 
 func (r *reader) Close() {
 	r.endWatch()
-	if celery, ok := r.layout.(*celery); ok {
-		celery.timer.Close()
-		celery.releaseBroker()
-	}
+	r.layout.close()
 	r.release()
 }

@@ -2,7 +2,9 @@ package redis
 
 import (
 	"errors"
+	"math"
 	"strconv"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 )
@@ -90,4 +92,13 @@ func number(text string) int64 {
 		return 0
 	}
 	return max(value, 0)
+}
+
+// timeAt is zero for a timestamp that is missing.
+func timeAt(unixMillis int64) time.Time {
+	const earliest = 1e12 // In 2001. Anything smaller is a counter, not a time.
+	if unixMillis < earliest || unixMillis > math.MaxInt64/int64(time.Millisecond) {
+		return time.Time{}
+	}
+	return time.UnixMilli(unixMillis)
 }

@@ -2,26 +2,20 @@ package redis
 
 import (
 	"context"
-	"math"
+	"slices"
 	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/inferscale/inferscale/internal/moments"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 )
 
 const (
-	// rqHandOver covers the time from a worker's pop to the job's entry among the started ones. The worker
-	// forks in between, which takes seconds with a model in its memory.
-	rqHandOver = 5 * time.Second
-	// rqSilence is two of the heartbeats that put off a started job's expiry.
-	rqSilence = time.Minute
-
 	// rqExecutionBytes is the length of an execution's id, a UUID without dashes.
 	rqExecutionBytes = 32
-
-	rqRemedy = "a worker fails or retries them once they have expired, as it starts and every 10 minutes"
+	// rqEnqueueTime is more than a producer takes from making a job to putting it in the queue.
+	rqEnqueueTime = time.Second
 )
 
 // rqJob is a job that has left the queue.
@@ -30,10 +24,14 @@ type rqJob struct {
 	entry string
 	// expiry is in Unix seconds, or zero for a job in the intermediate list.
 	expiry float64
+
+	hash *goredis.SliceCmd
+	// workerName is nil for an entry without an execution.
+	workerName *goredis.StringCmd
 }
 
 // id allows for a colon in the id itself, as RQ 1 does.
-func (j rqJob) id() string {
+func (j *rqJob) id() string {
 	colon := len(j.entry) - rqExecutionBytes - 1
 	if colon > 0 && j.entry[colon] == ':' {
 		return j.entry[:colon]
@@ -41,108 +39,125 @@ func (j rqJob) id() string {
 	return j.entry
 }
 
-// expiredFor is zero for a job that has not expired.
-func (j rqJob) expiredFor(now time.Time) time.Duration {
-	expiry := min(j.expiry, float64(now.Unix()))
-	return max(ageSince(now, int64(expiry*1000))-clockSkew, 0)
+// rqRegistration is one life of a worker, whose name may be used again.
+type rqRegistration struct{ key, birth string }
+
+// rqWorker is the fields of a worker's hash. Anyone may write them, so numbers are parsed leniently.
+type rqWorker struct {
+	Host      string `redis:"hostname"`
+	Birth     string `redis:"birth"`
+	State     string `redis:"state"`
+	Queues    string `redis:"queues"`
+	Succeeded string `redis:"successful_job_count"`
+	Failed    string `redis:"failed_job_count"`
+	// CurrentJob is gone in RQ 3, where a job's execution names its worker.
+	CurrentJob string `redis:"current_job"`
 }
 
-func (c *rqCommands) appendJobs(jobs []rqJob, details *round) []rqJob {
-	for _, id := range details.texts(c.takenIDs) {
-		jobs = append(jobs, rqJob{entry: id})
-	}
+var rqWorkerFields = []string{
+	"hostname", "birth", "state", "queues", "successful_job_count", "failed_job_count", "current_job",
+}
+
+// appendJobs lists a job once, although it is in both keys if it moves during a read.
+func (c *rqCommands) appendJobs(taken []rqJob, details *round) []rqJob {
+	isStarted := make(map[string]bool)
 	if c.started != nil && details.succeeded(c.started) {
 		for _, started := range c.started.Val() {
 			entry, _ := started.Member.(string)
-			jobs = append(jobs, rqJob{entry: entry, expiry: started.Score})
+			job := rqJob{entry: entry[:min(len(entry), 2*maxNameBytes)], expiry: started.Score}
+			taken, isStarted[job.id()] = append(taken, job), true
 		}
 	}
-	return jobs
-}
-
-// fingerprintsOf goes by id, which a job keeps as it moves from the intermediate list to the started ones.
-func fingerprintsOf(jobs []rqJob) []uint64 {
-	prints := make([]uint64, len(jobs))
-	for i, job := range jobs {
-		prints[i] = fingerprint(job.id())
-	}
-	return prints
-}
-
-// readRunning adds the jobs that have left the queue. If their audit fails, the count still stands.
-func (l *rq) readRunning(
-	ctx context.Context, now time.Time, running int, jobs []rqJob, workers []rqWorker, out *reading,
-) {
-	if running == 0 {
-		l.audit, l.silent = audit{}, suspects{}
-		return
-	}
-	if workers != nil && l.audit.isDue(now, running) {
-		if err := l.auditJobs(ctx, now, jobs, workers); err != nil {
-			out.load.gap = l.client.endpoint.explain(err)
+	for _, id := range details.texts(c.takenIDs) {
+		if !isStarted[id] {
+			taken = append(taken, rqJob{entry: id[:min(len(id), 2*maxNameBytes)]})
 		}
 	}
-	out.addRunning(running, l.audit.findings, now, strings.Join(l.names, ","), rqRemedy)
+	return taken
 }
 
-// auditJobs finds the jobs that have lost their worker. workers must have been read after the jobs.
-func (l *rq) auditJobs(ctx context.Context, now time.Time, jobs []rqJob, workers []rqWorker) error {
-	hosts := make(map[string]string, len(workers))
-	for _, worker := range workers {
-		hosts[worker.CurrentJob] = worker.Host
-	}
-	var suspected []rqSuspect
+// describe lists the jobs with their workers, and counts the jobs that those have ended.
+func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []string, queue *jobs.Queue) error {
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
 	r := l.client.newRound()
-	for _, job := range jobs {
-		host, isClaimed := hosts[job.id()]
-		worker := l.pods.lookUp(host)
-		holder := l.pods.holderOf(worker, now.Add(clockSkew))
-		if isClaimed && (holder == livePod || holder == unknownHolder) && job.expiredFor(now) == 0 {
-			continue
+	r.expectIDs(3 * (len(taken) + len(keys)))
+	for i := range taken {
+		job := &taken[i]
+		job.hash = r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "created_at", "enqueued_at", "timeout")
+		if job.entry != job.id() {
+			job.workerName = r.HGet(ctx, l.prefix+"execution:"+job.entry, "worker_name")
 		}
-		fields := r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "timeout")
-		suspected = append(suspected, rqSuspect{job, worker, isClaimed, fields})
+	}
+	hashes := make([]*goredis.SliceCmd, len(keys))
+	for i, key := range keys {
+		hashes[i] = r.HMGet(ctx, key, rqWorkerFields...)
 	}
 	if err := l.client.run(ctx, r); err != nil {
 		return err
 	}
 
-	found := audit{at: now}
-	l.silent.begin()
-	for _, job := range suspected {
-		v, since := l.judge(r, job, now)
-		found.add(v, fingerprint(job.id()), since)
+	workers := make(map[string]rqWorker, len(keys))
+	hostOfJob := make(map[string]string, len(keys))
+	for i, hash := range hashes {
+		var worker rqWorker
+		if err := hash.Scan(&worker); err != nil {
+			r.fail(hash, err)
+		}
+		workers[keys[i]], hostOfJob[worker.CurrentJob] = worker, worker.Host
+		if worker.CurrentJob != "" || worker.State == "busy" {
+			queue.BusyWorkers = append(queue.BusyWorkers, worker.Host)
+		}
 	}
-	if r.err == nil {
-		l.audit = found
+	for i := range taken {
+		job := &taken[i]
+		host, isClaimed := hostOfJob[job.id()]
+		if worker, isNamed := workers[l.prefix+"worker:"+r.text(job.workerName)]; isNamed {
+			host, isClaimed = worker.Host, true
+		}
+		queue.Jobs = append(queue.Jobs, job.listed(r, host, isClaimed, now))
 	}
-	return r.err
+	l.countEnded(workers, queue)
+	queue.Gap = l.client.gapOf(r, len(taken))
+	return nil
 }
 
-// rqSuspect is a job that has expired, that no worker claims, or whose worker is on no present pod.
-type rqSuspect struct {
-	rqJob
-	worker    workerName
-	isClaimed bool
-	fields    *goredis.SliceCmd
-}
-
-// judge also returns when the job was taken, as far as that is known.
-func (l *rq) judge(r *round, job rqSuspect, now time.Time) (verdict, time.Time) {
-	// A heartbeat changes the expiry, and so starts the silence afresh.
-	silentSince := l.silent.add(fingerprint(job.entry)^math.Float64bits(job.expiry), now)
-	taken := moments.Earliest(silentSince, now.Add(-job.expiredFor(now)))
-	if started, err := time.Parse(time.RFC3339Nano, r.field(job.fields, 0)); err == nil && job.expiry != 0 {
-		taken = started
+func (j *rqJob) listed(r *round, host string, isClaimed bool, now time.Time) jobs.Job {
+	job := jobs.Job{ID: jobs.Fingerprint(j.id()), Worker: host}
+	// A scheduled job is enqueued only once a worker runs, which may be long after it was due.
+	created, enqueued := rqTime(r.field(j.hash, 1)), rqTime(r.field(j.hash, 2))
+	if enqueued.Sub(created) <= rqEnqueueTime {
+		job.Ready = enqueued
 	}
-	holder := l.pods.holderOf(job.worker, taken.Add(clockSkew))
-	hasNoTimeout := r.field(job.fields, 1) == "-1"
+	if j.expiry == 0 {
+		job.Sign = jobs.Missing
+		return job
+	}
+	job.Started = rqTime(r.field(j.hash, 0))
+	hasExpired := j.expiry < float64(now.Add(-jobs.ClockSkew).Unix())
+	// A SimpleWorker sends no heartbeats, so a job with no timeout expires while it runs, and its worker does too.
+	hasTimeout := r.field(j.hash, 3) != "-1"
 	switch {
-	case holder == departedPod, l.pods.isEmpty() && !job.isClaimed:
-		return isStranded, taken
-	case hasNoTimeout && holder != noPod && job.expiry != 0:
-		// A SimpleWorker sends no heartbeats, so such a job and its worker both expire while it runs.
-		return strandedIf(now.Sub(taken) >= week), taken
+	case hasExpired && hasTimeout:
+		job.Sign = jobs.Expired
+	case isClaimed && !hasExpired:
+		job.Sign = jobs.Alive
 	}
-	return strandedIf(job.expiredFor(now) > 0 || now.Sub(silentSince) >= rqSilence), taken
+	return job
+}
+
+// countEnded leaves out the workers that serve other queues too.
+func (l *rq) countEnded(workers map[string]rqWorker, queue *jobs.Queue) {
+	isForeign := func(name string) bool { return !slices.Contains(l.names, name) }
+	totals := make(map[rqRegistration]float64, len(workers))
+	for key, worker := range workers {
+		servesOthers := slices.ContainsFunc(strings.Split(worker.Queues, ","), isForeign)
+		if !servesOthers && len(key)+len(worker.Birth) <= 2*maxNameBytes {
+			totals[rqRegistration{key, worker.Birth}] = float64(number(worker.Succeeded)) + float64(number(worker.Failed))
+		}
+	}
+	queue.Ended, queue.Counter = int(l.finished.Advance(totals)), jobs.CountsSome
+	if len(workers) > 0 && len(totals) == len(workers) {
+		queue.Counter = jobs.CountsAll
+	}
 }

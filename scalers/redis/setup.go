@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/inferscale/inferscale/internal/source/celerysetup"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
+	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 const wrongQueue = "wrong-queue"
@@ -16,23 +16,20 @@ func (s *settings) Needs(config *trigger.Config) setup.Needs {
 	needs := setup.Needs{
 		Destinations: trigger.Destinations(setup.Destination{Key: "redisURL"}, s.Addresses),
 		Traps:        s.keyTraps(), Queues: s.Queues, QueueKey: "redisQueue", CheckUnread: s.unreadTrap,
+		Program: libraryNamed(s.Layout).program,
 	}
 	switch s.Layout {
 	case layoutCelery:
-		keys := celerysetup.Trigger{Config: config, KeyPrefix: "redis", WorkerPrefix: s.WorkerPrefix}
-		needs.Program = celerysetup.Program
+		keys := celery.Trigger{Config: config, KeyPrefix: "redis", WorkerPrefix: s.WorkerPrefix}
 		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
-			database := s.databaseTraps(config, celerysetup.BrokerURL(worker))
+			database := s.databaseTraps(config, celery.BrokerURL(worker))
 			return slices.Concat(visibilityTimeoutTraps(worker), keys.Traps(worker), database)
 		}
 	case layoutRQ:
-		needs.Program = rqProgram
 		needs.CheckContainer = func(worker setup.Container) []setup.Trap {
 			url, _ := worker.Option("--url", "-u", "RQ_REDIS_URL")
 			return s.databaseTraps(config, url)
 		}
-	case layoutBullMQ:
-		needs.Program = bullMQProgram
 	default:
 	}
 	return needs
@@ -53,10 +50,12 @@ func (s *settings) keyTraps() []setup.Trap {
 }
 
 func (s *settings) unreadTrap(program *setup.Program, _ setup.Container) *setup.Trap {
-	layout, isKnown := programLayouts[program]
-	if !isKnown {
+	all := libraries()
+	place := slices.IndexFunc(all, func(l *library) bool { return l.program == program })
+	if place < 0 {
 		return nil
 	}
+	layout := all[place].name
 	return &setup.Trap{
 		Rule: "running-unseen", Key: "redisQueue",
 		Problem:     fmt.Sprintf("the workload runs %s, and redisLayout is not %s", program.Title, layout),
@@ -81,7 +80,7 @@ func (s *settings) databaseTraps(config *trigger.Config, workersURL string) []se
 }
 
 func visibilityTimeoutTraps(worker setup.Container) []setup.Trap {
-	if !celerysetup.AcksLate(worker) || worker.HiddenEnv {
+	if !celery.AcksLate(worker) || worker.HiddenEnv {
 		return nil
 	}
 	for name, value := range worker.Env {

@@ -14,7 +14,7 @@ import (
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 )
 
-func serverOf(p *probe) *server { return p.reader.(*reader).server }
+func serverOf(p *probe) *server { return p.reader.(*reader).client.server }
 
 func TestOneNamespaceCannotTakeEveryHeavyTurn(t *testing.T) {
 	redis := redistest.Start(t)

@@ -5,37 +5,45 @@ import (
 	"fmt"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
-	"github.com/inferscale/inferscale/internal/source/timing"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
+const layoutStream layoutName = "stream"
+
+// A consumer may read ahead with COUNT, and Redis has no sign of life from one that is busy.
+var streamRules = jobs.Rules{
+	Patience: 30 * time.Second, Surplus: jobs.SurplusIsPrefetched, InOrder: true,
+	Remedy: "have workers claim idle entries with XAUTOCLAIM, or remove them with XACK",
+	Untraced: "a consumer with pending entries is not named after a pod of this workload: " +
+		"name consumers after their pod, and claim the entries of dead ones",
+}
+
+func streamLibrary() *library {
+	return &library{
+		name: layoutStream, names: search{keyType: "stream"}, keepsEmptyKeys: true,
+		workKeys: func(_ *settings, queue string) []string { return []string{queue} },
+		open: func(client tenant, config *trigger.Config) layout {
+			return track(&streamRules, config, func() lister { return newStreams(client, settingsOf(config)) })
+		},
+	}
+}
+
 // streams reads one consumer group of each stream.
 type streams struct {
-	client        tenant
-	prefix, group string
-	wantsLoad     bool
-	concurrency   float64
-	pods          podHistory
-	streams       []stream
-	// knowsConcurrency also holds for learned sizing, which takes the default at its word.
-	knowsConcurrency bool
+	client  tenant
+	group   string
+	streams []stream
 }
 
 type stream struct {
-	name, key string
-	sighting  sighting
-	// follower is nil without a latency target.
-	follower *timing.Follower
-	streamMemory
-}
-
-type streamMemory struct {
+	name, key    string
 	acknowledged source.Counter
-	progress     progress
 	backlog      backlog
-	audit        pendingAudit
 	// previous is the group at the previous read.
 	previous groupInfo
 	// lagInflated is set once there was lag with nothing to deliver. Redis can keep entries that were
@@ -43,66 +51,41 @@ type streamMemory struct {
 	lagInflated bool
 }
 
-func newStreams(client tenant, config *trigger.Config) *streams {
-	settings := settingsOf(config)
-	l := &streams{
-		client: client, prefix: settings.KeyPrefix, group: settings.Group,
-		wantsLoad: config.SparesBusyPods(), concurrency: config.Slots(),
-		knowsConcurrency: config.KnowsSlots(),
-	}
-	for _, name := range settings.Queues {
-		l.streams = append(l.streams, stream{name: name, key: l.prefix + name, follower: newFollower(config)})
+func newStreams(client tenant, s *settings) *streams {
+	l := &streams{client: client, group: s.Group}
+	for _, name := range s.Queues {
+		l.streams = append(l.streams, stream{name: name, key: s.KeyPrefix + name})
 	}
 	return l
 }
 
-func (l *streams) forget() {
-	for i := range l.streams {
-		l.streams[i].streamMemory = streamMemory{}
-		l.streams[i].follower = restarted(l.streams[i].follower)
-	}
-}
-
-func (l *streams) read(ctx context.Context, request *source.Request, out *reading) error {
-	began := time.Now()
-	l.pods.update(request.Fleet, request.Now)
+func (l *streams) list(ctx context.Context, request *source.Request, out *reading) ([]jobs.Queue, error) {
 	groups, err := l.readGroups(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	out.load.traced = l.wantsLoad
-	others := search{prefix: l.prefix, keyType: "stream"}
-	var times jobTimes
+	queues := make([]jobs.Queue, len(groups))
 	for i, group := range groups {
-		s := &l.streams[i]
+		s, queue := &l.streams[i], &queues[i]
 		group.addTo(&out.footprint)
-		out.warn(s.sighting.warning(ctx, l.client, s.name, group.streamExists, others))
+		out.exists[i] = group.streamExists
 		if group.streamExists && !group.found {
 			out.warn(fmt.Sprintf("stream %.80q has no group %.80q, so all its entries count as waiting: "+
 				"check redisGroup, or create the group", s.name, l.group))
 		}
-		waiting, err := l.readWaiting(ctx, request.Now, s, group, out)
-		if err != nil {
-			return err
+		queue.Name, queue.Running = s.name, int(group.pending)
+		if err := l.countWaiting(ctx, s, group, queue, out); err != nil {
+			return nil, err
 		}
-		out.Waiting += float64(waiting)
-		pending, err := l.readPending(ctx, request, began, s, group, &out.load)
-		if err != nil {
-			return err
+		if err := l.listPending(ctx, request.Now, s, queue); err != nil {
+			return nil, err
 		}
-		s.addPending(request.Now, group, pending.prefetched, out)
-		completed := s.completed(group, pending.fingerprints, waiting)
-		out.Completed += completed
-		if s.follower != nil && pending.areListed {
-			times.add(s.follower, timing.Reading{
-				Now: request.Now, Waiting: waiting + pending.prefetched, Running: pending.running, Ended: int(completed),
-			})
-		}
-		out.Progressed = out.Progressed || s.previous.found && s.previous.delivered.before(group.delivered)
-		s.previous = group
 	}
-	out.jobs = times.result(len(groups))
-	return nil
+	// Counters move only once nothing can fail, so that no completion is lost.
+	for i, group := range groups {
+		l.streams[i].countEnded(group, &queues[i])
+	}
+	return queues, nil
 }
 
 // lag returns the waiting entries, where Redis's own numbers tell them.
@@ -115,49 +98,73 @@ func (s *stream) lag(group groupInfo) (waiting int, known bool) {
 	return int(min(group.lag, int64(group.length))), known
 }
 
-func (l *streams) readWaiting(
-	ctx context.Context, now time.Time, s *stream, group groupInfo, out *reading,
-) (int, error) {
+func (l *streams) countWaiting(ctx context.Context, s *stream, group groupInfo, queue *jobs.Queue, out *reading) error {
 	s.lagInflated = s.lagInflated && group.lag != 0
 	waiting, known := s.lag(group)
 	if known && waiting == 0 {
-		return 0, nil
+		return nil
 	}
 	s.backlog.dropThrough(group.delivered, group.length)
 	reachedEnd, err := s.backlog.extend(ctx, l.client, s.key, !known)
 	if len(s.backlog.ids) > 0 {
-		out.OldestAge = max(out.OldestAge, ageSince(now, s.backlog.ids[0].unixMillis()))
+		queue.Oldest = timeAt(s.backlog.ids[0].unixMillis())
 	}
 	switch {
 	case known && reachedEnd && len(s.backlog.ids) == 0:
 		s.lagInflated = true
-		return 0, nil
+		return nil
 	case known:
 		// The entries were read only for their age, on which no count depends.
-		return waiting, nil
+		queue.Waiting = waiting
+		return nil
 	case !reachedEnd:
-		out.Status = signal.Incomplete("Redis gives no usable lag for stream %.80q, "+
+		out.Queue.Status = signal.Incomplete("Redis gives no usable lag for stream %.80q, "+
 			"and not all of its entries have been counted (at most %d are)", s.name, maxEntries)
 	}
-	return min(len(s.backlog.ids), group.length), err
+	queue.Waiting = min(len(s.backlog.ids), group.length)
+	return err
 }
 
-// completed returns the entries acknowledged since the previous read: counted where Redis gives
-// entries-read, and otherwise derived.
-func (s *stream) completed(group groupInfo, pending []uint64, waiting int) float64 {
-	if !group.found {
-		// Entries that a new group skips were never run.
-		s.acknowledged, s.progress = source.Counter{}, progress{}
-		return 0
+// listPending takes an entry's id for the time at which it was added, as it is unless its producer chose it.
+func (l *streams) listPending(ctx context.Context, now time.Time, s *stream, queue *jobs.Queue) error {
+	if queue.Running == 0 {
+		return nil
 	}
-	derived := s.progress.advanceBeside(s.audit.stranded, pending, waiting+int(group.pending))
+	r := l.client.newRound()
+	r.expectIDs(3 * queue.Running)
+	all := goredis.XPendingExtArgs{Stream: s.key, Group: l.group, Start: "-", End: "+", Count: maxEntries}
+	pending := r.XPendingExt(ctx, &all)
+	if err := l.client.run(ctx, r); err != nil {
+		return err
+	}
+	if r.succeeded(pending) {
+		for _, entry := range pending.Val() {
+			id, _ := parseStreamID(entry.ID)
+			queue.Jobs = append(queue.Jobs, jobs.Job{
+				ID: jobs.Fingerprint(entry.ID), Worker: entry.Consumer, Attempt: entry.RetryCount,
+				Ready: timeAt(id.unixMillis()), Started: now.Add(-entry.Idle),
+			})
+		}
+	}
+	queue.Gap = l.client.gapOf(r, queue.Running)
+	return nil
+}
+
+// countEnded counts the entries that have been acknowledged, where Redis gives entries-read.
+func (s *stream) countEnded(group groupInfo, queue *jobs.Queue) {
+	queue.Progressed = s.previous.found && s.previous.delivered.before(group.delivered)
 	if group.entriesRead >= 0 {
-		return s.acknowledged.Advance(float64(group.entriesRead - group.pending))
+		queue.Ended = int(s.acknowledged.Advance(float64(group.entriesRead - group.pending)))
+	} else {
+		s.acknowledged = source.Counter{}
 	}
-	s.acknowledged = source.Counter{}
-	if !group.hasDelivered() {
+	// Entries that a new group skips were never run.
+	if group.entriesRead >= 0 || !s.previous.found {
+		queue.Counter = jobs.CountsAll
+	}
+	if group.found && !group.hasDelivered() {
 		// Such a group has no entries-read yet, and will count from zero.
 		s.acknowledged.Advance(0)
 	}
-	return float64(derived)
+	s.previous = group
 }

@@ -1,0 +1,163 @@
+package celery
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/testkit/jobtest"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+func TestTimerAgreesWithWhatTasksTook(t *testing.T) {
+	const unit = 5 * time.Second
+	for name, test := range map[string]struct {
+		farmSettings
+		jobtest.Promise
+	}{
+		"default":                {farmSettings{1, 4, false, false, unit}, jobtest.BoundAndLengths},
+		"default, short tasks":   {farmSettings{1, 4, false, false, time.Second}, jobtest.BoundAndLengths},
+		"default, four at once":  {farmSettings{4, 4, false, false, unit}, jobtest.BoundAndMean},
+		"early, multiplier 1":    {farmSettings{1, 1, false, false, unit}, jobtest.BoundAndLengths},
+		"late":                   {farmSettings{1, 1, true, false, unit}, jobtest.Everything},
+		"late, short tasks":      {farmSettings{1, 1, true, false, time.Second}, jobtest.Everything},
+		"late, four at once":     {farmSettings{4, 1, true, false, unit}, jobtest.Everything},
+		"late, prefetch":         {farmSettings{1, 4, true, false, unit}, jobtest.Everything},
+		"late, prefetch, four":   {farmSettings{4, 4, true, false, unit}, jobtest.LatencyAndMean},
+		"events":                 {farmSettings{4, 4, false, true, unit}, jobtest.Everything},
+		"events, late, prefetch": {farmSettings{4, 4, true, true, unit}, jobtest.Everything},
+	} {
+		for seed := range uint64(2) {
+			for course, play := range map[string]func(*farm){"day": (*farm).playDay, "scaled": (*farm).playScaled} {
+				t.Run(fmt.Sprint(name, "/", course, "/", seed), func(t *testing.T) {
+					synctest.Test(t, func(t *testing.T) {
+						f := newFarm(test.farmSettings, seed)
+						play(f)
+						jobtest.WantTruth(t, f.timed, f.truth, f.atMost, test.Promise)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestTaskThatIsPutBackKeepsItsWait(t *testing.T) {
+	for _, acksLate := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFarm(farmSettings{concurrency: 1, multiplier: 4, acksLate: acksLate, unit: time.Second}, 1)
+			leaving := f.addWorker()
+			for _, length := range []time.Duration{10 * time.Second, time.Minute} {
+				f.run(20*time.Second, 0)
+				f.send(length)
+			}
+			f.run(2*time.Second, 0)
+			f.send(10 * time.Second)
+			f.run(20*time.Second, 0)
+			f.shutDown(leaving)
+			f.run(2*time.Minute, 0)
+			f.addWorker()
+			f.run(20*time.Second, 0)
+			if len(f.timed) != 3 {
+				t.Fatalf("late %v: got %v, want %v", acksLate, f.timed, f.truth)
+			}
+			jobtest.WantNear(t, "the wait", f.timed[2].Wait, f.truth[2].Wait, 0, 2*time.Second)
+		})
+	}
+}
+
+func TestTaskFirstSeenInMidRunIsNotTimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
+		f.addWorker()
+		f.send(time.Minute)
+		f.run(40*time.Second, 0)
+		f.restartScaler()
+		f.run(15*time.Second, 0)
+		if len(f.last.RunningFor) != 1 || f.last.RunningFor[0] < 10*time.Second {
+			t.Errorf("got %+v", f.last)
+		}
+		f.run(20*time.Second, 0)
+		if len(f.truth) != 1 || len(f.timed) != 0 || len(f.last.RunningFor) != 0 {
+			t.Errorf("got %+v, and then %+v", f.timed, f.last)
+		}
+	})
+}
+
+// The second task has been held for a minute when it starts, which is not how long it runs.
+func TestPrefetchedTaskIsNotTakenForARunAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
+		f.addWorker()
+		f.send(2 * time.Minute)
+		f.run(time.Minute, 0)
+		f.send(2 * time.Minute)
+		f.run(time.Second, 0)
+		f.restartScaler()
+		f.run(4*time.Minute, 0)
+		if len(f.timed) != 1 || f.atMost == "" {
+			t.Fatalf("got %+v, labelled %q", f.timed, f.atMost)
+		}
+		jobtest.WantNear(t, "the length", f.timed[0].Run, 2*time.Minute, 0, 2*time.Second)
+	})
+}
+
+func TestTaskThatOutlastsItsWorkersGoodbyeIsTimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
+		leaving := f.addWorker()
+		f.run(5*time.Second, 0)
+		f.send(time.Minute)
+		f.send(10 * time.Second)
+		f.run(20*time.Second, 0)
+		f.addWorker()
+		f.shutDown(leaving)
+		f.run(70*time.Second, 0)
+		if len(f.timed) != 2 {
+			t.Fatalf("got %+v", f.timed)
+		}
+		for i, job := range f.timed {
+			jobtest.WantNear(t, "the length", job.Run, f.truth[i].Run, 0, 2*time.Second)
+			jobtest.WantNear(t, "the wait", job.Wait, f.truth[i].Wait, 0, 2*time.Second)
+		}
+	})
+}
+
+func TestKilledWorkersTaskIsNotTimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
+		f.addWorker()
+		f.send(time.Minute)
+		f.run(20*time.Second, 0)
+		f.workers = nil
+		f.run(20*time.Second, 0)
+		if len(f.timed)+len(f.last.RunningFor) != 0 {
+			t.Errorf("got %+v and %+v", f.timed, f.last)
+		}
+	})
+}
+
+func TestHistoryIsKeptOnlyForALatencyTarget(t *testing.T) {
+	var roster Roster
+	broker := &Broker{NamesTasks: true}
+	if NewJoin(broker, &roster, "", &trigger.Scaling{}); roster.IsTimed() {
+		t.Error("a trigger without a latency target has a timer")
+	}
+	NewJoin(broker, &roster, "", &trigger.Scaling{Latency: trigger.Latency{On: true}}).Close()
+	for accepted := range int64(3) {
+		roster.Record(Beat{Name: "a", Accepted: accepted}, time.Now())
+	}
+	if changes := roster.all()[0].changes; len(changes) > 0 {
+		t.Errorf("kept %+v", changes)
+	}
+}
+
+func TestTaskEventsComeAloneOrInBatches(t *testing.T) {
+	const event = `{"hostname": "celery@a", "type": "task-started", "uuid": "7"}`
+	for body, want := range map[string]int{event: 1, "[" + event + "," + event + "]": 2, "[]": 0, "{": 0} {
+		events := ParseTasks([]byte(body))
+		if len(events) != want || want > 0 && events[0] != (TaskEvent{"celery@a", "task-started", "7"}) {
+			t.Errorf("%s: got %+v", body, events)
+		}
+	}
+}
