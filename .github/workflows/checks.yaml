@@ -19,17 +19,17 @@ jobs:
       # The end-to-end tests make namespaces, and the image test runs buildah.
       options: --privileged
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Trust the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: 20
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - name: Keep KEDA's build and the fetched programs
-        uses: actions/cache@v4
+        uses: actions/cache@v6
         with:
           path: ~/.cache/inferscale
           key: programs-${{ hashFiles('scripts/fetch-programs.sh', 'tools/**/go.sum') }}

@@ -23,12 +23,14 @@ jobs:
       contents: write
       packages: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-go@v7
         with:
-          go-version-file: go.mod
-      - uses: azure/setup-helm@v4
-      - uses: docker/setup-buildx-action@v3
+          # go.mod names the oldest Go that will do, which lacks the security fixes since.
+          go-version: "1.26"
+          check-latest: true
+      - uses: azure/setup-helm@v5
+      - uses: docker/setup-buildx-action@v4
 
       - name: Log in
         env:
