@@ -1,6 +1,7 @@
 # vLLM that scales to zero behind llm-d-router's endpoint picker, installed as the Helm release qwen
 # in the namespace default, with an InferencePool that selects app: qwen. The picker needs the
-# flowControl feature gate, and a noEndpointRequestTTL longer than a cold start.
+# flowControl feature gate, and a defaultRequestTTL longer than a cold start. After llm-d-router 0.10,
+# noEndpointRequestTTL can set that for an empty pool alone.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,7 +1,7 @@
-# vLLM under KServe. KServe makes the Deployment chat-kserve, and copies scaling.keda into the
-# ScaledObject chat-kserve-keda, which is the name to give inferscale explain.
+# vLLM under a KServe later than 0.20. KServe makes the Deployment chat-kserve, and copies scaling.keda
+# into the ScaledObject chat-kserve-keda, which is the name to give inferscale explain.
 #
-# docs/guides/kubernetes.md has the notes on prefill and decode, and on older KServe.
+# docs/guides/kubernetes.md has the notes on prefill and decode, and on KServe 0.20 and earlier.
 apiVersion: serving.kserve.io/v1alpha2
 kind: LLMInferenceService
 metadata:

@@ -1,7 +1,8 @@
 # vLLM split into a prefill pool and a decode pool, each scaled on the target that it controls.
 #
 # The pools are laid out as llm-d and KServe do it. Add llm-d's endpoint picker, and its routing sidecar on port
-# 8000 of the decode pods. With KServe, copy each trigger into spec.prefill.scaling.keda or spec.scaling.keda.
+# 8000 of the decode pods. With a KServe later than 0.20, copy each trigger into spec.prefill.scaling.keda or
+# spec.scaling.keda.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
