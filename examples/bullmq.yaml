@@ -49,4 +49,5 @@ spec:
         redisURL: redis://redis.default.svc:6379
         redisLayout: bullmq
         redisQueue: images
-        queueTarget: "2"
+        latencyTarget: 3m # 99% of jobs should finish within this, waiting included.
+        concurrency: "2" # The Worker's concurrency option.

@@ -52,4 +52,4 @@ spec:
         redisURLFromEnv: CELERY_BROKER_URL
         redisLayout: celery
         redisQueue: gpu
-        queueTarget: "1"
+        latencyTarget: 10m # 99% of jobs should finish within this, waiting included.

@@ -59,4 +59,4 @@ spec:
         rabbitmqManagementURL: http://rabbitmq.default.svc:15672
         rabbitmqLayout: celery
         rabbitmqQueue: gpu
-        queueTarget: "1"
+        latencyTarget: 10m # 99% of jobs should finish within this, waiting included.

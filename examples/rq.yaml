@@ -45,4 +45,4 @@ spec:
         redisURL: redis://redis.default.svc:6379
         redisLayout: rq
         redisQueue: high,default
-        queueTarget: "1"
+        latencyTarget: 5m # 99% of jobs should finish within this, waiting included.
