@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RACE = $(if $(CI)$(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-all e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-vllm bench-sizing
+.PHONY: help build demo test test-all test-new e2e cluster-test image-test fuzz lint generate check-generated dist bench bench-wake bench-brokers bench-celery bench-vllm bench-sizing
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -25,6 +25,12 @@ test-all: ## Run them with the race detector, and those on real servers too
 	else echo "redis-server is not installed: testing on the embedded Redis, and skipping what needs a real one"; fi
 	$(if $(RACE),,@echo "There is no C compiler, which the race detector needs: testing without it")
 	go test $(RACE) -timeout 30m ./...
+
+# The parallel tests mostly sleep, so more of them can run than there are cores.
+test-new: export INFERSCALE_TEST_VERSIONS = new
+test-new: ## Test the queue sources on Valkey, and on newer Celery and RQ than the system's
+	go test -timeout 10m -parallel 8 ./scalers/redis
+	go test -timeout 10m -parallel 8 ./scalers/rabbitmq -run '^TestRealCelery'
 
 e2e: ## Test under real KEDA on a real control plane
 	scripts/e2e.sh

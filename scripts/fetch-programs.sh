@@ -1,7 +1,7 @@
 #!/bin/sh
 # Puts the pinned programs of the tests in $INFERSCALE_CACHE, unless they are there.
 #
-#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [vllm] [node]     (all but node by default)
+#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [workers] [vllm] [node]     (all but node by default)
 #
 # conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubelet,kube-proxy,kubectl,helm,
 #        grpcurl,actionlint}
@@ -10,6 +10,7 @@
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS
+# workers: python/{workers-python,valkey-server}: newer Celery, RQ and server than Debian's
 # vllm: python/vllm-python, a Python with vLLM over PyTorch for CPUs (2.6 GB)
 # node: coredns/bin/coredns, and Debian's containerd/usr/bin/{containerd,ctr}
 set -eu
@@ -21,6 +22,7 @@ conda_packages="$conda_packages actionlint=1.7.12"
 llama_packages='llama.cpp=9222=cpu* gguf=0.17.1'
 rabbitmq_packages='rabbitmq-server=4.2.5'
 moto_packages='moto=5.1.22 flask=3.1.3 flask-cors=6.0.2'
+workers_packages='celery=5.6.3 kombu=5.6.2 rq=2.4.1 redis-py=6.4.0 valkey-server=9.1.0'
 coredns_packages='coredns=1.8.4'
 vllm_package='vllm=0.10.2'
 vllm_imports='python=3.11 pytorch=2.8.0=cpu_generic* transformers=4.57 fastapi=0.116.1 openai=1.109.1 numpy=2.2
@@ -111,7 +113,7 @@ fetch_vllm() {
 	micromamba install -y -q -p "$cache/vllm" "$address"
 }
 
-[ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers vllm
+[ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers workers vllm
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 for what; do
@@ -132,13 +134,20 @@ for what; do
 		ln -sf ../moto/bin/moto_server "$cache/brokers/"
 		go build -C tools/kfake -buildvcs=false -trimpath -o "$cache/brokers/" .
 		;;
+	workers)
+		fetch_packages workers "$workers_packages"
+		mkdir -p "$cache/python"
+		# The environment's own bin stays off PATH, where its Python would hide Debian's.
+		ln -sf ../workers/bin/python "$cache/python/workers-python"
+		ln -sf ../workers/bin/valkey-server "$cache/python/"
+		;;
 	vllm) fetch_vllm ;;
 	node)
 		fetch_packages coredns "$coredns_packages"
 		unpack_containerd
 		;;
 	*)
-		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [vllm] [node]" >&2
+		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [workers] [vllm] [node]" >&2
 		exit 2
 		;;
 	esac

@@ -37,22 +37,20 @@ func (e eventSender) beat(worker string, active, accepted int) {
 type application struct {
 	*rabbittest.Vhost
 	t        *testing.T
+	python   string
 	record   *redistest.Server
 	settings string
 }
 
 func newApplication(t *testing.T, settings string) *application {
 	t.Parallel()
-	a := &application{Vhost: newVhost(t, ""), t: t, record: redistest.StartReal(t), settings: settings}
-	if exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", "import celery, redis").Run() != nil {
-		testkit.Missing(t, "the system's Python lacks celery or redis")
-	}
-	return a
+	python := testkit.WorkersPython(t, "celery", "redis")
+	return &application{Vhost: newVhost(t, ""), t: t, python: python, record: redistest.StartReal(t), settings: settings}
 }
 
 func (a *application) command(args ...string) *exec.Cmd {
 	args = append([]string{"-B", "../../test/workers/celery_app.py"}, args...)
-	command := exec.CommandContext(a.t.Context(), "/usr/bin/python3", args...)
+	command := exec.CommandContext(a.t.Context(), a.python, args...)
 	command.Env = append(os.Environ(), "BROKER_URL="+a.URL(), "RECORD_URL=redis://"+a.record.Addr,
 		"CELERY_SETTINGS="+a.settings, "C_FORCE_ROOT=1", "PYTHONWARNINGS=ignore")
 	command.Stderr, command.WaitDelay = a.t.Output(), time.Second

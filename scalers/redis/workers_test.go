@@ -30,19 +30,10 @@ func pythonApplication(t *testing.T, library string) *application {
 	return startPython(t, library)
 }
 
-// startPython falls back to the system's Python, where distributions install these libraries.
 func startPython(t *testing.T, library string, args ...string) *application {
 	t.Helper()
-	testkit.Slow(t)
-	for _, python := range []string{"python3", "/usr/bin/python3"} {
-		probe := "import importlib.util as u; exit(not (u.find_spec('redis') and u.find_spec('" + library + "')))"
-		if exec.CommandContext(t.Context(), python, "-c", probe).Run() == nil {
-			command := append([]string{python, "-B", library + "_app.py"}, args...)
-			return &application{t: t, server: redistest.StartReal(t), command: command}
-		}
-	}
-	testkit.Missing(t, "Python with %s and redis is not installed", library)
-	return nil
+	command := append([]string{testkit.WorkersPython(t, "redis", library), "-B", library + "_app.py"}, args...)
+	return &application{t: t, server: redistest.StartReal(t), command: command}
 }
 
 func bullApplication(t *testing.T, name string) *application {

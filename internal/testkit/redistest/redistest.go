@@ -39,11 +39,11 @@ type Server struct {
 	exited       chan struct{}
 }
 
-// Start runs redis-server where it is installed, and otherwise an embedded stand-in, which CI does
+// Start runs a real server where it is installed, and otherwise an embedded stand-in, which CI does
 // not accept. The quick tier always takes the stand-in.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); testing.Short() || err != nil && os.Getenv("CI") == "" {
+	if _, err := exec.LookPath(testkit.RedisProgram(t)); testing.Short() || err != nil && os.Getenv("CI") == "" {
 		return StartEmbedded(t)
 	}
 	return StartReal(t)
@@ -58,10 +58,10 @@ func StartEmbedded(t testing.TB) *Server {
 	return s
 }
 
-// StartReal runs redis-server with extra arguments, such as "--requirepass", "secret".
+// StartReal runs [testkit.RedisProgram] with extra arguments, such as "--requirepass", "secret".
 func StartReal(t testing.TB, extraArgs ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, program: testkit.Program(t, "redis-server"), dir: t.TempDir(), args: extraArgs}
+	s := &Server{t: t, program: testkit.Program(t, testkit.RedisProgram(t)), dir: t.TempDir(), args: extraArgs}
 	t.Cleanup(s.close)
 	// Another process can take a free port before Redis does.
 	for range 5 {
@@ -70,7 +70,7 @@ func StartReal(t testing.TB, extraArgs ...string) *Server {
 			return s
 		}
 	}
-	t.Fatalf("redis-server did not start:\n%s", s.log())
+	t.Fatalf("%s did not start:\n%s", s.program, s.log())
 	return nil
 }
 
@@ -105,7 +105,7 @@ func (s *Server) Restart() {
 			s.t.Fatal(err)
 		}
 	} else if !s.launch() {
-		s.t.Fatalf("redis-server did not restart:\n%s", s.log())
+		s.t.Fatalf("%s did not restart:\n%s", s.program, s.log())
 	}
 }
 
