@@ -4,6 +4,9 @@
     rq_app.py send COUNT [DELAY_SECONDS]
     rq_app.py play AT:SECONDS...    (see timed.py)
 
+WORKER_CLASS is Worker, the default, or SimpleWorker. JOB_TIMEOUT is the seconds that a job of send may run,
+or -1 for no limit.
+
 Each job of send pushes to the list "test:started", then runs until something is pushed to "test:release".
 """
 
@@ -17,7 +20,7 @@ import rq
 import timed
 
 connection = redis.Redis.from_url(os.environ["BROKER_URL"])
-queue = rq.Queue("gpu", connection=connection)
+queue = rq.Queue("gpu", connection=connection, default_timeout=os.environ.get("JOB_TIMEOUT"))
 
 
 def work():
@@ -27,7 +30,7 @@ def work():
 
 def main(command, argument, delay=None):
     if command == "worker":
-        worker = rq.Worker([queue], connection=connection)
+        worker = getattr(rq, os.environ.get("WORKER_CLASS", "Worker"))([queue], connection=connection)
         worker.hostname = argument
         worker.work()
         return
