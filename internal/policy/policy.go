@@ -46,7 +46,8 @@ type State struct {
 func Decide(config Config, state *State, observation *signal.Observation, now time.Time) Decision {
 	estimate.Sanitize(config.shared(), observation)
 	believed := state.estimate.Update(config.shared(), observation, now)
-	in := plan.Input{Estimate: &believed, Config: config.Scaling, Standing: state.guard.Begin(&believed)}
+	standing := state.guard.Begin(config.Scaling, &believed)
+	in := plan.Input{Estimate: &believed, Config: config.Scaling, Standing: standing}
 	planned := plan.New(config.Scaling)
 	learned := state.vote(config, in, &planned)
 	planned.Settle(in)

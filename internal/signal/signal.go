@@ -90,8 +90,6 @@ type Queue struct {
 	Prefetched float64
 	// Upcoming is the part of Waiting that is not due yet, and will be by the time that a new pod is ready.
 	Upcoming float64
-	// RunningIsAssumed means that the source counts only the total, and takes every slot to be in use.
-	RunningIsAssumed bool
 	// Doubtful is the part of Running whose worker may have died. It keeps replicas, and teaches nothing.
 	Doubtful float64
 	// Stranded is work that more replicas would not get done: abandoned by a worker that died, or stuck in

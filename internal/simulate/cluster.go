@@ -141,7 +141,7 @@ func (c *cluster) handle(p *pod) {
 		c.running--
 		c.completed++
 		if c.jobs != nil {
-			c.jobs.finish(reached.request, c.requests[reached.request].Arrival, c.now)
+			c.jobs.finish(reached.request, p, c.now)
 		}
 	}
 	p.schedule(c.settings)
@@ -166,7 +166,7 @@ func (c *cluster) admit() {
 		chosen.catchUp(c.now)
 		chosen.start(c.admitted, request, c.settings)
 		if c.jobs != nil {
-			c.jobs.start(c.admitted, c.now)
+			c.jobs.start(c.admitted, chosen, request.Arrival, c.now)
 		}
 		c.admitted++
 		c.running++

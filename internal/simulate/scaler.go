@@ -9,6 +9,7 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/queue"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/signal/latency"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
@@ -27,6 +28,7 @@ type scaler struct {
 	sampledAt time.Time
 	// completed is the cluster's count at the previous reading.
 	completed  int
+	age        jobs.AgeBound
 	pods       []signal.Pod
 	runningFor []time.Duration
 }
@@ -38,7 +40,7 @@ func newScaler(c *cluster) *scaler {
 		c.unreported = []float64{}
 	}
 	if config.Traits.TimesJobs && c.jobs == nil && c.settings.Engine == nil {
-		c.jobs = new(jobTimes)
+		c.jobs = &jobTimes{byHeartbeat: config.Traits.HearsHeartbeats}
 	}
 	return &scaler{
 		cluster: c, completed: c.completed,
@@ -133,7 +135,16 @@ func (s *scaler) readQueue() signal.Queue {
 	if queue.SeesCompleted {
 		queue.Completed = float64(c.completed - s.completed)
 	}
-	if c.jobs != nil && c.waiting() > 0 {
+	if s.config.Traits.AssumesRunning {
+		_, starting := c.count()
+		queue.Running = min(float64(c.demand()), float64(len(c.pods)-starting)*s.config.Slots())
+		queue.Waiting = float64(c.demand()) - queue.Running
+	}
+	switch {
+	case s.config.Traits.HearsHeartbeats:
+		queue.RunningLag = seconds(heartbeatLag)
+		queue.OldestAge = s.age.Age(s.now(), c.waiting(), queue.Completed > 0)
+	case c.jobs != nil && c.waiting() > 0:
 		queue.OldestAge = seconds(c.now - c.requests[c.admitted].Arrival)
 	}
 	s.completed = c.completed

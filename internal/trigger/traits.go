@@ -9,6 +9,10 @@ type Traits struct {
 	SeesRunning, SeesCompletions bool
 	// TimesJobs means that readings come with signal.Jobs.
 	TimesJobs bool
+	// HearsHeartbeats means that workers report only how many jobs they run, every few seconds.
+	HearsHeartbeats bool
+	// AssumesRunning means that only the total is counted, and that every slot is taken to be in use.
+	AssumesRunning bool
 	// SeesPods means that work can be traced to the pod that holds it.
 	SeesPods bool
 	// PodsHoldJobs means that such work is a broker's jobs, not requests inside a model server. The key
@@ -62,6 +66,7 @@ func (c *Config) joinTraits() Traits {
 		}
 		if used.name == c.Upstream {
 			joined.PodsHoldJobs, joined.TimesJobs = traits.SeesPods, traits.TimesJobs
+			joined.HearsHeartbeats, joined.AssumesRunning = traits.HearsHeartbeats, traits.AssumesRunning
 			joined.ToSeeRunning = cmp.Or(traits.ToSeeRunning, joined.ToSeeRunning)
 		}
 		if used.name == c.LatencySource {

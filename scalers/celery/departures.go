@@ -138,10 +138,11 @@ func (d *departures) expire(before, goodbyeAt, queuedAt time.Time) (wasLate bool
 	for _, left := range *d {
 		isUnclaimed := left.Count > 0 && !left.Unseen
 		left.mayBeBack = isUnclaimed && (left.mayBeBack || goodbyeAt.After(before))
-		mayWait := left.mayBeBack && queuedAt.After(before) && left.to.After(before.Add(-putBackMemory))
-		if mayWait || !left.to.Before(before) {
+		mayWait := left.mayBeBack && queuedAt.After(before)
+		switch {
+		case !left.to.Before(before), mayWait && left.to.After(before.Add(-putBackMemory)):
 			kept = append(kept, left)
-		} else if isUnclaimed && left.metEnd && !left.mayBeBack {
+		case isUnclaimed && left.metEnd && !mayWait:
 			wasLate = true
 		}
 	}

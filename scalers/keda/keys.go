@@ -108,8 +108,9 @@ func (s *settings) Validate(p *trigger.Parser) {
 
 func (s *settings) Traits() trigger.Traits {
 	return trigger.Traits{
-		SeesRunning:  len(s.Total) > 0,
-		ToSeeRunning: "Add " + totalKey + ", with a trigger that counts running work too.",
+		SeesRunning:    len(s.Total) > 0,
+		AssumesRunning: len(s.Waiting) == 0,
+		ToSeeRunning:   "Add " + totalKey + ", with a trigger that counts running work too.",
 	}
 }
 

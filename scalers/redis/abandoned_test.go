@@ -150,7 +150,7 @@ func TestRQJobsWithoutAWorker(t *testing.T) {
 	server := redistest.Start(t)
 	past, future := time.Now().Add(-time.Hour).Unix(), time.Now().Add(time.Hour).Unix()
 	do(t, server, "ZADD", "rq:wip:gpu", past, "expired", past, "endless", future, "claimed"+execution,
-		future, "unclaimed", future, "beating")
+		future, "unclaimed", future, "unnamed")
 	do(t, server, "RPUSH", "rq:queue:gpu:intermediate", "popped")
 	do(t, server, "HSET", "rq:job:endless", "timeout", -1)
 	do(t, server, "SADD", "rq:workers:gpu", "rq:worker:a")
@@ -158,11 +158,11 @@ func TestRQJobsWithoutAWorker(t *testing.T) {
 	p := open(t, server.Addr, rqKeys).withPods("pod-a", "pod-b")
 	sample := p.expect(0, 5)
 	wantStranded(t, sample, 1, "expired")
-	wantDoubtful(t, sample, 4)
+	wantDoubtful(t, sample, 1)
 
-	do(t, server, "ZINCRBY", "rq:wip:gpu", 30, "beating")
+	// A job that no worker claims runs until RQ itself gives it up, or until no pod can have it.
 	p.ahead = rqRules.Patience
-	wantStranded(t, p.expect(0, 3), 3, "expired")
-	wantStranded(t, p.withPods("pod-b").expect(0, 2), 4, "expired")
+	wantStranded(t, p.expect(0, 4), 2, "expired")
+	wantStranded(t, p.withPods("pod-b").expect(0, 3), 3, "expired")
 	wantStranded(t, p.withPods().expect(0, 0), 6, "expired")
 }

@@ -70,6 +70,8 @@ func TestCeleryCountsPriorityListsAndOurReservedTasks(t *testing.T) {
 		p := open(t, server.Addr, celeryKeys).withPods("a", "b")
 		wantNoWarning(t, p.expect(7, 2))
 
+		// Once workers are known to send no heartbeats, a task that leaves the hash has ended.
+		p.ahead = time.Minute
 		do(t, server, "DEL", "unacked")
 		reserve(t, server, 2, syntheticTask("next", 0), "", "gpu")
 		wantCompleted(t, p.expect(7, 2), 2)
@@ -108,9 +110,7 @@ func TestCeleryETATasksCountOnceNearlyDue(t *testing.T) {
 		p.expect(3, 0)
 		p.request.StartupTime = 2 * time.Hour
 		p.expect(8, 0)
-		p.ahead = 2 * time.Hour
-		p.expect(5, 3)
-		p.ahead = 3 * time.Hour
+		p.ahead = time.Hour + time.Minute
 		wantHourOld(t, p.expect(5, 3))
 	})
 }

@@ -132,7 +132,7 @@ func TestReadOnlyUser(t *testing.T) {
 	for _, keys := range everyLayout()[1:] {
 		wantWarning(t, open(t, user, keys).expect(0, 0), "denies INFO")
 	}
-	open(t, user, celeryKeys).awaitWarning("denies SUBSCRIBE")
+	open(t, user, celeryKeys).awaitWarning("grant +subscribe")
 
 	p := open(t, server.Addr, metadata{"redisUsername": "reader", "redisPasswordFromEnv": plantedSecret,
 		"redisProcessingList": "busy"})

@@ -250,7 +250,7 @@ func (s *settings) Traits() trigger.Traits {
 	running := s.Layout != layoutList || s.ProcessingList != ""
 	return trigger.Traits{
 		SeesRunning: running, SeesCompletions: running, SeesPods: s.Layout != layoutList, TimesJobs: running,
-		ToSeeRunning: s.toSeeRunning(),
+		HearsHeartbeats: s.Layout == layoutCelery, ToSeeRunning: s.toSeeRunning(),
 	}
 }
 

@@ -72,13 +72,15 @@ func (l *lists) list(ctx context.Context, _ *source.Request, out *reading) ([]jo
 		return nil, err
 	}
 	queue := jobs.Queue{Name: l.processing}
+	for _, length := range r.waiting {
+		queue.Waiting += r.count(length)
+		out.footprint.add(holdsWaiting, length.Val())
+	}
 	if l.processing != "" {
 		queue.Running = r.count(r.running)
 		out.footprint.add(holdsRunning, r.running.Val())
 	}
 	for i, length := range r.waiting {
-		queue.Waiting += r.count(length)
-		out.footprint.add(holdsWaiting, length.Val())
 		out.exists[i] = r.count(length)+queue.Running > 0
 	}
 	if r.err != nil {

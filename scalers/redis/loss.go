@@ -112,20 +112,20 @@ func (w *lossWatch) remember(out *reading) {
 	w.footprint, w.running = out.footprint, out.Queue.Running
 }
 
-// causeOf blames evictions and deletions, which a server that is also a cache has all the time, only if
-// the commands that workers use cannot account for what vanished.
+// causeOf blames flushes, evictions and deletions, which a server that is also a cache has all the time,
+// only if the commands that workers use cannot account for what vanished.
 func (w *lossWatch) causeOf(shrunk shrinkage, now report) string {
 	takes, acks := max(now.takes-w.base.takes, 0), max(now.acks-w.base.acks, 0)
-	tooFewCommands := shrunk.waiting > takes || shrunk.running > acks
+	isUnexplained := shrunk.isReset || shrunk.waiting > takes || shrunk.running > acks
 	// DEL also drains: a purge or a worker's batch deletes waiting items, and a lone worker may end its one
 	// job that way. So it is a loss only where several running items went, and no command that ends one ran.
 	noCommands := shrunk.running > 1 && acks == 0
 	switch {
 	case now.showsRestartSince(w.previous):
 		return lostByRestart
-	case now.flushes > w.base.flushes && shrunk.isAny:
+	case now.flushes > w.base.flushes && isUnexplained:
 		return lostByFlush
-	case now.evictions > w.base.evictions && (shrunk.isReset || tooFewCommands):
+	case now.evictions > w.base.evictions && isUnexplained:
 		return lostByEviction
 	case shrunk.isReset, now.deletions > w.base.deletions && noCommands:
 		return lostByDeletion

@@ -130,6 +130,7 @@ func TestDrainBesideABusyCacheIsNoLoss(t *testing.T) {
 		do(t, server, "MSET", "cached", 1, "stale", 1)
 		do(t, server, "DEL", "stale")
 		evict(t, server, "cached")
+		do(t, server, "EVAL", "redis.call('SELECT', 1); return redis.call('FLUSHDB')", 0)
 	}
 	doAll(t, server, push("gpu", 3))
 	p.expect(3, 0)

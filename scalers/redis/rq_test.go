@@ -54,7 +54,7 @@ func TestRQ2KeysAndSuspension(t *testing.T) {
 	onBoth(t, func(t *testing.T, server *redistest.Server) {
 		do(t, server, "RPUSH", "rq:queue:gpu", "a", "b")
 		do(t, server, "RPUSH", "rq:queue:gpu:intermediate", "c")
-		do(t, server, "ZADD", "rq:wip:gpu", 1, "d:execution")
+		do(t, server, "ZADD", "rq:wip:gpu", "+inf", "d:execution")
 		do(t, server, "SADD", "rq:workers:gpu", "rq:worker:shared")
 		do(t, server, "HSET", "rq:worker:shared", "queues", "gpu,mail", "successful_job_count", 1)
 		p := open(t, server.Addr, rqKeys)
@@ -64,6 +64,28 @@ func TestRQ2KeysAndSuspension(t *testing.T) {
 		wantCompleted(t, p.expect(2, 2), 0)
 		do(t, server, "SET", "rq:suspended", 1)
 		wantWarning(t, p.expect(0, 2), "rq resume")
+	})
+}
+
+// RQ 3 has no current_job, and its SimpleWorker renews nothing while a job runs.
+func TestRQ3JobsAreTracedByTheirExecutions(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		const execution = ":0123456789abcdef0123456789abcdef"
+		for _, name := range []string{"a", "b", "c"} {
+			do(t, server, "ZADD", "rq:wip:gpu", time.Now().Add(4*time.Minute).Unix(), name+execution)
+			do(t, server, "HSET", "rq:execution:"+name+execution, "job_id", name, "worker_name", "w"+name)
+			do(t, server, "SADD", "rq:workers:gpu", "rq:worker:w"+name)
+			do(t, server, "HSET", "rq:worker:w"+name, "hostname", "pod-"+name, "queues", "gpu")
+		}
+		p := open(t, server.Addr, rqKeys).withPods("pod-a", "pod-b", "pod-c")
+		for ; p.ahead <= 150*time.Second; p.ahead += 30 * time.Second {
+			sample := p.expect(0, 3)
+			wantDoubtful(t, sample, 0)
+			if !hasLoad(sample, map[string]float64{"pod-a": 1, "pod-b": 1, "pod-c": 1}) {
+				t.Fatalf("after %v, got load %+v", p.ahead, sample.Load)
+			}
+		}
+		wantStranded(t, p.withPods("pod-a", "pod-b").expect(0, 2), 1, "expired")
 	})
 }
 

@@ -37,6 +37,8 @@ type Estimate struct {
 	Startup Startup
 	// LongestJob is set for a broker's jobs on replicas that can be scaled in.
 	LongestJob LongestJob
+	// Unhelped is looked for under the same conditions.
+	Unhelped Unhelped
 
 	// Warnings name what is wrong with the fleet.
 	Warnings []string
@@ -56,6 +58,7 @@ type Learned struct {
 	meanDemand float64
 	startup    startupState
 	longestJob longestJob
+	unhelped   unhelpedState
 }
 
 // Update takes in one observation, which Sanitize has seen.
@@ -85,6 +88,7 @@ func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e E
 	e.Startup = s.startup.update(config, s.clock, o.Fleet, e.Fleet)
 	if config.RunsJobs() && !e.Fleet.IsJob {
 		e.LongestJob = s.longestJob.update(config, &e, o.Fleet.Pods)
+		e.Unhelped = s.unhelped.update(config, &e)
 		e.Warnings = append(e.Warnings, e.LongestJob.warnings()...)
 	}
 	return e

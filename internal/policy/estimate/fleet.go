@@ -13,6 +13,8 @@ type Fleet struct {
 	signal.Status
 	// Current is spec.replicas, and Ready the pods that are ready.
 	Current, Ready int
+	// Started counts the pods that may hold work: the ready ones, and those that are being deleted.
+	Started int
 	// Blocked is the replicas that make no progress: their pods cannot be placed, cannot start, or do not exist.
 	Blocked int
 	// Max is the most replicas that the HPA allows, or zero if that is not known.
@@ -44,7 +46,7 @@ func (f Fleet) OnTheWay() int { return max(f.Current-f.Serving()-f.Blocked, 0) }
 type fleetState struct {
 	counted                       bool
 	current, ready, surelyRunning int
-	blocked                       int
+	blocked, terminating          int
 
 	isJob        bool
 	runningShare float64
@@ -95,7 +97,7 @@ func (f *fleetState) update(config Config, clock Clock, reading signal.Fleet, qu
 	sinceGrowth := clock.Covered - f.grewAt.At
 	return Fleet{
 		Status: reading.Status, Current: f.current, Ready: f.ready, Blocked: f.blocked, Max: reading.Max,
-		Counted: f.counted, FirstCount: firstCount, SurelyRunning: f.surelyRunning,
+		Started: f.ready + f.terminating, Counted: f.counted, FirstCount: firstCount, SurelyRunning: f.surelyRunning,
 		MostServing: f.mostServing, SinceGrowth: sinceGrowth,
 		ReadingsAreFresh: !f.grewAt.Set || sinceGrowth >= config.Latency.Window,
 		IsJob:            f.isJob || reading.Job != nil, RunningShare: f.runningShare,
@@ -105,7 +107,7 @@ func (f *fleetState) update(config Config, clock Clock, reading signal.Fleet, qu
 func (f *fleetState) count(reading signal.Fleet) {
 	f.counted = true
 	f.current, f.ready = max(reading.Wanted, 0), max(reading.Ready, 0)
-	f.onTheWay = nil
+	f.terminating, f.onTheWay = reading.Terminating, nil
 	f.isJob = reading.Job != nil
 	if f.isJob {
 		f.runningShare = reading.Job.RunningShare

@@ -15,7 +15,7 @@ func Sanitize(config Config, o *signal.Observation) {
 	possible := func(value float64) bool { return value >= 0 && value < maxValue }
 	q := &o.Queue
 	for _, value := range [...]float64{
-		q.Waiting, q.Running, q.Completed, q.Arrived, q.Doubtful, q.Stranded, q.MaxRunning,
+		q.Waiting, q.Running, q.Completed, q.Arrived, q.Doubtful, q.Stranded, q.MaxRunning, q.Upcoming,
 	} {
 		if !possible(value) {
 			q.Status = signal.Failed("the queue reading is negative or not a number")

@@ -40,7 +40,7 @@ type State struct {
 
 // Learned is the part of State that outlives an edit of the trigger: the work that may be running out of sight.
 type Learned struct {
-	dataLoss dataLoss
+	lostWork lostWork
 	handOver handOver
 }
 
@@ -52,10 +52,10 @@ type input struct {
 }
 
 // Begin takes over replicas that no vote accounts for, and returns how the workload then stands.
-func (s *State) Begin(e *estimate.Estimate) plan.Standing {
+func (s *State) Begin(config *trigger.Scaling, e *estimate.Estimate) plan.Standing {
 	s.takeover.begin(e)
-	s.dataLoss.begin(e, s.answer)
-	inherited := max(s.takeover.replicas, s.dataLoss.replicas)
+	s.lostWork.begin(config, e, s.answer)
+	inherited := max(s.takeover.replicas, s.lostWork.replicas())
 	if inherited > 0 {
 		s.activation.awake = true
 	}

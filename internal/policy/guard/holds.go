@@ -39,7 +39,7 @@ func (s *State) remember(in input) {
 		s.recentVotes.Record(in.plan.Replicas, in.Clock, in.plan.Cooldown)
 	}
 	s.takeover.expire(in)
-	s.dataLoss.expire(in)
+	s.lostWork.remember(in)
 }
 
 // applyHolds raises the answer to each floor that is above the vote.
@@ -51,7 +51,7 @@ func (s *State) applyHolds(in input, a *Answer) {
 	}
 	apply(s.cooldownHold(in))
 	apply(s.takeover.hold(in))
-	apply(s.dataLoss.hold(in))
+	apply(s.lostWork.hold(in))
 	apply(s.runningWorkHold(in))
 	apply(s.handOver.hold(in, s.activation.awake))
 	apply(s.reserveHold(Cooldown, in.plan.Headroom))

@@ -20,19 +20,38 @@ func (p *Plan) allowForStrandedWork(in Input) {
 	}
 }
 
-// limitToWhatMayRun asks for no replica that the queue's own limit would leave idle.
+const (
+	warnIdlePods = "ready pods stay idle while work waits, so no more are started: look for a limit in the queue, " +
+		"such as few message groups or partitions, and check that every pod consumes it"
+	warnSerial = "jobs end one at a time however many pods are ready, so no more are started: " +
+		"spread the work over more partitions or message groups"
+)
+
+// limitToWhatMayRun asks for no replica that would be idle, by the queue's own limit or by what pods are seen to do.
 func (p *Plan) limitToWhatMayRun(in Input) {
-	if in.Queue.MaxRunning == 0 {
+	if most := in.Queue.MaxRunning; most > 0 {
+		p.limitTo(estimate.ReplicasFor(most, in.Config.LeastSlots()),
+			"the queue's own limit lets only "+words.Count(most)+" run at once")
+	}
+	found := in.Unhelped
+	if found.Replicas == 0 {
 		return
 	}
-	limit := estimate.ReplicasFor(in.Queue.MaxRunning, in.Config.LeastSlots())
-	p.Headroom.Replicas = min(p.Headroom.Replicas, limit)
+	p.limitTo(found.Replicas, fmt.Sprintf("only %s got work while it waited, and %d more is kept as a probe",
+		words.Counted(found.Working, "replica"), found.Replicas-found.Working))
+	if found.IsInferred {
+		p.Warnings = append(p.Warnings, warnSerial)
+	} else {
+		p.Warnings = append(p.Warnings, warnIdlePods)
+	}
+}
+
+func (p *Plan) limitTo(replicas int, reason string) {
+	p.Headroom.Replicas = min(p.Headroom.Replicas, replicas)
 	for i := range p.Votes {
-		vote := &p.Votes[i]
-		if vote.Replicas > limit {
-			vote.Replicas = limit
-			vote.Reason += fmt.Sprintf(", but the queue's own limit lets only %s run at once",
-				words.Count(in.Queue.MaxRunning))
+		if vote := &p.Votes[i]; vote.Replicas > replicas {
+			vote.Replicas = replicas
+			vote.Reason += ", but " + reason
 		}
 	}
 }

@@ -41,6 +41,11 @@ func (s *Learned) model(config Config, startup estimate.Startup) Model {
 		Target: config.Latency.Target.Seconds(), Budget: s.misses.budget.estimate(config),
 	}
 	m.Service, m.ServiceBasis = s.service.Estimate(config.Config)
+	// A drain may be slow for other reasons than long jobs, so it never makes a target unreachable.
+	isDrained := m.ServiceBasis != estimate.Measured && s.drain.estimate() > 0
+	if isDrained {
+		m.Service, m.ServiceBasis = s.drain.estimate(), estimate.Measured
+	}
 	if lengths := &s.lengths.summary; lengths.Timed > 0 {
 		m.Service, m.ServiceBasis = lengths.Mean, estimate.Measured
 	}
@@ -52,7 +57,7 @@ func (s *Learned) model(config Config, startup estimate.Startup) Model {
 	m.setSlack()
 
 	serviceIsSure := max(s.service.Timed, s.lengths.summary.Timed) >= requestsToJudgeTarget || config.ServiceTime > 0
-	m.Unreachable = serviceIsSure && m.TargetService >= m.Target
+	m.Unreachable = serviceIsSure && !isDrained && m.TargetService >= m.Target
 	if m.Unreachable {
 		// No wait meets the target, so the aim is only to keep up.
 		m.Slack = m.Service + m.Delay()

@@ -27,6 +27,7 @@ type Learned struct {
 	urgent waitingRequest
 
 	service  estimate.ServiceTime
+	drain    drain
 	lengths  jobLengths
 	arrivals arrivalRates
 	idle     idleSpells
@@ -73,5 +74,8 @@ func (s *Learned) Propose(config Config, in plan.Input, memoryIsMuted bool, p *p
 	s.adopt(config.Scaling)
 	work := s.update(config, in.Estimate)
 	s.vote(input{in, &work}, memoryIsMuted, p)
+	if warning := s.drain.warning(config); warning != "" {
+		p.Warnings = append(p.Warnings, warning)
+	}
 	return Findings{Model: work.Model, Lengths: work.Lengths, fillsEarly: work.Model.Slots < config.Slots()}
 }

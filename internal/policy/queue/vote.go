@@ -35,7 +35,7 @@ func (s *Learned) vote(in input, memoryIsMuted bool, p *plan.Plan) {
 	if in.Config.LearnsCooldown {
 		s.proposeTiming(in, p)
 	}
-	if in.Config.LearnsCooldown && !m.Unreachable {
+	if in.Config.LearnsCooldown && !m.Unreachable && in.Unhelped.Replicas == 0 {
 		p.Headroom = s.recentHeadroom(in, p.Votes[0].Replicas)
 		p.Warm = warmPod(in)
 	} else {

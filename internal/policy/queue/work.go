@@ -99,8 +99,15 @@ func (s *Learned) learn(config Config, e *estimate.Estimate) (flow Flow) {
 	wasGivenUp := q.Stranded > s.previous.stranded && q.Demand() < s.previous.waiting+s.previous.running
 	if isRecent && q.DataLoss == "" && !wasGivenUp {
 		flow = s.measureFlow(q, reading, m)
-		// What waits for the queue's own limit would miss on any fleet.
-		if !q.IsAtItsLimit() {
+		isUnhelped := e.Unhelped.Replicas > 0
+		if isUnhelped {
+			// Pods that were taken to be working were not.
+			s.drain.spell = drainSpell{}
+		} else if q.SeesRunning && !q.SeesCompleted && !q.Partial {
+			s.drain.add(s.previous, reading, m)
+		}
+		// What more replicas cannot help would miss on any fleet.
+		if !q.IsAtItsLimit() && !isUnhelped {
 			flow.SlowMisses = s.misses.update(config, e, flow)
 		}
 		s.capacity.update(config, e, flow, s.previous.waiting > 0)

@@ -1,0 +1,95 @@
+package estimate
+
+import "time"
+
+const (
+	// evenGaps in a row make a finding. Jobs that end at random do that about once in 5,000 tries.
+	evenGaps = 8
+	// Gaps are even if the longest is under evenRatio times the shortest.
+	evenRatio = 1.9
+	// leastGapSamples keeps the samples' own beat from passing for that of jobs.
+	leastGapSamples = 3
+	// leastSerialFleet is the fewest pods among which one worker stands out.
+	leastSerialFleet = 4
+	// A finding ends if two jobs end within fasterGaps, or none does for silentGaps.
+	fasterGaps, silentGaps = 1.5, 4
+)
+
+// serialEnds is for a source that gives only a count, as Kafka's lag is. It recognises one pod working through a
+// backlog alone: the count falls by one at a time, at even gaps of a job's length. Pods that work side by side
+// end their jobs together or at random. A slow drain alone proves nothing, since the jobs may just be long.
+type serialEnds struct {
+	// gap is the finding: the shortest time between two ends, or zero.
+	gap time.Duration
+
+	// demand is from the previous reading.
+	demand float64
+	// fellAt is when it last fell, or when pods first had this backlog. lastGap is the time before that.
+	fellAt  Moment
+	lastGap time.Duration
+	// firstEnd is how long the first job took to end, or zero until it has.
+	firstEnd time.Duration
+	streak   streak
+	// broken counts the streaks that have failed. Each makes the next one longer, so that luck never suffices.
+	broken int
+}
+
+type streak struct {
+	gaps              int
+	shortest, longest time.Duration
+}
+
+func (s *serialEnds) update(config Config, e *Estimate) {
+	demand, now := e.Queue.Demand(), e.Clock.Covered
+	fell := s.demand - demand
+	s.demand = demand
+	if demand <= 1 || e.Fleet.Serving() == 0 {
+		*s = serialEnds{demand: demand}
+		return
+	}
+	if !s.fellAt.Set {
+		s.fellAt = MomentAt(now)
+		return
+	}
+
+	gap := now - s.fellAt.At
+	isFaster := fell > 1 || fell > 0 && (gap+s.lastGap).Seconds() < fasterGaps*s.gap.Seconds()
+	if s.gap > 0 && (isFaster || gap > silentGaps*s.gap) {
+		s.gap, s.streak = 0, streak{}
+		s.broken += evenGaps
+	}
+	if fell <= 0 {
+		return
+	}
+	s.fellAt, s.lastGap = MomentAt(now), gap
+	if s.firstEnd == 0 {
+		s.firstEnd = gap
+		return
+	}
+	if s.gap == 0 {
+		s.extendStreak(config, e, fell, gap)
+	}
+}
+
+func (s *serialEnds) extendStreak(config Config, e *Estimate, fell float64, gap time.Duration) {
+	if e.Fleet.Serving() < leastSerialFleet {
+		s.streak = streak{}
+		return
+	}
+	next := streak{1, gap, gap}
+	if s.streak.gaps > 0 {
+		next = streak{s.streak.gaps + 1, min(s.streak.shortest, gap), max(s.streak.longest, gap)}
+	}
+	isEven := next.longest.Seconds() < evenRatio*next.shortest.Seconds()
+	if fell != 1 || gap < leastGapSamples*e.Clock.Step || !isEven {
+		s.streak = streak{}
+		s.broken++
+		return
+	}
+	s.streak = next
+	// Pods that started one after another also end jobs evenly, at a fraction of a job's length.
+	jobLength := max(s.firstEnd, config.ServiceTime)
+	if next.gaps >= evenGaps+s.broken && jobLength < 2*next.longest {
+		s.gap = next.shortest
+	}
+}

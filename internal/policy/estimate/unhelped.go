@@ -1,0 +1,144 @@
+package estimate
+
+import (
+	"time"
+
+	"github.com/inferscale/inferscale/internal/signal"
+)
+
+const (
+	// handOutTime is how long a worker that is up may take to find waiting work.
+	handOutTime = 30 * time.Second
+	// leastIdlePods keeps one pod that is broken from passing for a limit.
+	leastIdlePods = 2
+	// Under a limit, the running work is always near its most: within half a job, or a twentieth.
+	steadyJobs, steadyShare = 0.5, 0.05
+	// secondProbeEvery is how often another pod is tried, in case the first probe is broken.
+	secondProbeEvery = time.Hour
+)
+
+// Unhelped is set while ready pods are idle beside waiting work, which means that more would be idle too.
+type Unhelped struct {
+	// Working is the replicas that are seen to work, and Replicas adds those to probe with. It is zero if not set.
+	Working, Replicas int
+	// IsInferred means that the source does not show running work, and that jobs end one at a time.
+	IsInferred bool
+}
+
+// unhelpedState decides from whichever evidence the source gives. Both kinds need a backlog on ready pods.
+type unhelpedState struct {
+	idle   idlePods
+	serial serialEnds
+	// since is when the present finding was made, in covered time.
+	since Moment
+}
+
+func (s *unhelpedState) update(config Config, e *Estimate) Unhelped {
+	if e.Queue.State == signal.Known && e.Fleet.State == signal.Known {
+		if e.Queue.SeesRunning && !config.Traits.AssumesRunning {
+			s.serial = serialEnds{}
+			s.idle.update(config, e)
+		} else {
+			s.idle = idlePods{}
+			s.serial.update(config, e)
+		}
+	} else {
+		// A finding outlasts an outage, and the evidence for one does not.
+		s.idle.watch, s.serial.streak = idleWatch{}, streak{}
+	}
+
+	found := Unhelped{Working: s.idle.working}
+	switch {
+	case s.serial.gap > 0:
+		found = Unhelped{Working: 1, IsInferred: true}
+	case !s.idle.isLimited:
+		s.since = Moment{}
+		return Unhelped{}
+	}
+	if !s.since.Set {
+		s.since = MomentAt(e.Clock.Covered)
+	}
+	found.Replicas = found.Working + 1
+	trial := e.Startup.Time + s.idle.patience(config, e)
+	if (e.Clock.Covered-s.since.At)%(secondProbeEvery+trial) >= secondProbeEvery {
+		found.Replicas++
+	}
+	return found
+}
+
+// idlePods goes by the running work. A pod that works holds at least one job, so it needs no figure for a pod's
+// slots, which could be wrong.
+type idlePods struct {
+	watch idleWatch
+	// isLimited is the finding, with the pods that were working.
+	isLimited bool
+	working   int
+
+	// warmUp is the longest that ready pods have taken to start on waiting work, as when they load a model
+	// without a readiness probe.
+	warmUp time.Duration
+	// hasTaken means that the present pods have taken work.
+	hasTaken bool
+}
+
+// idleWatch covers a time in which work has waited, and at least half of the pods have been idle, without a break.
+type idleWatch struct {
+	since Moment
+	// serving is the fewest pods in that time, and most the highest count of those that may have been working.
+	serving, most int
+	busySeconds   float64
+}
+
+func (p *idlePods) update(config Config, e *Estimate) {
+	q, serving := e.Queue, e.Fleet.Serving()
+	// Pods may also be busy with the work of the workload's other triggers.
+	working := max(ReplicasFor(q.Running, 1), e.Busy.Count)
+	isWaiting := q.Waiting-q.Prefetched-q.Upcoming > 0
+	p.hasTaken = serving > 0 && (p.hasTaken || working > 0 || q.Moved())
+
+	isProbeWorking := working > p.working || p.working == 0 && p.hasTaken
+	if p.isLimited && isProbeWorking {
+		// The pods may only have been slow to start, so the next finding waits twice as long.
+		p.warmUp = p.patience(config, e)
+	}
+	p.isLimited = p.isLimited && isWaiting && !isProbeWorking
+
+	w := &p.watch
+	if w.since.Set && w.most == 0 && working > 0 {
+		p.warmUp = max(p.warmUp, e.Clock.Covered-w.since.At)
+	}
+	w.serving, w.most = min(w.serving, serving), max(w.most, working)
+	w.busySeconds += float64(working) * e.Clock.Step.Seconds()
+	if !w.since.Set || !isWaiting || w.serving == 0 || 2*w.most > w.serving {
+		*w = idleWatch{serving: serving, most: working, since: Moment{At: e.Clock.Covered, Set: isWaiting}}
+		return
+	}
+	p.judge(config, e)
+}
+
+// judge ends a watch that has lasted long enough.
+func (p *idlePods) judge(config Config, e *Estimate) {
+	w, patience := p.watch, p.patience(config, e)
+	if w.most == 0 {
+		// Nothing shows yet how long these pods take to start.
+		patience = max(patience, config.StartDeadline)
+	}
+	watched := e.Clock.Covered - w.since.At
+	if watched < patience {
+		return
+	}
+	// Workers that pause between short jobs look idle too, but then the count wanders, or jobs pass unseen.
+	most := float64(w.most)
+	isSteady := most-w.busySeconds/watched.Seconds() <= max(steadyJobs, steadyShare*most)
+	mayHideWork := w.most == 0 && p.hasTaken
+	if isSteady && !mayHideWork && w.serving-w.most >= leastIdlePods {
+		p.isLimited, p.working = true, w.most
+	}
+	p.watch = idleWatch{}
+}
+
+// patience is how long a ready pod may be idle beside waiting work for an innocent reason.
+func (p *idlePods) patience(config Config, e *Estimate) time.Duration {
+	start := max(config.StartupTime, min(2*p.warmUp, config.StartDeadline))
+	return start + e.Queue.RunningLag + handOutTime
+}

@@ -1,0 +1,138 @@
+package guard
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/trigger"
+)
+
+const (
+	// leastLossHold applies where jobs and the cooldown are shorter. It gives workers time to reconnect and report.
+	leastLossHold = time.Minute
+	// countingDelay is how much later than a job's end a source may count it, beside its RunningLag.
+	countingDelay = 30 * time.Second
+	// leastLoss allows for sources whose counts are estimates.
+	leastLoss = 0.5
+)
+
+// lostWork is the rule that running work ends only on evidence: a completion, or the end of its pod. Work that
+// vanishes without either may still be running, so its replicas stay for as long as a job can take.
+type lostWork struct {
+	// before is the previous reading that was Known, with the pods of that time. wasOut means that others followed.
+	before signal.Queue
+	pods   int
+	wasOut bool
+	// early is the ends that were counted ahead of the work's leaving. It lapses at earlyUntil.
+	early      float64
+	earlyUntil time.Duration
+
+	// suspected waits for late completions. If none come, it joins the replicas that are held.
+	suspected loss
+	held      estimate.Peaks
+	cause     string
+}
+
+// loss is work that has vanished. Its time is on the evidence clock.
+type loss struct {
+	jobs     float64
+	replicas int
+	cause    string
+	sureAt   time.Duration
+}
+
+func (l *lostWork) begin(config *trigger.Scaling, e *estimate.Estimate, lastAnswer int) {
+	q, fleet := e.Queue, max(e.Fleet.Current, lastAnswer)
+	if e.Fleet.Current == 0 {
+		// Nothing can be running on a workload that sleeps.
+		l.suspected = loss{}
+	} else if q.DataLoss != "" {
+		l.suspected = loss{replicas: fleet, cause: q.DataLoss}
+	}
+	if q.State != signal.Known {
+		l.wasOut = true
+		return
+	}
+	if config.RunsJobs() && e.Fleet.Current > 0 && q.DataLoss == "" {
+		l.compare(config, e, fleet)
+	}
+	l.before, l.pods, l.wasOut = q, e.Fleet.Started, false
+}
+
+// compare sets the work that has gone since the previous reading against the evidence that it ended.
+func (l *lostWork) compare(config *trigger.Scaling, e *estimate.Estimate, fleet int) {
+	q, before, now := e.Queue, l.before, e.Clock.Evidence
+	// Work that is put back or given up has not vanished.
+	gone := max(min(before.Running-q.Running, before.Demand()+before.Stranded-q.Demand()-q.Stranded), 0)
+	ended := q.Completed + float64(max(l.pods-e.Fleet.Started, 0))*config.Slots()
+	cause := l.causeOfLoss(q)
+	if q.Progressed || cause == "" {
+		gone = 0
+	}
+	if now > l.earlyUntil {
+		l.early = 0
+	}
+
+	owed := l.suspected.jobs + gone - ended - l.early
+	if owed < leastLoss {
+		l.suspected, l.early = loss{}, max(ended-gone-l.suspected.jobs, l.early-gone, 0)
+		if ended > 0 {
+			l.earlyUntil = now + q.RunningLag + 2*e.Clock.Step
+		}
+		return
+	}
+	if l.suspected.jobs == 0 {
+		l.suspected = loss{cause: cause, sureAt: now + q.RunningLag + countingDelay}
+	}
+	l.suspected.jobs, l.early = owed, 0
+	if gone == 0 {
+		return
+	}
+	// While some work still shows, the source is not blind, and only the pods that the rest may fill are kept.
+	if q.Running > 0 {
+		fleet = min(fleet, estimate.ReplicasFor(q.Running+owed, config.LeastSlots()))
+	}
+	l.suspected.replicas = max(l.suspected.replicas, fleet)
+}
+
+// causeOfLoss is "" for a source whose counts are the only evidence that it ever gives.
+func (l *lostWork) causeOfLoss(q signal.Queue) string {
+	switch {
+	case l.before.SeesRunning && !q.SeesRunning:
+		return "the source has stopped showing running work"
+	case l.wasOut:
+		return "running work vanished while the queue could not be read"
+	case q.SeesCompleted:
+		return "running work vanished with no completion"
+	}
+	return ""
+}
+
+func (l *lostWork) period(in input) time.Duration {
+	return max(in.plan.SettleTime, in.config.ServiceTime, in.LongestJob.Bound, leastLossHold)
+}
+
+func (l *lostWork) remember(in input) {
+	confirmed := 0
+	if in.Clock.Evidence >= l.suspected.sureAt {
+		confirmed, l.cause = l.suspected.replicas, cmp.Or(l.suspected.cause, l.cause)
+		l.suspected = loss{}
+	}
+	l.held.Record(confirmed, in.Clock, l.period(in))
+}
+
+func (l *lostWork) replicas() int { return max(l.suspected.replicas, l.held.Highest().Value) }
+
+func (l *lostWork) hold(in input) Hold {
+	const consequence = ", so work may be running out of sight"
+	peak := l.held.Highest()
+	switch {
+	case l.suspected.replicas > peak.Value:
+		return Hold{Kind: Takeover, Replicas: l.suspected.replicas, Reason: l.suspected.cause + consequence}
+	case peak.Value > 0:
+		return Hold{Takeover, peak.Value, l.cause + consequence, in.Clock.WhenEvidence(peak.At + l.period(in))}
+	}
+	return Hold{}
+}
