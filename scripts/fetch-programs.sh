@@ -6,7 +6,7 @@
 # conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubelet,kube-proxy,kubectl,helm,
 #        grpcurl,actionlint}
 # llama: llama/bin/{llama-server,python3}, with gguf to generate a model
-# rabbitmq: rabbitmq/bin/{rabbitmq-server,epmd}
+# rabbitmq: rabbitmq/bin/{rabbitmq-server,rabbitmqctl,epmd}
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS

@@ -18,8 +18,13 @@ import (
 
 const where = "the rabbitmq source"
 
-var errNoQueue = errors.New("does not exist, or its node is down: " +
-	"check rabbitmqQueue and the virtual host in rabbitmqURL, or declare the queue")
+// RabbitMQ logs an error each time that it answers with one of these.
+var (
+	errNoQueue = errors.New("does not exist, or its node is down: " +
+		"check rabbitmqQueue and the virtual host, or declare the queue")
+	errDenied    = errors.New("is closed to the user: add it to the user's configure permission")
+	errExclusive = errors.New("is exclusive to one connection: name one that workers share")
+)
 
 // broker is what the triggers with one brokerKey share, in whichever namespace: one connection, which is
 // made again when it fails.
@@ -167,9 +172,9 @@ func (i *inspector) explain(s *session, err error) error {
 	case amqp.NotFound:
 		return fmt.Errorf("the queue %q %w", i.queue, errNoQueue)
 	case amqp.AccessRefused:
-		return fmt.Errorf("the user may not look at the queue %q: add it to the user's read permission", i.queue)
+		return fmt.Errorf("the queue %q %w", i.queue, errDenied)
 	case amqp.ResourceLocked:
-		return fmt.Errorf("the queue %q is exclusive to one connection: name one that workers share", i.queue)
+		return fmt.Errorf("the queue %q %w", i.queue, errExclusive)
 	}
 	return s.explain(err)
 }

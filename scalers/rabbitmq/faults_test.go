@@ -1,6 +1,8 @@
 package rabbitmq
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -38,7 +40,7 @@ func TestMistakesAreUnknownWithTheirFix(t *testing.T) {
 		"no virtual host":    {[]string{"rabbitmqURL", v.URL() + "s"}, signal.Failed("virtual host does not exist")},
 		"no broker":          {[]string{"rabbitmqURL", testkit.FreeAddress(t)}, signal.Failed("connection refused")},
 		"no tag": {
-			login(v.AddUser(sourcetest.Planted, rabbittest.Rights{})), signal.Incomplete("the tag management"),
+			login(v.AddUser(sourcetest.Planted, rabbittest.Rights{Configure: rabbittest.Queues})), signal.Incomplete("the tag management"),
 		},
 		"the ports swapped": {
 			[]string{"rabbitmqManagementURL", v.AMQP}, signal.Incomplete("check the port in rabbitmqManagementURL"),
@@ -106,10 +108,7 @@ func TestSlowManagementAPIDelaysNoWakeAndHidesNoDelivery(t *testing.T) {
 	v, producer := newQueue(t, "classic")
 	producer.Send("jobs", 2)
 	api := sourcetest.Serve(t, `{"type":"classic","state":"running","messages_ready":2,"messages_unacknowledged":0}`)
-	impatient := sourcetest.Patient(sourceName)
-	impatient.MaxWait = managementWait
-	provider := newProvider(sourcetest.Env(t), sourcetest.Patient(sourceName), impatient)
-	p := openWith(t, provider, keysFor(v, "rabbitmqManagementURL", api.Address, "rabbitmqTimeout", "1m")...)
+	p := openWith(t, impatientProvider(t), keysFor(v, "rabbitmqManagementURL", api.Address, "rabbitmqTimeout", "1m")...)
 	p.await(2, 0)
 
 	api.Handle(sourcetest.Hang)
@@ -138,6 +137,112 @@ func TestDeletedQueueIsALossAndNoCompletion(t *testing.T) {
 	p.await(0, 0)
 	if p.completed > 0 || !mentions(p.losses, "was gone") {
 		t.Errorf("%g completed, with the losses %q", p.completed, p.losses)
+	}
+}
+
+func TestQueueThatIsReplacedBetweenTwoReadsIsALossAndNoCompletion(t *testing.T) {
+	for _, c := range []struct {
+		kind          string
+		hasStatistics bool
+	}{{"classic", false}, {"classic", true}, {"quorum", true}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			t.Parallel()
+			v, producer := newQueue(t, c.kind)
+			producer.Send("jobs", 4)
+			v.Connect(localhost).Work("jobs", 4)
+			if c.hasStatistics {
+				awaitStatistics(t, v)
+			}
+			p := open(t, v, "concurrency", "4")
+			p.await(0, 4)
+			_, err := producer.QueueDelete("jobs", false, false, false)
+			must(t, err)
+			producer.Declare("jobs", c.kind)
+			if c.hasStatistics {
+				v.Connect(localhost).Work("jobs", 4) // A worker that is back at once must not hide the loss.
+			}
+			if q := p.await(0, 0).Queue; p.completed > 0 || !mentions(p.losses, "declared again") {
+				t.Errorf("%g completed, with the losses %q: %+v", p.completed, p.losses, q)
+			}
+		})
+	}
+}
+
+func TestWorkerThatFinishesAndLeavesIsNoLoss(t *testing.T) {
+	t.Parallel()
+	v, producer := newQueue(t, "classic")
+	producer.Send("jobs", 1)
+	worker := v.Connect(localhost)
+	job := <-worker.Work("jobs", 1)
+	awaitStatistics(t, v)
+	p := open(t, v)
+	p.await(0, 1)
+	must(t, job.Ack(false))
+	must(t, worker.Channel.Close())
+	if p.await(0, 0); p.completed != 1 || len(p.losses) > 0 {
+		t.Errorf("%g completed, with the losses %q", p.completed, p.losses)
+	}
+}
+
+func awaitStatistics(t *testing.T, v *rabbittest.Vhost) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		var queue struct{ Reductions float64 }
+		if err := v.Get("queues", "jobs", &queue); err != nil || queue.Reductions > 0 {
+			return err
+		}
+		return errors.New("the queue has no statistics")
+	})
+}
+
+func TestMissingQueueIsSeldomLoggedAndSoonFound(t *testing.T) {
+	for name, c := range map[string]struct {
+		changes               []string
+		mostLogged, mostReads int
+	}{
+		"with the management API": {nil, 2, 1},
+		"without":                 {[]string{"rabbitmqManagementURL", ""}, 100/dormantIntervals + 1, dormantIntervals},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			v := newVhost(t, "")
+			p := open(t, v, c.changes...)
+			for range 100 {
+				sourcetest.Expect(t, p.After(interval).Queue.Status, signal.Failed("does not exist"))
+			}
+			producer := v.Connect(localhost)
+			producer.Declare("jobs", "classic")
+			producer.Send("jobs", 1)
+			for reads := 1; !shows(p.After(interval), 1, 0); reads++ {
+				if reads == c.mostReads {
+					t.Fatalf("the first task is unseen after %d reads", reads)
+				}
+			}
+			if logged := strings.Count(v.Log(), "no queue 'jobs' in vhost '"+v.Name); logged > c.mostLogged {
+				t.Errorf("100 reads were logged %d times", logged)
+			}
+		})
+	}
+}
+
+// An alarm blocks all of the shared server's publishers, so this test is not parallel.
+func TestAlarmHoldsCeleryWorkersAfterARestart(t *testing.T) {
+	v, _ := newQueue(t, "classic")
+	user := v.AddUser("p", rabbittest.CeleryRights)
+	keys := []string{"rabbitmqLayout", "celery", "rabbitmqUsername", user, "rabbitmqPasswordFromEnv", "p"}
+	for _, short := range []rabbittest.Resource{rabbittest.Memory, rabbittest.Disk} {
+		v.SetAlarm(t, short, true)
+		open(t, v, keys...).await(0, 0) // With no worker, there is nothing to hold.
+		open(t, v).withPods("a").await(0, 0)
+
+		p := open(t, v, keys...).withPods("a")
+		held := signal.Incomplete("%s alarm", short)
+		sourcetest.Expect(t, p.read().Queue.Status, held)
+		v.SetAlarm(t, short, false)
+		sourcetest.Expect(t, p.After(alarmAftermath/2).Queue.Status, held)
+		if q := p.After(alarmAftermath).Queue; strings.Contains(q.Cause, "alarm") {
+			t.Errorf("after the alarm: %+v", q)
+		}
 	}
 }
 

@@ -15,8 +15,9 @@ const (
 	// With these options RabbitMQ asks the queue itself. Its statistics have the same totals 5 to 10 s later,
 	// and give a new queue's as zero.
 	totalsQuery = "?disable_stats=true&enable_queue_totals=true" +
-		"&columns=type,state,messages_ready,messages_unacknowledged,arguments.x-single-active-consumer"
-	statisticsQuery = "?columns=message_stats.ack,message_stats.deliver_no_ack,message_stats.get_no_ack," +
+		"&columns=type,state,messages_ready,messages_unacknowledged,arguments.x-single-active-consumer," +
+		"arguments.x-dead-letter-routing-key"
+	statisticsQuery = "?columns=reductions,message_stats.ack,message_stats.deliver_no_ack,message_stats.get_no_ack," +
 		"consumer_details.ack_required,consumer_details.channel_details.peer_host"
 )
 
@@ -30,6 +31,8 @@ type figures struct {
 	askedAt time.Time
 	// oneConsumerAtATime describes a queue with a single active consumer.
 	oneConsumerAtATime bool
+	// isDramatiq means that the queue's arguments are those that Dramatiq declares it with.
+	isDramatiq bool
 	statistics
 }
 
@@ -41,6 +44,9 @@ type statistics struct {
 	removed float64
 	// hasTotal is false until a message has passed, and on a broker that keeps no message rates.
 	hasTotal bool
+	// reductions is Erlang's count of the work that the queue's process has done. It grows until the process
+	// is replaced, and is zero for the first seconds of the next one.
+	reductions float64
 	// consumerHosts has the address that each consumer connects from.
 	consumerHosts []string
 	// autoAcknowledged means that some consumer's messages leave the queue as they are delivered.
@@ -87,7 +93,8 @@ type totalsReply struct {
 	Ready          *int   `json:"messages_ready"`
 	Unacknowledged *int   `json:"messages_unacknowledged"`
 	Arguments      object[struct {
-		SingleActiveConsumer bool `json:"x-single-active-consumer"`
+		SingleActiveConsumer bool   `json:"x-single-active-consumer"`
+		DeadLetterKey        string `json:"x-dead-letter-routing-key"`
 	}] `json:"arguments"`
 }
 
@@ -110,11 +117,13 @@ func (f *figuresFetcher) fetchTotals(ctx context.Context, memory *fair.Account) 
 	return figures{
 		ready: *reply.Ready, unacknowledged: *reply.Unacknowledged, isLive: reply.Type == "classic", askedAt: askedAt,
 		oneConsumerAtATime: reply.Arguments.fields.SingleActiveConsumer,
+		isDramatiq:         reply.Arguments.fields.DeadLetterKey == f.queue+deadSuffix,
 	}, nil
 }
 
 type statisticsReply struct {
-	Messages *object[struct {
+	Reductions float64 `json:"reductions"`
+	Messages   *object[struct {
 		Acknowledged  float64 `json:"ack"`
 		AutoDelivered float64 `json:"deliver_no_ack"`
 		AutoFetched   float64 `json:"get_no_ack"`
@@ -134,6 +143,7 @@ func (f *figuresFetcher) fetchStatistics(ctx context.Context, memory *fair.Accou
 	if err != nil {
 		return found, err
 	}
+	found.reductions = reply.fields.Reductions
 	if messages := reply.fields.Messages; messages != nil {
 		found.hasTotal = true
 		found.removed = messages.fields.Acknowledged + messages.fields.AutoDelivered + messages.fields.AutoFetched

@@ -95,6 +95,13 @@ func patientProvider(t testing.TB) source.Provider {
 	return newProvider(env, sourcetest.Patient(sourceName), sourcetest.Patient(sourceName))
 }
 
+// impatientProvider waits for the management API no longer than the product does.
+func impatientProvider(t testing.TB) source.Provider {
+	overHTTP := sourcetest.Patient(sourceName)
+	overHTTP.MaxWait = managementWait
+	return newProvider(sourcetest.Env(t), sourcetest.Patient(sourceName), overHTTP)
+}
+
 // probe reads one trigger, and adds up what its samples report once.
 type probe struct {
 	*sourcetest.Driver

@@ -33,6 +33,7 @@ type management struct {
 	figures    *poll.Pool[string, figures]
 	channels   *poll.Pool[struct{}, channelsByHost]
 	queueNames *poll.Pool[struct{}, queueListing]
+	alarms     *poll.Pool[struct{}, resource]
 }
 
 func newManagement(key managementKey, env source.Env, poller *poll.Poller) *management {
@@ -42,6 +43,7 @@ func newManagement(key managementKey, env source.Env, poller *poll.Poller) *mana
 		figures:         poll.NewPool[string, figures](poller),
 		channels:        poll.NewPool[struct{}, channelsByHost](poller),
 		queueNames:      poll.NewPool[struct{}, queueListing](poller),
+		alarms:          poll.NewPool[struct{}, resource](poller),
 	}
 }
 

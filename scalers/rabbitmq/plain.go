@@ -84,7 +84,7 @@ func (l *plain) trace(ctx context.Context, request *source.Request, b *backlog) 
 			traced += held
 		}
 	}
-	if traced >= b.held {
+	if traced >= b.held+b.delayed {
 		return load
 	}
 	gap := untracedDelivery

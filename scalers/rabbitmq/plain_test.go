@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/inferscale/inferscale/internal/policy"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit"
@@ -105,7 +107,7 @@ func TestWithoutTheManagementAPIOnlyReadyMessagesShow(t *testing.T) {
 	v, producer := newQueue(t, "classic")
 	producer.Send("jobs", 3)
 	<-v.Connect(localhost).Work("jobs", 1)
-	user := v.AddUser("p", rabbittest.Rights{})
+	user := v.AddUser("p", rabbittest.Rights{Configure: rabbittest.Queues})
 	p := open(t, v, "rabbitmqManagementURL", "", "rabbitmqUsername", user, "rabbitmqPasswordFromEnv", "p")
 	if q := p.expect(2, 0).Queue; q.SeesRunning || q.SeesCompleted {
 		t.Errorf("got %+v", q)
@@ -126,22 +128,87 @@ func TestAutomaticAcknowledgementIsReportedAsBlind(t *testing.T) {
 	p.until(func(source.Sample) bool { return p.completed == 4 })
 }
 
-func TestSingleActiveConsumerLimitsWhatCanRun(t *testing.T) {
+// firstAnswer returns the replicas that a new trigger asks for on its first sample, with none running.
+func firstAnswer(t *testing.T, provider source.Provider, keys []string) int {
+	t.Helper()
+	p := openWith(t, provider, keys...)
+	observation := signal.Observation{Queue: p.read().Queue, Fleet: sourcetest.Ready()}
+	config := policy.Config{Scaling: &p.Config.Scaling, Interval: time.Second}
+	decision := policy.Decide(config, new(policy.State), &observation, time.Now())
+	if !decision.Active {
+		return 0
+	}
+	return decision.Replicas
+}
+
+func TestSingleActiveConsumerGetsOneReplica(t *testing.T) {
+	t.Parallel()
+	v, producer := newQueue(t, "classic")
+	for _, name := range []string{"a", "b"} {
+		_, err := producer.QueueDeclare(name, true, false, false, false, amqp.Table{amqp.SingleActiveConsumerArg: true})
+		must(t, err)
+		producer.Send(name, 60)
+	}
+	producer.Declare("parallel", "classic")
+	producer.Send("parallel", 60)
+	for queues, want := range map[string]int{"a": 1, "a,b": 1, "a,b,jobs": 1, "parallel": 12} {
+		for _, concurrency := range []string{"", "2"} {
+			keys := keysFor(v, "rabbitmqQueue", queues, "queueTarget", "5", "concurrency", concurrency)
+			if got := firstAnswer(t, patientProvider(t), keys); got != want {
+				t.Errorf("%s, with the concurrency %q: got %d replicas, want %d", queues, concurrency, got, want)
+			}
+		}
+	}
+
+	api := sourcetest.Serve(t, "")
+	api.Handle(sourcetest.Hang)
+	keys := keysFor(v, "rabbitmqQueue", "a", "queueTarget", "5", "rabbitmqManagementURL", api.Address, "rabbitmqTimeout", "1m")
+	if got := firstAnswer(t, impatientProvider(t), keys); got != 1 {
+		t.Errorf("before the management API has answered: got %d replicas", got)
+	}
+}
+
+func TestDramatiqsDelayedMessagesKeepOneReplica(t *testing.T) {
 	t.Parallel()
 	v := newVhost(t, "")
-	arguments := amqp.Table{amqp.SingleActiveConsumerArg: true}
-	_, err := v.Connect(localhost).QueueDeclare("jobs", true, false, false, false, arguments)
-	must(t, err)
-	if q := open(t, v, "concurrency", "2").await(0, 0).Queue; q.MaxRunning != 2 {
-		t.Errorf("got %+v", q)
+	producer := v.Connect(localhost)
+	for _, name := range []string{"jobs", "jobs.DQ"} {
+		arguments := amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "jobs.XQ"}
+		_, err := producer.QueueDeclare(name, true, false, false, false, arguments)
+		must(t, err)
 	}
+	expect := func(step string, want int) {
+		t.Helper()
+		for _, queues := range []string{"jobs", "jobs,jobs.DQ"} {
+			if got := firstAnswer(t, patientProvider(t), keysFor(v, "rabbitmqQueue", queues)); got != want {
+				t.Errorf("%s, with %s named: got %d replicas, want %d", step, queues, got, want)
+			}
+		}
+	}
+	expect("empty", 0)
+	producer.Send("jobs.DQ", 1)
+	expect("one retry", 1)
+	producer.Send("jobs.DQ", 39)
+	expect("forty", 1)
+	v.Connect(localhost).Work("jobs.DQ", 100)
+	expect("held by a worker", 1)
+	producer.Send("jobs", 3)
+	expect("beside three jobs", 3)
+}
+
+// AMQP cannot tell a stream from a queue without taking a message, as the manual says.
+func TestWithoutTheManagementAPIAStreamReadsAsItsHistory(t *testing.T) {
+	t.Parallel()
+	v, producer := newQueue(t, "stream")
+	producer.Send("jobs", 200)
+	open(t, v, "rabbitmqManagementURL", "").await(200, 0)
 }
 
 func TestBusyPodsAreFoundByTheirAddresses(t *testing.T) {
 	t.Parallel()
 	v, producer := newQueue(t, "classic")
 	asUser := func(tags string) *probe {
-		user := v.AddUser("p", rabbittest.Rights{Tags: tags})
+		user := v.AddUser("p", rabbittest.Rights{Tags: tags, Configure: rabbittest.Queues})
 		return open(t, v, "protectBusyPods", "true", "rabbitmqUsername", user, "rabbitmqPasswordFromEnv", "p")
 	}
 	awaitGap := func(p *probe, cause string) {

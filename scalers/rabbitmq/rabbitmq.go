@@ -3,7 +3,9 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -20,6 +22,9 @@ const (
 	managementWait = 400 * time.Millisecond
 
 	maxRequests, maxRequestsPerNamespace = 256, 32
+
+	delayedWarning = "Dramatiq has delayed messages, which only a running worker can release: " +
+		"those keep one replica, however many there are"
 )
 
 type provider struct {
@@ -47,7 +52,7 @@ func newProvider(env source.Env, overAMQP, overHTTP poll.Options) *provider {
 
 func (p *provider) Open(namespace string, config *trigger.Config) source.Reader {
 	settings := trigger.SettingsOf[*settings](config)
-	r := &reader{config: config, interval: p.env.Interval}
+	r := &reader{namespace: namespace, config: config, interval: p.env.Interval}
 	key := settings.brokerKey()
 	r.broker, r.releaseBroker = p.brokers.Acquire(key, func() *broker { return newBroker(key, p.env, p.brokerPoller) })
 	if settings.HasManagement {
@@ -67,6 +72,9 @@ func (p *provider) Open(namespace string, config *trigger.Config) source.Reader 
 	} else {
 		r.layout = newPlain(r, namespace)
 	}
+	if settings.Layout == layoutCelery && settings.HasManagement {
+		r.alarms = r.management.openAlarms(namespace)
+	}
 	return r
 }
 
@@ -78,20 +86,26 @@ type layout interface {
 }
 
 type reader struct {
-	config   *trigger.Config
-	interval time.Duration
-	broker   *broker
+	namespace string
+	config    *trigger.Config
+	interval  time.Duration
+	broker    *broker
 	// management and releaseManagement are nil without rabbitmqManagementURL.
 	management                       *management
 	releaseBroker, releaseManagement func()
 	queues                           []queue
 	layout                           layout
+	// alarms is nil but for the celery layout with the management API.
+	alarms *alarms
 }
 
 func (r *reader) Read(ctx context.Context, request source.Request) source.Sample {
 	b := r.readQueues(ctx, &request)
 	if b.answered == 0 {
 		return source.Failure("%s", b.failure)
+	}
+	if r.alarms != nil && (b.consumers > 0 || len(request.Fleet.Pods) > 0) {
+		b.failure = cmp.Or(r.alarms.cause(ctx, request.Now), b.failure)
 	}
 	status := signal.OK()
 	if b.failure != "" {
@@ -102,20 +116,27 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 		Queue: signal.Queue{
 			Status: status, Waiting: float64(b.ready), Completed: b.finished, RunningLag: b.lag, DataLoss: b.dataLoss,
 			SeesRunning: r.management != nil, SeesCompleted: r.management != nil,
+			MaxRunning: b.maxRunning(r.config.LeastSlots()),
 		},
 		Load: signal.PodLoad{Status: signal.Nothing("messages are not traced to pods")},
 	}
-	if b.oneConsumerAtATime && len(r.queues) == 1 {
-		sample.Queue.MaxRunning = r.config.Slots()
-	}
 	r.layout.complete(ctx, &request, &b, &sample)
+	if b.delayed > 0 {
+		sample.Queue.Stranded += float64(b.delayed)
+		sample.Warnings = append(sample.Warnings, delayedWarning)
+	}
 	return sample
+}
+
+// names reports whether the trigger names a queue.
+func (r *reader) names(name string) bool {
+	return slices.ContainsFunc(r.queues, func(q queue) bool { return q.name == name })
 }
 
 // readQueues asks the management API second, so that its totals are the newer if it answers in time.
 func (r *reader) readQueues(ctx context.Context, request *source.Request) (b backlog) {
 	for i := range r.queues {
-		r.queues[i].counts.Refresh(request.Now, r.interval)
+		r.queues[i].refreshCounts(ctx, request.Now, r.interval)
 	}
 	for i := range r.queues {
 		q := &r.queues[i]
@@ -127,7 +148,7 @@ func (r *reader) readQueues(ctx context.Context, request *source.Request) (b bac
 		if q.figures != nil && q.counted.Err == nil {
 			q.managed = q.figures.Wait(ctx)
 		}
-		q.addTo(&b, r, request.Now)
+		q.addTo(ctx, &b, r, request.Now)
 	}
 	return b
 }
@@ -155,6 +176,9 @@ func (r *reader) Close() {
 	r.layout.close()
 	for i := range r.queues {
 		r.queues[i].close()
+	}
+	if r.alarms != nil {
+		r.alarms.check.Close()
 	}
 	if r.management != nil {
 		r.releaseManagement()

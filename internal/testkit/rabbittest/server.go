@@ -110,6 +110,26 @@ func (s *Server) Pause(t testing.TB) { must(t, s.node.Process.Signal(syscall.SIG
 // Resume undoes Pause.
 func (s *Server) Resume(t testing.TB) { must(t, s.node.Process.Signal(syscall.SIGCONT)) }
 
+// Resource is something that a node can run short of.
+type Resource string
+
+// The resources that have an alarm.
+const (
+	Memory Resource = "memory"
+	Disk   Resource = "disk"
+)
+
+// SetAlarm raises or clears an alarm, which blocks every publisher while it is on.
+func (s *Server) SetAlarm(t testing.TB, short Resource, on bool) {
+	t.Helper()
+	alarm := fmt.Sprintf("{resource_limit, %s, node()}", short)
+	call := "rabbit_alarm:clear_alarm(" + alarm + ")."
+	if on {
+		call = "rabbit_alarm:set_alarm({" + alarm + ", []})."
+	}
+	must(t, s.run(t, testkit.Program(t, "rabbitmqctl"), "eval", call).Wait())
+}
+
 // Log returns all that the node has logged.
 func (s *Server) Log() string {
 	text, _ := os.ReadFile(s.file("log"))

@@ -41,9 +41,13 @@ func (v *Vhost) URLAt(address string) string { return "amqp://" + address + "/" 
 // Rights are a user's tags and permissions. An empty pattern allows nothing.
 type Rights struct{ Tags, Configure, Write, Read string }
 
+// Queues matches the names that tests give their queues. From RabbitMQ 4.2.6 on, a user needs a right on a queue to
+// count its messages.
+const Queues = `^(jobs(-\d+)?|gpu|mail)$`
+
 // CeleryRights are those that the manual gives for the celery layout.
 var CeleryRights = Rights{
-	Tags: "management", Configure: `^celeryev\.inferscale\.`, Write: `^celeryev\.inferscale\.`,
+	Tags: "management", Configure: Queues + `|^celeryev($|\.inferscale\.)`, Write: `^celeryev\.inferscale\.`,
 	Read: `^celeryev($|\.inferscale\.)`,
 }
 

@@ -48,6 +48,7 @@ func Patient(name trigger.Source) poll.Options {
 type Driver struct {
 	// Request is sent with each read. It starts without Kubernetes access.
 	Request source.Request
+	Config  *trigger.Config
 
 	t      testing.TB
 	reader source.Reader
@@ -73,7 +74,7 @@ func OpenIn(t testing.TB, namespace string, schema trigger.Schema, provider sour
 	reader := provider.Open(namespace, config)
 	t.Cleanup(reader.Close)
 	fleet := signal.Fleet{Status: signal.Nothing("no Kubernetes access")}
-	return &Driver{Request: source.Request{Now: time.Unix(1e9, 0), Fleet: fleet}, t: t, reader: reader}
+	return &Driver{Request: source.Request{Now: time.Unix(1e9, 0), Fleet: fleet}, Config: config, t: t, reader: reader}
 }
 
 // After moves the clock and reads.
