@@ -16,6 +16,9 @@ const (
 	frozenAfter = 2 * time.Minute
 	// firstStepLimit leaves an engine time to compile its model for the first request.
 	firstStepLimit = 10 * time.Minute
+	// outpacedAfter is how many of its usual requests another pod must have had time for, while a pod that
+	// counts no steps finished none.
+	outpacedAfter = 10
 )
 
 var errFrozen = fmt.Errorf(
@@ -32,6 +35,10 @@ type stall struct {
 	// takesRequests means that requests have arrived meanwhile. The gauges are then alive, and the
 	// work that they show is real.
 	takesRequests bool
+	// mayBeLongRequest means that the pod counts no steps, so that only the end of a request shows life.
+	mayBeLongRequest bool
+	// isOutpaced means that other pods have since finished too many requests for that.
+	isOutpaced bool
 }
 
 func (s *stall) advance(page *modelserver.Reading, now gauges, grown growth, at time.Time) {
@@ -39,8 +46,8 @@ func (s *stall) advance(page *modelserver.Reading, now gauges, grown growth, at 
 	hasWork := now.demand() > 0 || page.Occupied
 	wasAskedForMore := now.waiting > s.before.waiting || grown.rejected > 0
 	switch {
-	case moved, !hasWork, !page.CanFreeze, s.since.IsZero():
-		*s = stall{since: at, before: now}
+	case moved, !hasWork, s.mayBeLongRequest == page.CanFreeze, s.since.IsZero():
+		*s = stall{since: at, before: now, mayBeLongRequest: !page.CanFreeze}
 	case wasAskedForMore:
 		s.takesRequests = true
 	}
@@ -58,26 +65,54 @@ func hasStepped(page *modelserver.Reading) bool {
 
 // frozen reports gauges that may be left over from requests that are long gone.
 func (p *pod) frozen() bool {
-	return p.latest.stall.length >= frozenAfter && !p.latest.stall.takesRequests
+	return p.latest.stall.hasLasted(frozenAfter) && !p.latest.stall.takesRequests
 }
 
 // hung reports a pod that takes requests and serves none.
 func (p *pod) hung() bool { return p.latest.stall.isHang() }
 
-func (s *stall) isHang() bool { return s.length >= frozenAfter && s.takesRequests }
+func (s *stall) isHang() bool { return s.hasLasted(frozenAfter) && s.takesRequests }
+
+func (s *stall) hasLasted(length time.Duration) bool {
+	return s.length >= length && (!s.mayBeLongRequest || s.isOutpaced)
+}
+
+// outpaces reports whether this pod has gone on finishing requests for long after another pod's stall began.
+// With requests of 2 s that takes 20 s. With requests of 3 minutes, a pod may be silent for half an hour.
+func (p *pod) outpaces(other *stall) bool {
+	page := p.history.page
+	if page == nil || page.Spent == nil || page.Completed.Sum() == 0 {
+		return false
+	}
+	meanRun := (page.Spent.Sum() - page.Queued.Sum()) / page.Completed.Sum() * p.history.preset.TimeUnit.Seconds()
+	return p.history.steppedAt.Sub(other.since).Seconds() >= max(outpacedAfter*meanRun, pausedAfter.Seconds())
+}
 
 // findHangs takes a frozen pod for hung while others serve. Requests are then arriving, and vLLM's gauges
-// stand still with its engine, so they cannot show that.
+// stand still with its engine, so they cannot show that. A pod that counts no steps is judged by the others' pace.
 func findHangs(pods []*pod) {
+	for _, p := range pods {
+		s := &p.latest.stall
+		isAhead := func(other *pod) bool { return other.outpaces(s) }
+		if s.mayBeLongRequest && !s.isOutpaced && s.length >= pausedAfter && slices.ContainsFunc(pods, isAhead) {
+			p.history.stall.isOutpaced = true
+			p.noteHang()
+		}
+	}
 	if !anyServes(pods) {
 		return
 	}
 	for _, p := range pods {
 		if p.frozen() {
-			p.history.stall.takesRequests = true
-			p.history.latest.stall, p.latest.stall = p.history.stall, p.history.stall
+			p.noteHang()
 		}
 	}
+}
+
+// noteHang lasts until the pod shows life, even if the pods that proved the hang leave.
+func (p *pod) noteHang() {
+	p.history.stall.takesRequests = true
+	p.history.latest.stall, p.latest.stall = p.history.stall, p.history.stall
 }
 
 func anyServes(pods []*pod) bool {
@@ -94,7 +129,7 @@ func (p *pod) stranded(othersServe bool) gauges {
 	switch {
 	case p.hung():
 		return latest.gauges
-	case othersServe && latest.stall.length >= pausedAfter:
+	case latest.stall.isOutpaced, othersServe && latest.stall.hasLasted(pausedAfter):
 		return gauges{waiting: max(latest.waiting-latest.stall.before.waiting, 0)}
 	}
 	return gauges{}

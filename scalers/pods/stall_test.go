@@ -76,6 +76,44 @@ func TestAPodWhoseGaugesFreezeIsHungWhileOthersServe(t *testing.T) {
 	})
 }
 
+// showTritons serves three plain Triton pods, whose requests each run for a time. The second has finished none
+// since the first second, and gains two pending ones every second.
+func (w *workload) showTritons(second int, runs time.Duration) source.Sample {
+	done := 100 + int(time.Duration(second)*time.Second/runs)
+	live := page(triton("a", 0, done, time.Duration(done)*runs, 0))
+	w.ready(live, page(triton("a", 2*second, 100, 100*runs, 0)), live)
+	return w.next()
+}
+
+func TestPlainTritonThatFinishesNothingIsHungBesideOthers(t *testing.T) {
+	for _, runs := range []time.Duration{100 * time.Millisecond, 2 * time.Second, 8 * time.Second} {
+		simulate(t, func(t *testing.T, r *rig) {
+			w := r.open(metadata{"podServer": "triton"})
+			var sample source.Sample
+			for second := range 150 {
+				sample = w.showTritons(second, runs)
+				isEvident := time.Duration(second)*time.Second > max(pausedAfter, outpacedAfter*runs)+runs
+				if isEvident && sample.Queue.Waiting > 0 {
+					t.Fatalf("requests of %s, second %d: %+v", runs, second, sample.Queue)
+				}
+			}
+			wantNear(t, "stranded", sample.Queue.Stranded, 298)
+			wantWarning(t, sample, "pod pod-2 looks hung")
+		})
+	}
+}
+
+func TestPlainTritonWithLongRequestsIsBelieved(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		w := r.open(metadata{"podServer": "triton"})
+		for second := range 400 {
+			if sample := w.showTritons(second, 3*time.Minute); sample.Queue.Stranded > 0 || len(sample.Warnings) > 0 {
+				t.Fatalf("second %d: %+v", second, sample)
+			}
+		}
+	})
+}
+
 func TestOnlyPodIsBelievedUntilItIsHung(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, w *workload, server string) {
 		for second := range 119 {
