@@ -48,6 +48,7 @@ func TestTriggersThatAreReadMustCountWhatTheKeySays(t *testing.T) {
 		{"no topic", edit(own, "        topic: jobs\n", ""), "warning keda-count", "Set topic"},
 		{"persistent lag", with(`excludePersistentLag: "true"`), "warning keda-count", "loses its pod"},
 		{"even distribution", with(`ensureEvenDistributionOfPartitions: "true"`), "warning keda-count", "a multiple"},
+		{"partitions with lag", with(`limitToPartitionsWithLag: "true"`), "warning keda-count", "cancels limitToPartitionsWithLag"},
 		{"no commit", with(`scaleToZeroOnInvalidOffset: "true"`), "warning keda-count", "wake nothing"},
 		{"a lag as waiting", edit(own, "kedaTotal", "kedaWaiting"), "warning running-unseen, warning keda-count", "Name it in kedaTotal"},
 		{"SQS's total", sqs, "", ""},
@@ -75,6 +76,11 @@ func TestTriggersThatAreReadMustBeReadable(t *testing.T) {
 		{"another object, unseen", reader, "note target-unseen", "kedaScaledObject"},
 		{"another object's formula", reader + holder + "  advanced: {scalingModifiers: {formula: lag, target: '1'}}\n", unreadable, "scalingModifiers"},
 		{"another object, paused", reader + edit(holder, "{name: queues}", "{name: queues, annotations: {autoscaling.keda.sh/paused: 'true'}}"), "warning paused", ""},
+		{
+			"another object that keeps its cap",
+			reader + edit(holder, `lagThreshold: "1000000000"`, "lagThreshold: \"1\"\n        limitToPartitionsWithLag: \"true\""),
+			"note keda-not-inert", "",
+		},
 		{"another object that scales", reader + edit(holder, inertLag, ""), "warning keda-count, note keda-not-inert", "caps the lag"},
 	})
 }

@@ -103,9 +103,16 @@ func kafkaTraps(t setup.KEDATrigger) []setup.Trap {
 		add("topic", "the trigger has no topic",
 			"KEDA then reads only topics with a commit, so the first jobs wake nothing.", "Set topic.")
 	}
-	isCapped := !isOn(t, "allowIdleConsumers", false) || isOn(t, "limitToPartitionsWithLag", false)
-	// In the object's own triggers, the fix that makes this one inert also lifts the cap.
-	if isCapped && t.IsElsewhere && !isHuge(t.Metadata["lagThreshold"]) {
+	// One of the object's own triggers must be inert, which lifts the cap.
+	keepsCap := t.IsElsewhere && !isHuge(t.Metadata["lagThreshold"])
+	wantsCap := isOn(t, "limitToPartitionsWithLag", false)
+	switch {
+	case wantsCap && !keepsCap:
+		add("limitToPartitionsWithLag", "an inert lagThreshold cancels limitToPartitionsWithLag",
+			"inferscale sees only the total lag, so a backlog in one partition buys idle replicas for some minutes.",
+			"If keys spread evenly, remove the option. Otherwise put this trigger in a spare ScaledObject, name that in "+
+				objectKey+", and set lagThreshold and queueTarget to the same value.")
+	case !wantsCap && keepsCap && !isOn(t, "allowIdleConsumers", false):
 		add("lagThreshold", "KEDA caps the lag at lagThreshold for each partition",
 			"A long backlog looks short.", "Set "+inertLine("lagThreshold")+".")
 	}
