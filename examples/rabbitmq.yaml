@@ -1,6 +1,7 @@
 # A GPU worker on a RabbitMQ queue, with learned sizing. Have it take one message at a time (a prefetch
 # count of 1), and acknowledge each only when its job is done.
-# It needs the chart's rbac.readSecrets=true. docs/guides/rabbitmq.md has the rights of inferscale's user.
+# It needs the chart's rbac.readSecrets=true. inferscale's user needs the tag management, and the configure
+# right on the queue: see docs/guides/rabbitmq.md.
 apiVersion: v1
 kind: Secret
 metadata:

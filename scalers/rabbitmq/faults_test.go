@@ -178,7 +178,7 @@ func TestWorkerThatFinishesAndLeavesIsNoLoss(t *testing.T) {
 	p := open(t, v)
 	p.await(0, 1)
 	must(t, job.Ack(false))
-	must(t, worker.Channel.Close())
+	must(t, worker.Close())
 	if p.await(0, 0); p.completed != 1 || len(p.losses) > 0 {
 		t.Errorf("%g completed, with the losses %q", p.completed, p.losses)
 	}
