@@ -19,7 +19,6 @@ func (s *Server) openRegistry(options Options) error {
 		MaxTriggers:     options.MaxTriggers,
 		MaxPerNamespace: options.MaxTriggersPerNamespace,
 		Schema:          catalog.Schema(),
-		ReadSecrets:     options.ReadSecrets,
 		OnRead:          s.metrics.ObserveRead,
 		Log:             s.log,
 	}

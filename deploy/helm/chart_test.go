@@ -129,7 +129,7 @@ func TestDefaults(t *testing.T) {
 	r.want("Service", ".spec['type','clusterIP']", "ClusterIP")
 	r.want("Service", ".spec.sessionAffinity", "ClientIP")
 	r.want("PodDisruptionBudget", ".spec.maxUnavailable", "1")
-	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch patch patch create patch")
+	r.want("ClusterRole", ".rules[*].verbs[*]", "list watch get list watch patch patch get create patch")
 	r.want("ClusterRoleBinding", ".subjects[0].name", r.query("Deployment", pod+".serviceAccountName"))
 	// The HTTP port has no rule, so nothing reaches it.
 	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "6000")
@@ -238,11 +238,12 @@ func TestNotesNameTheRightsThatAreOff(t *testing.T) {
 
 func TestSecretsAreReadOnlyOnRequestAndByName(t *testing.T) {
 	const secrets = `.rules[?(@.resources[0]=="secrets")]`
-	render(t, "rbac: {secretNames: [redis]}").want("ClusterRole", secrets+".verbs", "")
+	without := render(t, "rbac: {secretNames: [redis]}")
+	without.want("ClusterRole", secrets+".verbs", "")
+	without.want("ClusterRole", `.rules[?(@.resources[0]=="triggerauthentications")].verbs`, `["get"]`)
 
 	r := render(t, "rbac: {readSecrets: true, secretNames: [redis, '1']}")
 	r.want("ClusterRole", secrets+"['verbs','resourceNames']", `["get"] ["redis","1"]`)
-	r.want("ClusterRole", `.rules[?(@.resources[0]=="triggerauthentications")].verbs`, `["get"]`)
 	r.want("Deployment", container+".args[*]", baseArgs+" --read-secrets")
 }
 

@@ -118,8 +118,8 @@ func (c *checker) parseAuthenticated(s *scaler, t *scalerTrigger) (*trigger.Conf
 	if !isInvalid || aloneErr != nil {
 		return config, err
 	}
-	c.add(Warning, t.place, describeMistake(mistakes[0], "unused-parameter",
-		"inferscale goes without all the parameters of "+found.place.String()+"."))
+	c.add(Error, t.place, describeMistake(mistakes[0], "unused-parameter",
+		"inferscale refuses the trigger with the parameters of "+found.place.String()+"."))
 	return alone, nil
 }
 
@@ -138,20 +138,23 @@ func (c *checker) assumeParameters(t *scalerTrigger, aloneErr error) (*trigger.C
 	return outline, nil
 }
 
-// reportUnused reports one parameter: the first that seems to be meant for this trigger, or else the first.
+// reportUnused reports the gravest parameter alone.
 func (c *checker) reportUnused(t *scalerTrigger, found *authentication, all []trigger.Unused) {
 	if len(all) == 0 {
 		return
 	}
-	severity, unused := Note, all[0]
-	if i := slices.IndexFunc(all, func(u trigger.Unused) bool { return !u.Foreign }); i >= 0 {
-		severity, unused = Warning, all[i]
+	unused := trigger.GravestFirst(all)[0]
+	severity, consequence := Warning, "inferscale goes without it."
+	if unused.Refuses {
+		severity, consequence = Error, "It says where to read, so inferscale refuses the trigger."
+	} else if unused.Foreign {
+		severity = Note
 	}
 	c.add(severity, t.place, advice{
 		rule: "unused-parameter",
 		problem: fmt.Sprintf("in %s, %s %s",
 			found.at(found.entries[unused.Parameter].line), unused.Subject(), unused.Problem),
-		consequence: "inferscale goes without it.",
+		consequence: consequence,
 		fix:         sentence(unused.Fix),
 	})
 }
@@ -168,10 +171,10 @@ func (c *checker) checkFills(t *scalerTrigger, found *authentication, fills []tr
 			case held == nil:
 				unseen = append(unseen, name)
 			case len(held.keys) > 0 && !slices.Contains(held.keys, entry.secretKey):
-				c.add(Warning, found.at(entry.line), advice{
+				c.add(Error, found.at(entry.line), advice{
 					rule:        "unused-parameter",
 					problem:     fmt.Sprintf("the parameter %s comes from a key that %s lacks", parameter, name),
-					consequence: "inferscale goes without it.",
+					consequence: "inferscale refuses the trigger.",
 					fix:         "Correct the key under secretTargetRef.",
 				})
 			}
@@ -181,7 +184,7 @@ func (c *checker) checkFills(t *scalerTrigger, found *authentication, fills []tr
 		c.add(Note, t.place, advice{
 			rule:        "secret-unseen",
 			problem:     fmt.Sprintf("a parameter comes from %s, which is not in the input", unseen[0]),
-			consequence: "If the cluster lacks it too, inferscale goes without the trigger's parameters.",
+			consequence: "If the cluster lacks it too, inferscale refuses the trigger.",
 			fix:         "See that it exists, and that the chart has rbac.readSecrets=true.",
 		})
 	}

@@ -12,6 +12,7 @@ func TestTriggerAuthentication(t *testing.T) {
 		secret   = "---\nkind: Secret\nmetadata: {name: redis}\nstringData: {value: a}\n"
 		unseen   = "note secret-unseen"
 		unused   = "warning unused-parameter"
+		refused  = "error unused-parameter"
 		isRemark = "note unused-parameter"
 	)
 	with := func(manifest, parameters string) string {
@@ -36,10 +37,16 @@ func TestTriggerAuthentication(t *testing.T) {
 		{"our name beside its connection", with(sound, "caCert redisPassword"), unseen, ""},
 		{"no address anywhere", with(noURL, "password"), unseen + ", error bad-key", "redisURL"},
 		{"a misspelt parameter", with(sound, "redisPasword"), unused, "Rename it redisPassword"},
-		{"an authority without TLS", with(sound, "ca"), unseen + ", " + unused, "rediss://"},
-		{"a key that the Secret lacks", with(sound, "password") + edit(secret, "value", "other"), unused, "Secret redis"},
+		{"an authority without TLS", with(sound, "ca"), unseen + ", " + refused, "rediss://"},
+		{"a key that the Secret lacks", with(sound, "password") + edit(secret, "value", "other"), refused, "Secret redis"},
 		{"a variable beside it", with(edit(sound, url, "        redisURLFromEnv: BROKER\n"), "password"), unused, "named redisURL"},
 		{"another provider", edit(with(sound, "password"), "secretTargetRef:", "hashiCorpVault:\n   secrets:"), unused, "hashiCorpVault"},
+		{"a database", with(sound, "databaseIndex") + secret, "", ""},
+		{"a master and its password", with(sound, "sentinelMaster sentinelPassword") + secret, "", ""},
+		{"a database in a ConfigMap", edit(with(sound, "databaseIndex"), "secretTargetRef", "configMapTargetRef"), refused, "databaseIndex"},
+		{"a cluster's database", inCluster(with(sound, "databaseIndex")), refused, "says where to read"},
+		{"a second address", with(sound, "address"), refused, "Keep one of the two"},
+		{"a port alone", with(sound, "port"), refused, "Set it in the trigger's redisURL"},
 		{"a pod identity", with(sound, "") + "  podIdentity: {provider: aws}\n", isRemark, "podIdentity"},
 		{"a cluster's password", inCluster(with(sound, "password")), unused, "a ClusterTriggerAuthentication"},
 		{"a cluster's connection", inCluster(with(sound, "caCert")), "", ""},

@@ -82,7 +82,7 @@ func (c *checker) checkVariable(s *scaler, t *scalerTrigger, key string, target 
 
 func (c *checker) reportDropped(t *scalerTrigger, key, problem, fix string) {
 	severity, consequence := Warning, droppedKey
-	if c.needsKey(t, key) {
+	if c.needsKey(t, key) || c.schema.Locates(key) {
 		severity, consequence = Error, "KEDA drops the key, and then "+refusedByScaler
 	}
 	c.add(severity, t.key(key), advice{"unset-variable", problem, consequence, fix})

@@ -117,7 +117,7 @@ func (w *Workload) planAnnotations(object *owner) (patch annotationPatch, err er
 // any, a wish to stay awake does not count while KEDA says that it finds the trigger inactive.
 func (w *Workload) wishFor(t *ownerTrigger) signal.Wish {
 	wish := signal.Wish(w.wish.Load()) //nolint:gosec // It was stored from a Wish.
-	isDisputed := wish == signal.StayAwake && t.hasVariables && t.foundInactive
+	isDisputed := wish == signal.StayAwake && len(t.variables) > 0 && t.foundInactive
 	if t.literals != w.literals || isDisputed {
 		return signal.NoWish
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -21,8 +22,8 @@ type Authentication struct {
 	readSecrets bool
 	fingerprint fingerprint
 	literals    literals
-	// hasVariables means that the call has FromEnv keys, whose values no object shows.
-	hasVariables bool
+	// variables names the call's FromEnv keys, whose values no object shows.
+	variables []string
 	// owners is nil if the Ref is not valid.
 	owners   *owners
 	releases []func()
@@ -37,13 +38,13 @@ type Authentication struct {
 	last           trigger.Supply
 }
 
-// Authenticate does not wait for the API server. With readSecrets, the Ref must hold all of the call's metadata.
-// Without it, nothing more is read than for Follow, and a supply can only say how to turn it on.
+// Authenticate does not wait for the API server. The Ref must hold all of the call's metadata.
+// Without readSecrets a supply has no values, and only says which parameters it goes without.
 func (c *Client) Authenticate(ref Ref, readSecrets bool) *Authentication {
 	a := &Authentication{
 		client: c, ref: ref, readSecrets: readSecrets, fingerprint: c.publicKeys.fingerprint(ref.Metadata),
 	}
-	a.literals, a.hasVariables = digestLiterals(ref.Metadata)
+	a.literals, a.variables = digestLiterals(ref.Metadata)
 	if ref.validate() != nil {
 		return a
 	}
@@ -67,7 +68,7 @@ func (a *Authentication) Supply(ctx context.Context) trigger.Supply {
 	if a.owners == nil {
 		return trigger.Supply{}
 	}
-	if !a.asked && a.readSecrets {
+	if !a.asked {
 		a.awaitFirst(ctx)
 	}
 	a.asked = true
@@ -79,7 +80,7 @@ func (a *Authentication) Supply(ctx context.Context) trigger.Supply {
 		a.last = a.supplyFrom(found)
 	case errors.Is(stale, errNotRead):
 		return trigger.Supply{Pending: true}
-	case a.readSecrets && a.last.Values == nil:
+	case a.last.Pending, a.readSecrets && len(a.last.Values) == 0 && !a.last.Refuses:
 		return trigger.Supply{Problem: fmt.Sprintf("no authenticationRef can be looked up: %v", stale)}
 	}
 	return a.last
@@ -109,10 +110,10 @@ func (a *Authentication) Doubt() {
 
 // supplyFrom takes nil if there is no such object.
 func (a *Authentication) supplyFrom(found *owner) trigger.Supply {
-	key, problem := a.choose(found)
+	key, instead := a.choose(found)
 	if key.name == "" {
 		a.leaveSecrets()
-		return trigger.Supply{Problem: problem}
+		return instead
 	}
 	if a.secrets == nil || a.secrets.key != key {
 		a.leaveSecrets()
@@ -121,33 +122,54 @@ func (a *Authentication) supplyFrom(found *owner) trigger.Supply {
 	return a.secrets.current()
 }
 
-// choose returns what to read for the call, or else a key without a name, and any reason for that.
-func (a *Authentication) choose(found *owner) (key secretsKey, problem string) {
+// choose returns what to read for the call, or else a key without a name, and the supply to go by.
+func (a *Authentication) choose(found *owner) (key secretsKey, instead trigger.Supply) {
 	exact, similar, isAmbiguous := a.match(found)
-	chosen := cmp.Or(exact, similar)
-	switch {
-	case chosen == nil:
-		return key, ""
-	case chosen.authentication.Kind == kedaapi.ClusterAuthentication:
-		return key, "inferscale reads no ClusterTriggerAuthentication: if the trigger's credentials are in one, " +
-			"move them to a TriggerAuthentication and a Secret in the workload's namespace"
-	case !isName(chosen.authentication.Name):
-		return key, "authenticationRef has no valid name: use lowercase letters, digits, '-' and '.'"
-	case !a.readSecrets:
-		return key, fmt.Sprintf("TriggerAuthentication %s is not read: if it holds the trigger's credentials, "+
-			"install the chart with rbac.readSecrets=true", chosen.authentication.Name)
+	switch dropped := a.droppedPlace(found); {
+	case dropped != "":
+		problem := "KEDA dropped " + dropped + ", since the workload's variable is unset or empty: set it, or remove the key"
+		return key, trigger.Supply{Problem: problem, Refuses: true}
+	case similar == nil:
+		return key, instead
 	case exact == nil:
-		return key, fmt.Sprintf("TriggerAuthentication %s is not read, since the keys of this call "+
-			"differ from the trigger's in the object", chosen.authentication.Name)
+		instead.Problem = fmt.Sprintf("TriggerAuthentication %.253s is not read, since the keys of this call "+
+			"differ from the trigger's in the object", similar.authentication.Name)
+		return key, instead
+	case !isName(exact.authentication.Name):
+		instead.Problem = "authenticationRef has no valid name: use lowercase letters, digits, '-' and '.'"
+		return key, instead
 	case isAmbiguous:
-		return key, "two triggers have the same keys and different authenticationRefs: remove one of them"
+		const problem = "two triggers have the same keys and different authenticationRefs: remove one of them"
+		return key, trigger.Supply{Problem: problem, Refuses: true}
 	}
 	if a.vacancies == nil {
 		a.vacancies = new(a.client.schema.Vacancies(a.ref.Metadata))
 	}
-	key = secretsKey{namespace: a.ref.Namespace, name: exact.authentication.Name, vacancies: *a.vacancies}
-	key.verified = !a.hasVariables && !exact.hasVariables
-	return key, ""
+	key = secretsKey{
+		namespace: a.ref.Namespace, kind: "TriggerAuthentication", name: exact.authentication.Name, vacancies: *a.vacancies,
+	}
+	switch {
+	case exact.authentication.Kind == kedaapi.ClusterAuthentication:
+		key.kind = kedaapi.ClusterAuthentication
+		key.withheld = "move it to a TriggerAuthentication and a Secret in the workload's namespace"
+	case !a.readSecrets:
+		key.withheld = "install the chart with rbac.readSecrets=true"
+	case len(a.variables) > 0 || len(exact.variables) > 0:
+		key.withheld = "the trigger has a FromEnv key, whose value inferscale cannot verify, so make that a parameter too"
+	}
+	return key, instead
+}
+
+// droppedPlace returns a FromEnv key that says where to read, and that the object has and the call lacks.
+func (a *Authentication) droppedPlace(found *owner) string {
+	if own := found.triggerWith(a.literals); own != nil {
+		for _, name := range own.variables {
+			if !slices.Contains(a.variables, name) && a.client.schema.Locates(name) {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // match looks among the triggers that have an authenticationRef. The exact one has the call's keys, FromEnv

@@ -140,7 +140,7 @@ func TestOnlyTheObjectsOwnKeysGetTheSecret(t *testing.T) {
 		"twins": {ownerWith(own, triggerJSON(redisKeys(), `{"name":"other"}`)), redisKeys(), "two triggers"},
 		"a cluster's": {
 			ownerWith(triggerJSON(redisKeys(), `{"name":"login","kind":"ClusterTriggerAuthentication"}`)),
-			redisKeys(), "reads no ClusterTriggerAuthentication",
+			redisKeys(), "move it to a TriggerAuthentication",
 		},
 		"a path for a name": {ownerWith(triggerJSON(redisKeys(), `{"name":"../login"}`)), redisKeys(), "no valid name"},
 		"no object":         {"", redisKeys(), ""},
@@ -167,12 +167,81 @@ func TestAnEditTakesTheSecretFromTheOldKeys(t *testing.T) {
 	})
 }
 
-func TestWithoutTheOptionNothingIsReadAndTheOptionIsNamed(t *testing.T) {
+func TestWithoutTheOptionNoSecretIsReadAndTheOptionIsNamed(t *testing.T) {
 	withVault(t, ownerWith(triggerJSON(redisKeys(), login)), func(t *testing.T, v *vault) {
-		a := v.client.Authenticate(Ref{Namespace: "ml", Name: "worker", Metadata: redisKeys("redisURL", "")}, false)
+		a := v.client.Authenticate(Ref{Namespace: "ml", Name: "worker", Metadata: redisKeys()}, false)
 		expectSupply(t, sampleFor(t, a, time.Minute, true), "", "rbac.readSecrets=true")
-		if reads := v.count("login") + v.count("redis"); reads > 0 {
+		if reads := v.count("redis"); reads > 0 {
 			t.Errorf("%d reads", reads)
+		}
+	})
+}
+
+func TestATriggerIsRefusedWhileItLacksAValueOrAPlace(t *testing.T) {
+	const (
+		database  = `{"spec":{"secretTargetRef":[{"parameter":"databaseIndex","name":"redis","key":"password"}]}}`
+		elsewhere = `{"spec":{"configMapTargetRef":[{"parameter":"databaseIndex"}]}}`
+		inCluster = `{"name":"login","kind":"ClusterTriggerAuthentication"}`
+	)
+	for name, c := range map[string]struct {
+		ref         string
+		readSecrets bool
+		replies     map[string]string
+		trouble     fault
+		// refusal is "" for a trigger that may be read.
+		refusal string
+	}{
+		"a place that is used":     {login, true, map[string]string{"login": database}, nil, ""},
+		"no Secret":                {login, true, map[string]string{"redis": ""}, nil, "no Secret redis"},
+		"no key":                   {login, true, map[string]string{"redis": "{}"}, nil, "Secret redis lacks"},
+		"no TriggerAuthentication": {login, true, map[string]string{"login": ""}, nil, "no TriggerAuthentication login"},
+		"a denied Secret":          {login, true, nil, on("redis", http.StatusForbidden, ""), "get Secret redis"},
+		"a failing server":         {login, true, nil, on("redis", http.StatusInternalServerError, ""), "get Secret redis"},
+		"a place in a ConfigMap":   {login, true, map[string]string{"login": elsewhere}, nil, `"databaseIndex" comes from`},
+		"a cluster's place":        {inCluster, true, map[string]string{"login": database}, nil, `"databaseIndex" is not read`},
+		"a place, by default":      {login, false, map[string]string{"login": database}, nil, "rbac.readSecrets=true"},
+		"a password, by default":   {login, false, nil, nil, ""},
+		"no right, by default":     {login, false, nil, on("login", http.StatusForbidden, ""), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withVault(t, ownerWith(triggerJSON(redisKeys(), c.ref)), func(t *testing.T, v *vault) {
+				v.change(func() {
+					maps.Copy(v.replies, c.replies)
+					v.trouble = c.trouble
+				})
+				a := v.client.Authenticate(Ref{Namespace: "ml", Name: "worker", Metadata: redisKeys()}, c.readSecrets)
+				for _, got := range []trigger.Supply{a.Supply(t.Context()), sampleFor(t, a, time.Minute, true)} {
+					if got.Pending || got.Refuses != (c.refusal != "") || !strings.Contains(got.Problem, c.refusal) {
+						t.Errorf("got %+v", got)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAPlaceThatKEDADroppedRefusesTheTrigger(t *testing.T) {
+	called := map[string]string{"queueSource": "rabbitmq", "rabbitmqURL": "mq:5672", "rabbitmqQueue": "jobs", "queueTarget": "1"}
+	written := maps.Clone(called)
+	written["rabbitmqManagementURLFromEnv"] = "MANAGEMENT"
+	withVault(t, ownerWith(triggerJSON(written, "null")), func(t *testing.T, v *vault) {
+		if got := v.call(called).Supply(t.Context()); !got.Refuses || !strings.Contains(got.Problem, "rabbitmqManagementURLFromEnv") {
+			t.Errorf("without the variable: %+v", got)
+		}
+		if got := v.call(written).Supply(t.Context()); got.Refuses {
+			t.Errorf("with it: %+v", got)
+		}
+	})
+}
+
+func TestHostsArePairedWithTheirPorts(t *testing.T) {
+	keys := redisKeys("redisURL", "")
+	withVault(t, ownerWith(triggerJSON(keys, login)), func(t *testing.T, v *vault) {
+		v.set("login", `{"spec":{"secretTargetRef":[
+			{"parameter":"hosts","name":"redis","key":"hosts"},{"parameter":"ports","name":"redis","key":"ports"}]}}`)
+		v.set("redis", asJSON(map[string]map[string][]byte{"data": {"hosts": []byte("a, b"), "ports": []byte("1,2\n")}}))
+		if got := string(v.call(keys).Supply(t.Context()).Values["redisURL"]); got != "a:1,b:2" {
+			t.Errorf("got %q", got)
 		}
 	})
 }

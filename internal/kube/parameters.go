@@ -75,76 +75,56 @@ func (m *authenticationManifest) entry(parameter string) (last parameterManifest
 type missingError struct{ kind, name string }
 
 func (e missingError) Error() string {
-	return fmt.Sprintf("there is no %s %.253s in the workload's namespace: create it, or correct the name",
-		e.kind, e.name)
+	return fmt.Sprintf("there is no %s %.253s for the workload: create it, or correct the name", e.kind, e.name)
 }
 
 // readSupply reads a TriggerAuthentication, and then each Secret that fills a key. It returns an error only if
 // the API server gave no answer about one of them.
 func (c *Client) readSupply(ctx context.Context, key secretsKey) (trigger.Supply, error) {
-	values, problems, err := c.readValues(ctx, key)
+	supply, err := c.readValues(ctx, key)
 	if missing, isMissing := errors.AsType[missingError](err); isMissing {
-		return trigger.Supply{Problem: missing.Error()}, nil
+		return trigger.Supply{Problem: missing.Error(), Refuses: key.withheld == ""}, nil
 	}
-	supply := trigger.Supply{Values: values}
-	if len(problems) > 0 {
-		problems = problems[:min(len(problems), maxProblems)]
-		supply.Problem = "in TriggerAuthentication " + key.name + ", " + strings.Join(problems, "; ")
+	if supply.Problem != "" {
+		supply.Problem = "in " + key.kind + " " + key.name + ", " + supply.Problem
 	}
 	return supply, err
 }
 
-func (c *Client) readValues(
-	ctx context.Context, key secretsKey,
-) (values map[string]trigger.Secret, problems []string, err error) {
-	manifest, err := fetchNamed[authenticationManifest](ctx, c, "TriggerAuthentication", kedaapi.Version, key.namespace, key.name)
+func (c *Client) readValues(ctx context.Context, key secretsKey) (trigger.Supply, error) {
+	manifest, err := fetchNamed[authenticationManifest](ctx, c, key.kind, kedaapi.Version, key.namespace, key.name)
 	if err != nil {
-		return nil, nil, err
+		return trigger.Supply{}, err
 	}
 	binding := c.schema.Bind(key.vacancies, manifest.parameters())
-	problems = describeUnused(binding.Unused)
-	if len(binding.Fills) == 0 {
-		return nil, problems, nil
-	}
-	if !key.verified {
-		return nil, []string{"no parameter is used, since the trigger has a FromEnv key, " +
-			"whose value inferscale cannot verify: replace that key with a parameter"}, nil
-	}
-
 	reader := secretReader{client: c, namespace: key.namespace, data: map[string]map[string][]byte{}}
-	values = make(map[string]trigger.Secret, len(binding.Fills))
+	values := make(map[string]trigger.Secret, len(binding.Fills))
 	size := 0
 	for _, fill := range binding.Fills {
-		value, problem, err := reader.join(ctx, &manifest, fill.Parameters)
-		if err != nil {
-			return nil, nil, err
-		}
-		if problem != "" {
-			problems = append([]string{problem}, problems...)
+		if key.withheld != "" {
+			binding.Unused = append(binding.Unused, trigger.Unused{
+				Parameter: fill.Parameters[0], Problem: "is not read", Fix: key.withheld, Refuses: fill.Locates,
+			})
 			continue
+		}
+		value, problem, err := reader.join(ctx, &manifest, fill.Parameters)
+		if err != nil || problem != "" {
+			return trigger.Supply{Problem: problem, Refuses: true}, err
 		}
 		values[fill.Key] = value
 		size += len(value)
 	}
 	if size > trigger.MaxMetadataBytes {
 		text := fmt.Sprintf("the values are over the limit of %d bytes: shorten them", trigger.MaxMetadataBytes)
-		return nil, []string{text}, nil
+		return trigger.Supply{Problem: text, Refuses: true}, nil
 	}
-	return values, problems, nil
-}
-
-// describeUnused puts first the parameters that are most likely this trigger's.
-func describeUnused(all []trigger.Unused) []string {
-	var own, foreign []string
-	for _, unused := range all {
-		text := fmt.Sprintf("%s %s: %s", unused.Subject(), unused.Problem, unused.Fix)
-		if unused.Foreign {
-			foreign = append(foreign, text)
-		} else {
-			own = append(own, text)
-		}
+	unused := trigger.GravestFirst(binding.Unused)
+	problems := make([]string, min(len(unused), maxProblems))
+	for i := range problems {
+		problems[i] = fmt.Sprintf("%s %s: %s", unused[i].Subject(), unused[i].Problem, unused[i].Fix)
 	}
-	return append(own, foreign...)
+	refuses := len(unused) > 0 && unused[0].Refuses
+	return trigger.Supply{Values: values, Problem: strings.Join(problems, "; "), Refuses: refuses}, nil
 }
 
 // secretReader reads each Secret once, so that a certificate and its key are of the same version.
@@ -154,7 +134,7 @@ type secretReader struct {
 	data      map[string]map[string][]byte
 }
 
-// join returns the parameters' values with colons between them, or which of them has none.
+// join returns the value that the parameters make up, or which of them has none.
 func (r *secretReader) join(
 	ctx context.Context, manifest *authenticationManifest, parameters []string,
 ) (value trigger.Secret, problem string, err error) {
@@ -170,11 +150,18 @@ func (r *secretReader) join(
 				"correct one of them", parameter, entry.Key, entry.Name), nil
 		}
 		parts[i] = string(data[entry.Key])
-		if len(parameters) > 1 {
-			parts[i] = strings.TrimSpace(parts[i])
-		}
 	}
-	return trigger.Secret(strings.Join(parts, ":")), "", nil
+	if len(parts) == 1 {
+		return trigger.Secret(parts[0]), "", nil
+	}
+	hosts, ports := strings.Split(parts[0], ","), strings.Split(parts[1], ",")
+	if len(hosts) != len(ports) {
+		return "", fmt.Sprintf("%q and %q differ in length: give each host a port", parameters[0], parameters[1]), nil
+	}
+	for i := range hosts {
+		hosts[i] = strings.TrimSpace(hosts[i]) + ":" + strings.TrimSpace(ports[i])
+	}
+	return trigger.Secret(strings.Join(hosts, ",")), "", nil
 }
 
 func (r *secretReader) read(ctx context.Context, name string) (map[string][]byte, error) {
@@ -194,9 +181,13 @@ func fetchNamed[T any](
 	if !isName(name) {
 		return object, missingError{kind, name}
 	}
-	resource := version.WithResource(strings.ToLower(kind) + "s")
-	object, err = Fetch[T](ctx, c.api.Get(resource, namespace).Name(name))
-	action := fmt.Sprintf("get %s %s in namespace %s", kind, name, namespace)
+	request := c.api.Group(version).Resource(strings.ToLower(kind) + "s").Name(name)
+	action := fmt.Sprintf("get %s %s", kind, name)
+	if kind != kedaapi.ClusterAuthentication {
+		request = request.Namespace(namespace)
+		action += " in namespace " + namespace
+	}
+	object, err = Fetch[T](ctx, request)
 	switch {
 	case apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err):
 		return object, missingError{kind, name}

@@ -21,10 +21,10 @@ const (
 
 // secretsKey is the same for triggers that take the same values from one TriggerAuthentication.
 type secretsKey struct {
-	namespace, name string
-	vacancies       trigger.Vacancies
-	// verified means that every key of the call is the trigger's in the object. Otherwise no Secret is read.
-	verified bool
+	namespace, kind, name string
+	vacancies             trigger.Vacancies
+	// withheld, if set, says what to do so that Secrets are read. Until then only the parameters' names are.
+	withheld string
 }
 
 // secrets keeps the values that one TriggerAuthentication gives. Its triggers' samples set off the reads.
@@ -96,7 +96,10 @@ func (s *secrets) finishRead(supply trigger.Supply, err error) {
 	defer s.mu.Unlock()
 	defer s.first.open()
 	if err != nil {
-		supply = trigger.Supply{Values: s.supply.Values, Problem: err.Error()}
+		// With nothing known yet, any parameter may be missing. But one who asks for no Secret may have denied the right.
+		isDeclined := s.key.withheld != "" && errors.Is(err, errNoSecretsRight)
+		refuses := (s.supply.Pending || s.supply.Refuses) && !isDeclined
+		supply = trigger.Supply{Values: s.supply.Values, Problem: err.Error(), Refuses: refuses}
 	}
 	if errors.Is(err, errNoSecretsRight) {
 		// A trigger that works without the right may go on so for good, and needs no early retry.

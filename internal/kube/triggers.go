@@ -21,8 +21,8 @@ type ownerTrigger struct {
 
 	fingerprint fingerprint
 	literals    literals
-	// hasVariables means that it has FromEnv keys. KEDA replaces their values, or leaves them out.
-	hasVariables bool
+	// variables names its FromEnv keys. KEDA replaces their values, or leaves them out.
+	variables []string
 	// authentication is nil without an authenticationRef.
 	authentication *kedaapi.AuthenticationRef
 	scalerAddress  string
@@ -49,7 +49,7 @@ func trimTriggers(manifest *kedaapi.Object, public publicKeys) []ownerTrigger {
 		}
 		t.fingerprint = public.fingerprint(given.Metadata)
 		t.ours = given.IsOurs()
-		t.literals, t.hasVariables = digestLiterals(given.Metadata)
+		t.literals, t.variables = digestLiterals(given.Metadata)
 		t.authentication, t.scalerAddress = given.AuthenticationRef, given.Metadata["scalerAddress"]
 		record, hasRecord := manifest.Status.TriggersActivity[kedaapi.OurMetric(i)]
 		t.foundInactive = hasRecord && !record.IsActive
@@ -57,16 +57,16 @@ func trimTriggers(manifest *kedaapi.Object, public publicKeys) []ownerTrigger {
 	return kept
 }
 
-func digestLiterals(metadata map[string]string) (digest literals, hasVariables bool) {
+func digestLiterals(metadata map[string]string) (digest literals, variables []string) {
 	hash := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {
 		if strings.HasSuffix(name, trigger.FromEnv) {
-			hasVariables = true
+			variables = append(variables, name)
 		} else {
 			fmt.Fprintf(hash, "%q=%q", name, metadata[name])
 		}
 	}
-	return literals(hash.Sum(nil)), hasVariables
+	return literals(hash.Sum(nil)), variables
 }
 
 // hasTrigger is false for a nil owner.

@@ -27,6 +27,9 @@ type Key struct {
 	// Parameters lists what KEDA's own triggers call the key in a TriggerAuthentication, the likeliest first.
 	// "host:port" stands for two parameters that make up the value together.
 	Parameters []string
+	// Locates means that the key says where to read. Without it another queue may be read, and nothing fail.
+	// So a parameter that is meant for it, and cannot be used, stops the trigger.
+	Locates bool
 	// Set's error gives the problem and the fix. It never quotes the value, which may be a secret
 	// under the wrong key.
 	Set func(text string) error
@@ -52,7 +55,7 @@ func Into[T any](field *T, parse func(string) (T, error)) func(string) error {
 func (k Key) FromEnv(inKEDA ...string) Key {
 	return Key{
 		Name: k.Name + FromEnv, Doc: "The workload's variable that holds `" + k.Name + "`.",
-		Secret: true, Verbatim: k.Verbatim, Common: k.Common, InKEDA: inKEDA, Set: k.Set,
+		Secret: true, Verbatim: k.Verbatim, Common: k.Common, Locates: k.Locates, InKEDA: inKEDA, Set: k.Set,
 	}
 }
 

@@ -39,10 +39,12 @@ type Binding struct {
 	Unused []Unused
 }
 
-// Fill is a key whose value is that of its parameters, joined by colons.
+// Fill is a key whose value is that of one parameter, or of two that list hosts and their ports.
 type Fill struct {
 	Key        string
 	Parameters []string
+	// Locates is the key's.
+	Locates bool
 }
 
 // Unused is a parameter that fills no key.
@@ -50,6 +52,8 @@ type Unused struct {
 	Parameter, Problem, Fix string
 	// Foreign means that it may well be there for another trigger.
 	Foreign bool
+	// Refuses means that it says where to read, so the trigger must not go without it.
+	Refuses bool
 }
 
 // Subject starts a sentence that Problem ends.
@@ -60,6 +64,20 @@ func (u Unused) Subject() string {
 	return fmt.Sprintf("the parameter %.*q", maxKeyInErrors, u.Parameter)
 }
 
+// GravestFirst puts first the parameters that stop the trigger, and last those that may be another trigger's.
+func GravestFirst(all []Unused) []Unused {
+	rank := func(u Unused) int {
+		switch {
+		case u.Refuses:
+			return 0
+		case u.Foreign:
+			return 2
+		}
+		return 1
+	}
+	return slices.SortedStableFunc(slices.Values(all), func(a, b Unused) int { return rank(a) - rank(b) })
+}
+
 // slot is a key that a parameter can fill.
 type slot struct {
 	// name is that of the key without FromEnv.
@@ -67,18 +85,22 @@ type slot struct {
 	key  Key
 }
 
+func (s Schema) keysOf(isRead func(Source) bool) (keys []Key) {
+	for _, source := range s.sources {
+		if isRead(source.Name) {
+			keys = append(keys, source.keys...)
+		}
+	}
+	return keys
+}
+
 // slots lists the secret keys of the sources that are read, and those that KEDA has a parameter for.
 func (s Schema) slots(isRead func(Source) bool) (slots []slot) {
-	for _, source := range s.sources {
-		if !isRead(source.Name) {
-			continue
-		}
-		for _, key := range source.keys {
-			name := strings.TrimSuffix(key.Name, FromEnv)
-			isTwin := key.namesVariable() && s.declares(name)
-			if !isTwin && (key.Secret || len(key.Parameters) > 0 || s.declares(name+FromEnv)) {
-				slots = append(slots, slot{name, key})
-			}
+	for _, key := range s.keysOf(isRead) {
+		name := strings.TrimSuffix(key.Name, FromEnv)
+		isTwin := key.namesVariable() && s.declares(name)
+		if !isTwin && (key.Secret || len(key.Parameters) > 0 || s.declares(name+FromEnv)) {
+			slots = append(slots, slot{name, key})
 		}
 	}
 	return slots
@@ -113,6 +135,8 @@ func (v Vacancies) isGiven(s slot) bool { return slices.Contains(strings.Fields(
 // binder holds what is needed to place one parameter.
 type binder struct {
 	Vacancies
+	// keys are all those of the sources that are read.
+	keys  []Key
 	slots []slot
 	// listed holds the names of all parameters, and inSecrets those under secretTargetRef.
 	listed, inSecrets map[string]bool
@@ -123,7 +147,8 @@ type binder struct {
 // The trigger's own keys come first, then parameters that are named as keys, then KEDA's usual names.
 func (s Schema) Bind(v Vacancies, parameters []Parameter) Binding {
 	b := binder{
-		Vacancies: v, slots: s.slots(v.reads), listed: map[string]bool{}, inSecrets: map[string]bool{},
+		Vacancies: v, keys: s.keysOf(v.reads), slots: s.slots(v.reads),
+		listed: map[string]bool{}, inSecrets: map[string]bool{},
 	}
 	for _, parameter := range parameters {
 		b.listed[parameter.Name] = true
@@ -146,6 +171,11 @@ func (s Schema) Bind(v Vacancies, parameters []Parameter) Binding {
 			continue
 		}
 		unused.Parameter = parameter.Name
+		meant, _ := b.meantBy(parameter.Name)
+		unused.Refuses = unused.Refuses || slices.ContainsFunc(meant, func(s slot) bool { return s.key.Locates })
+		if unused.Refuses {
+			unused.Fix += " (if it is another trigger's, give this one its own TriggerAuthentication)"
+		}
 		binding.Unused = append(binding.Unused, *unused)
 	}
 	return binding
@@ -189,11 +219,11 @@ func (b *binder) place(parameter Parameter) (Fill, *Unused) {
 		}
 	case len(meant) > 1:
 		return Fill{}, &Unused{Problem: "could be for several of the trigger's sources", Fix: rename}
-	case !hasOwnName && b.hasPassword:
+	case !hasOwnName && b.hasPassword && !meant[0].key.Locates:
 		problem := "may be another trigger's, since this one has a password in its URL"
 		return Fill{}, &Unused{Problem: problem, Fix: rename + ", or take the password out of the URL"}
 	}
-	return Fill{Key: meant[0].key.Name, Parameters: parts}, nil
+	return Fill{Key: meant[0].key.Name, Parameters: parts, Locates: meant[0].key.Locates}, nil
 }
 
 // meantBy returns the keys that a parameter may be for, and the parameters that make up the value with it.
@@ -217,11 +247,16 @@ func (b *binder) meantBy(name string) (meant []slot, parts []string) {
 func (b *binder) unknown(name string) *Unused {
 	keys := make([]Key, len(b.slots))
 	for i, s := range b.slots {
-		keys[i].Name = s.name
+		keys[i] = Key{Name: s.name, Locates: s.key.Locates}
+	}
+	for _, key := range b.keys {
+		if !key.namesVariable() && key.Name == name || key.Locates && slices.Contains(key.InKEDA, name) {
+			return &Unused{Problem: "is not read from there", Fix: "set it in the trigger's " + key.Name, Refuses: true}
+		}
 	}
 	const problem = "names no secret key of the trigger's sources"
 	if nearest, near := nearestKey(keys, strings.TrimSuffix(name, FromEnv)); near && len(keys) > 0 {
-		return &Unused{Problem: problem, Fix: "rename it " + nearest.Name}
+		return &Unused{Problem: problem, Fix: "rename it " + nearest.Name, Refuses: nearest.Locates}
 	}
 	return &Unused{Problem: problem, Fix: "look up the parameters in the reference of trigger keys", Foreign: true}
 }

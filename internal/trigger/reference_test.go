@@ -41,7 +41,7 @@ const tlsIntro = "\n## TLS\n\nEvery source that connects has these, under its ow
 const parametersIntro = "\n## TriggerAuthentication parameters\n\n" +
 	"A key that has a `FromEnv` form, and `prometheusURL`, can be a " +
 	"[parameter](../guides/security.md#triggerauthentication) under its name without\n`FromEnv`. " +
-	"These also go by the names that KEDA's own triggers use.\n\n| KEDA's name | Parameters |\n|---|---|\n"
+	"So can these, which also go by the names that KEDA's own triggers use.\n\n| KEDA's name | Parameters |\n|---|---|\n"
 
 // tlsKey matches the keys that every source has.
 var tlsKey = regexp.MustCompile(`^[a-z]+(CA|ServerName|ClientCert|ClientKey)$`)

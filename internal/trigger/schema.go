@@ -64,6 +64,11 @@ func (s Schema) Programs() []*setup.Program {
 	return programs
 }
 
+// Locates reports a key that says where to read.
+func (s Schema) Locates(name string) bool {
+	return slices.ContainsFunc(s.keys, func(key Key) bool { return key.Name == name && key.Locates })
+}
+
 func (s Schema) declares(name string) bool {
 	return slices.ContainsFunc(s.keys, func(key Key) bool { return key.Name == name })
 }

@@ -10,8 +10,11 @@ import (
 type Supply struct {
 	// Values holds the values of the keys that parameters fill. It is shared, and never changes.
 	Values map[string]Secret
-	// Problem says why a value may be missing or out of date, with the fix. It matters only if the trigger fails.
+	// Problem says why a value may be missing or out of date, with the fix. It matters if the trigger fails.
 	Problem string
+	// Refuses means that the trigger must not be read until the Problem is fixed, since it could read
+	// somewhere else, or see less, and still seem to work.
+	Refuses bool
 	// Pending means that Kubernetes has not answered yet.
 	Pending bool
 }

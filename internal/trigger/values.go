@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -145,6 +146,14 @@ func ParseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("write true or false")
+}
+
+// RefuseOptions reports the first of these options that a URL has. Other clients take them to say where to read.
+func RefuseOptions(options url.Values, fix string, names ...string) error {
+	if i := slices.IndexFunc(names, options.Has); i >= 0 {
+		return fmt.Errorf("has the option %s, which is not read: remove it, and %s", names[i], fix)
+	}
+	return nil
 }
 
 // OneOf returns a parser of the choices, in any letter case.

@@ -35,19 +35,6 @@ type credentials struct {
 	invalid error
 }
 
-// openCredentials reports false for a trigger that can have no authenticationRef.
-func (l *loop) openCredentials() bool {
-	t := l.trigger
-	if l.credentials == nil && t.mayAuthenticate {
-		ref := Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.Metadata}
-		if t.called != nil {
-			ref.Metadata = t.called
-		}
-		l.credentials = &credentials{Authentication: l.registry.options.Authenticate(ref)}
-	}
-	return l.credentials != nil
-}
-
 func (l *loop) closeCredentials() {
 	if l.credentials != nil {
 		_ = l.journal.contain("Kubernetes access", l.credentials.Close) // It has been logged.
@@ -57,38 +44,36 @@ func (l *loop) closeCredentials() {
 
 // readWithCredentials is readSources for any trigger. The error is set if its metadata alone is at fault.
 func (l *loop) readWithCredentials(ctx context.Context, request *source.Request) (samples, error) {
-	if l.trigger.called != nil && l.openCredentials() {
-		l.followSupply(ctx)
-		switch c := l.credentials; {
-		case !c.settled:
-			return l.failSources(waitingForKubernetes), nil
-		case c.invalid != nil && c.problem() == "":
-			return l.failSources(c.invalid.Error()), c.invalid
-		case c.invalid != nil:
-			c.Doubt()
-			cause := c.problem() + "; without those values, " + c.invalid.Error()
-			return l.failSources(cause), nil //nolint:nilerr // The Secret is at fault, not the metadata.
-		}
+	t := l.trigger
+	if t.called == nil {
+		return l.readSources(ctx, request), nil
+	}
+	if l.credentials == nil {
+		ref := Ref{Namespace: t.Namespace, Name: t.Name, Metadata: t.called}
+		l.credentials = &credentials{Authentication: l.registry.options.Authenticate(ref)}
+	}
+	c := l.credentials
+	l.followSupply(ctx)
+	switch {
+	case c.supply.Refuses || c.rejection != "":
+		l.closeSources()
+		c.Doubt()
+		return l.failSources(c.problem()), nil
+	case !c.settled:
+		return l.failSources(waitingForKubernetes), nil
+	case c.invalid != nil && c.problem() == "":
+		return l.failSources(c.invalid.Error()), c.invalid
+	case c.invalid != nil:
+		c.Doubt()
+		cause := c.problem() + "; without those values, " + c.invalid.Error()
+		return l.failSources(cause), nil //nolint:nilerr // The Secret is at fault, not the metadata.
 	}
 	found := l.readSources(ctx, request)
 	if found.failed(l.config) && !request.Fleet.Pending {
-		l.doubtCredentials(ctx, found)
-	} else if l.trigger.called == nil {
-		l.closeCredentials()
+		c.Doubt()
+		found.addToCauses(c.problem())
 	}
 	return found, nil
-}
-
-// doubtCredentials adds to a failure whatever may be wrong with the credentials. A trigger that may read no
-// Secret looks at its authenticationRef only for this.
-func (l *loop) doubtCredentials(ctx context.Context, found samples) {
-	if !l.openCredentials() {
-		return
-	}
-	c := l.credentials
-	c.supply = c.Supply(ctx)
-	c.Doubt()
-	found.addToCauses(c.problem())
 }
 
 // problem says what may be wrong with the credentials of a trigger that fails.
@@ -107,7 +92,7 @@ func (l *loop) followSupply(ctx context.Context) {
 		defer cancel()
 	}
 	c.supply = c.Supply(ctx)
-	if c.supply.Pending || c.settled && maps.Equal(c.supply.Values, c.values) {
+	if c.supply.Pending || c.supply.Refuses || c.settled && maps.Equal(c.supply.Values, c.values) {
 		return
 	}
 	c.settled, c.values = true, c.supply.Values
@@ -121,8 +106,8 @@ func (l *loop) followSupply(ctx context.Context) {
 	}
 }
 
-// configWith takes all of the values or none. Without a certificate that it cannot read, or a switch for TLS,
-// a password could go where it was not meant to.
+// configWith takes all of the values, or gives no configuration. Without one of them, another queue could be
+// read, or a password go where it was not meant to.
 func (l *loop) configWith(values map[string]trigger.Secret) (config *trigger.Config, rejection string, invalid error) {
 	t := l.trigger
 	if len(values) > 0 {
@@ -130,12 +115,12 @@ func (l *loop) configWith(values map[string]trigger.Secret) (config *trigger.Con
 		if err == nil {
 			return config, "", nil
 		}
-		rejection = describeRejection(err, values)
+		return nil, describeRejection(err, values), nil
 	}
 	if t.incomplete != nil {
-		return nil, rejection, t.incomplete
+		return nil, "", t.incomplete
 	}
-	return t.Config, rejection, nil
+	return t.Config, "", nil
 }
 
 func describeRejection(err error, values map[string]trigger.Secret) string {
@@ -148,7 +133,7 @@ func describeRejection(err error, values map[string]trigger.Secret) string {
 		}
 		lines[i] = fmt.Sprintf("%s: %s", name, mistake.Text)
 	}
-	return "the TriggerAuthentication's values are not used: " + strings.Join(lines, "; ")
+	return "the TriggerAuthentication's values are not valid: " + strings.Join(lines, "; ")
 }
 
 // adopt keeps what was learned, unless the new values lead to other work, as another address does.

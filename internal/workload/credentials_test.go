@@ -26,12 +26,11 @@ func (f fakeAuthentication) Doubt() { f.rig.change(func() { f.rig.doubts++ }) }
 
 func (f fakeAuthentication) Close() { f.rig.change(func() { f.rig.open-- }) }
 
-func newAuthenticatingRig(t *testing.T, readSecrets bool, adjust ...func(*rig, *workload.Options)) *rig {
+func newAuthenticatingRig(t *testing.T, adjust ...func(*rig, *workload.Options)) *rig {
 	return newRig(t, true, func(r *rig, options *workload.Options) {
 		for _, change := range adjust {
 			change(r, options)
 		}
-		options.ReadSecrets = readSecrets
 		options.Authenticate = func(workload.Ref) workload.Authentication {
 			r.change(func() { r.open++ })
 			return fakeAuthentication{r}
@@ -56,7 +55,7 @@ func (r *rig) supplyURL(url trigger.Secret) {
 
 func TestWhatWasLearnedFollowsTheWorkThatASecretNames(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newAuthenticatingRig(t, true)
+		r := newAuthenticatingRig(t)
 		r.redis = func(context.Context) source.Sample {
 			q := queue(0, 4)
 			q.SeesCompleted, q.Completed = true, 0.5
@@ -83,7 +82,7 @@ func TestWhatWasLearnedFollowsTheWorkThatASecretNames(t *testing.T) {
 		r.supplyURL("redis://:second@redis")
 		expect("rotated", w, true, 2)
 
-		r.change(func() { r.supply = trigger.Supply{Problem: "there is no Secret"} })
+		r.change(func() { r.supply = trigger.Supply{Problem: "there is no Secret", Refuses: true} })
 		if d := after(time.Minute, w); !strings.Contains(d.Fault, "there is no Secret") || r.doubts == 0 {
 			t.Fatalf("got the fault %q", d.Fault)
 		}
@@ -104,7 +103,7 @@ func TestWhatWasLearnedFollowsTheWorkThatASecretNames(t *testing.T) {
 func TestWhatWasLearnedOutlivesAnEditDuringARest(t *testing.T) {
 	for into := range 15 {
 		synctest.Test(t, func(t *testing.T) {
-			r := newAuthenticatingRig(t, true, watching)
+			r := newAuthenticatingRig(t, watching)
 			busy := queue(0, 4)
 			busy.SeesCompleted, busy.Completed = true, 0.5
 			r.redis = returns(source.Sample{Queue: busy})
@@ -126,7 +125,7 @@ func TestWhatWasLearnedOutlivesAnEditDuringARest(t *testing.T) {
 
 func TestAStreamOutlivesARotation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newAuthenticatingRig(t, true)
+		r := newAuthenticatingRig(t)
 		r.supplyURL("redis://:first@redis")
 		w, wakes, _ := r.call("redisURL=")
 		after(time.Minute, w)
@@ -145,7 +144,7 @@ func TestAStreamOutlivesARotation(t *testing.T) {
 
 func TestNoSourceIsReadBeforeItsCredentialsAreKnown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newAuthenticatingRig(t, true)
+		r := newAuthenticatingRig(t)
 		r.supply.Pending = true
 		w, _, _ := r.call()
 		if d := after(5*time.Second, w); !strings.Contains(d.Fault, "once Kubernetes has answered") || r.reads > 0 {
@@ -155,25 +154,44 @@ func TestNoSourceIsReadBeforeItsCredentialsAreKnown(t *testing.T) {
 }
 
 func TestProblemsOfCredentialsShowOnlyWhenTheTriggerFails(t *testing.T) {
-	broken := map[string]trigger.Secret{"redisCA": "planted-secret"}
-	for want, c := range map[string]struct {
-		readSecrets bool
-		supply      trigger.Supply
-	}{
-		"NOAUTH; set the option": {false, trigger.Supply{Problem: "set the option"}},
-		"NOAUTH; rename it":      {true, trigger.Supply{Problem: "rename it"}},
-		"NOAUTH; the TriggerAuthentication's values are not used: its redisCA: holds no": {true, trigger.Supply{Values: broken}},
+	synctest.Test(t, func(t *testing.T) {
+		r := newAuthenticatingRig(t)
+		r.supply = trigger.Supply{Problem: "rename it"}
+		w, _, _ := r.call()
+		if d := after(time.Second, w); d.Fault != "" || len(d.Warnings) > 0 {
+			t.Errorf("a trigger that works got %q and %q", d.Fault, d.Warnings)
+		}
+		r.change(func() { r.redis = returns(source.Failure("NOAUTH")) })
+		if d := after(time.Second, w); !strings.HasPrefix(d.Fault, "NOAUTH; rename it") {
+			t.Errorf("got %q", d.Fault)
+		}
+	})
+}
+
+// The trigger's own keys are complete here, so it could be read without the Secret.
+func TestATriggerIsNotReadWithoutItsSuppliedValues(t *testing.T) {
+	good := trigger.Supply{Values: map[string]trigger.Secret{"redisDatabase": "3"}}
+	for want, bad := range map[string]trigger.Supply{
+		"there is no Secret login": {Problem: "there is no Secret login", Refuses: true},
+		"its redisCA: holds no":    {Values: map[string]trigger.Secret{"redisCA": "planted-secret"}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newAuthenticatingRig(t, c.readSecrets)
-			r.supply = c.supply
+			r := newAuthenticatingRig(t)
+			r.supply = bad
 			w, _, _ := r.call()
-			if d := after(time.Second, w); d.Fault != "" || len(d.Warnings) > 0 {
-				t.Errorf("a trigger that works got %q and %q", d.Fault, d.Warnings)
-			}
-			r.change(func() { r.redis = returns(source.Failure("NOAUTH")) })
-			if d := after(time.Second, w); !strings.HasPrefix(d.Fault, want) || strings.Contains(d.Fault, "planted") {
-				t.Errorf("got %q, want %q", d.Fault, want)
+			for _, step := range []string{"after a restart", "while running"} {
+				var before int
+				r.change(func() { r.supply, before = bad, r.reads })
+				d := after(time.Minute, w)
+				r.change(func() {
+					if !strings.Contains(d.Fault, want) || strings.Contains(d.Fault, "planted") || r.reads > before {
+						t.Errorf("%s: %d reads, and the fault %q", step, r.reads-before, d.Fault)
+					}
+					r.supply = good
+				})
+				if d := after(time.Minute, w); d.Fault != "" {
+					t.Errorf("once the Secret is back: %q", d.Fault)
+				}
 			}
 		})
 	}
@@ -181,7 +199,7 @@ func TestProblemsOfCredentialsShowOnlyWhenTheTriggerFails(t *testing.T) {
 
 func TestAMissingAddressIsAMistakeWithoutAnAuthenticationRef(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newAuthenticatingRig(t, true)
+		r := newAuthenticatingRig(t)
 		w, _, _ := r.call("redisURL=")
 		after(time.Second, w)
 		if _, isMistake := errors.AsType[trigger.Mistakes](w.Latest().Invalid); !isMistake || r.opened > 0 {

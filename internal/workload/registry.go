@@ -39,9 +39,8 @@ type Options struct {
 	Providers                    map[trigger.Source]source.Provider
 	// Follow is nil without Kubernetes access.
 	Follow func(Ref) Target
-	// Authenticate is nil without Kubernetes access. Without ReadSecrets, it supplies no values.
+	// Authenticate is nil without Kubernetes access.
 	Authenticate func(Ref) Authentication
-	ReadSecrets  bool
 	// OnRead, if set, hears of every read of a source.
 	OnRead func(name trigger.Source, took time.Duration, failed bool)
 	Log    *zap.Logger
@@ -117,9 +116,8 @@ func (r *Registry) Get(ref Ref) (*Trigger, error) {
 	}
 	ref.Metadata = maps.Clone(ref.Metadata)
 	t := newTrigger(r, id, ref, config)
-	t.mayAuthenticate, t.incomplete = mayAuthenticate, err
-	if mayAuthenticate && (r.options.ReadSecrets || t.incomplete != nil) {
-		t.called = ref.Metadata
+	if mayAuthenticate {
+		t.called, t.incomplete = ref.Metadata, err
 	}
 	return r.add(t, ref)
 }

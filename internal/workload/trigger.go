@@ -43,9 +43,7 @@ type Trigger struct {
 	registry    *Registry
 	identity    identity
 	scaleTarget *ScaleTarget
-	// mayAuthenticate means that the trigger may belong to a KEDA object, and so have an authenticationRef.
-	mayAuthenticate bool
-	// called is the call's metadata. It is kept only if it may have to be parsed again, with a Secret's values.
+	// called is the call's metadata. It is nil for a trigger that can have no authenticationRef.
 	called map[string]string
 	// incomplete is what is wrong with that metadata alone. While it is set, Config is only an outline.
 	incomplete error

@@ -75,8 +75,12 @@ func TestProxyThatTakesOnlyGET(t *testing.T) {
 			w.WriteHeader(http.StatusMethodNotAllowed)
 			return
 		}
+		if r.FormValue("namespace") != "team" {
+			http.NotFound(w, r)
+			return
+		}
 		sourcetest.Bearer("token", byQuery(map[string]string{"waiting": vector("8")}))(w, r)
 	})
-	d := open(t, patient(sourcetest.Env(t)), server.Address, "prometheusTokenFromEnv", "token")
+	d := open(t, patient(sourcetest.Env(t)), server.Address+"?namespace=team", "prometheusTokenFromEnv", "token")
 	sourcetest.Expect(t, d.After(0).Queue.Status, signal.OK())
 }

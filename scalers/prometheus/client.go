@@ -54,6 +54,10 @@ func (c *apiClient) URL(endpoint string, _ map[string]string) *url.URL {
 
 // Do returns a status beside its error too, since after some the library tries a POST again as a GET.
 func (c *apiClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+	if c.base.RawQuery != "" && request.URL.RawQuery != c.base.RawQuery {
+		// In that GET the library replaces the URL's own parameters, which may choose a namespace or a tenant.
+		request.URL.RawQuery = c.base.RawQuery + "&" + request.URL.RawQuery
+	}
 	reply, err := c.http.Do(request.WithContext(ctx))
 	if errors.Is(err, connect.ErrTooLarge) || len(reply.Body) > maxReplyBytes {
 		return nil, nil, exchangeError{error: errTooLarge}

@@ -36,10 +36,10 @@ func (s *settings) serverKeys() []trigger.Key {
 	}
 	keys := []trigger.Key{
 		{
-			Name: "prometheusURL", Common: true, InKEDA: []string{"serverAddress"},
-			Secret: true, DefaultDoc: "required",
+			Name: "prometheusURL", Common: true, InKEDA: []string{"serverAddress", "namespace", "queryParameters"},
+			Secret: true, Locates: true, DefaultDoc: "required",
 			Set: trigger.Into(&s.URL, parseURL),
-			Doc: "The server, such as `http://prometheus.monitoring.svc:9090`, with any path prefix. " +
+			Doc: "The server, such as `http://prometheus.monitoring.svc:9090`, with any path prefix and parameters. " +
 				"`https://` turns TLS on.",
 		},
 		{
@@ -56,12 +56,14 @@ func (s *settings) serverKeys() []trigger.Key {
 			Doc:        "The workload's variable that holds that user's password. It overrides the URL's.",
 		},
 		{
-			Name: "prometheusTenant", Common: true, InKEDA: []string{"cortexOrgID"},
+			Name: "prometheusTenant", Common: true, InKEDA: []string{"cortexOrgID", "customHeaders"},
+			Locates: true, Parameters: []string{"customAuthValue"},
 			Set: trigger.Into(&access.HeaderValue, parseTenant),
 			Doc: "The tenant to query, on Mimir, Cortex or Thanos.",
 		},
 		{
 			Name: "prometheusTenantHeader", DefaultDoc: "`" + usualTenantHeader + "`",
+			Locates: true, Parameters: []string{"customAuthHeader"},
 			Set: trigger.Into(&access.HeaderName, parseTenantHeader),
 			Doc: "The header that carries the tenant, such as `THANOS-TENANT`.",
 		},

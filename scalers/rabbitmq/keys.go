@@ -46,6 +46,8 @@ type settings struct {
 	Broker, Management location
 	// HasManagement also holds in a manifest that leaves the URL to a variable.
 	HasManagement bool
+	// Vhost is empty unless it overrides the broker's path.
+	Vhost string
 	// Access has the keys that the two servers have in common.
 	Access connect.Access
 
@@ -70,11 +72,11 @@ func (s *settings) Keys() []trigger.Key {
 func (s *settings) connectionKeys() []trigger.Key {
 	broker := trigger.Key{
 		Name: "rabbitmqURL", Common: true, InKEDA: []string{"host"}, Secret: true, DefaultDoc: "required",
-		Parameters: []string{"host"}, Set: trigger.Into(&s.Broker, parseBrokerURL),
+		Locates: true, Parameters: []string{"host"}, Set: trigger.Into(&s.Broker, parseBrokerURL),
 		Doc: "`amqp://user:password@host:port/vhost`, or `amqps://` for TLS.",
 	}
 	management := trigger.Key{
-		Name: "rabbitmqManagementURL", Common: true, Secret: true,
+		Name: "rabbitmqManagementURL", Common: true, Secret: true, Locates: true,
 		Set: trigger.Into(&s.Management, parseManagementURL),
 		Doc: "The management API, such as `http://host:15672`, which shows unacknowledged work. " +
 			"Without a scheme it uses TLS if `rabbitmqURL` does, and without a user, the same user.",
@@ -89,6 +91,16 @@ func (s *settings) connectionKeys() []trigger.Key {
 	return []trigger.Key{
 		broker, broker.FromEnv("hostFromEnv"),
 		management, management.FromEnv(),
+		{
+			Name: "rabbitmqVhost", Common: true, InKEDA: []string{"vhostName"}, DefaultDoc: "the URL's",
+			Locates: true, Parameters: []string{"vhostName"}, Set: trigger.Into(&s.Vhost, parseVhost),
+			Doc: "The virtual host. It overrides the one in `rabbitmqURL`.",
+		},
+		{
+			Name: "rabbitmqTLS", Common: true, DefaultDoc: "the URL's",
+			Locates: true, Parameters: []string{"tls"}, Set: trigger.Into(&s.Access.TLS.On, trigger.ParseBool),
+			Doc: "`true` turns TLS on for a `rabbitmqURL` that does not start with `amqps://`.",
+		},
 		username, username.FromEnv(),
 		{
 			Name: "rabbitmqPasswordFromEnv", Common: true, Secret: true, Verbatim: true,
@@ -107,7 +119,7 @@ func (s *settings) layoutKeys() []trigger.Key {
 			Doc: trigger.Alternatives(layouts, "`") + ".",
 		},
 		{
-			Name: "rabbitmqQueue", Common: true, InKEDA: []string{"queueName"}, DefaultDoc: "required",
+			Name: "rabbitmqQueue", Common: true, InKEDA: []string{"queueName"}, Locates: true, DefaultDoc: "required",
 			Set: trigger.Into(&s.Queues, parseQueues),
 			Doc: "Queue names, separated by commas.",
 		},
@@ -139,6 +151,13 @@ func (s *settings) Validate(p *trigger.Parser) {
 	if s.Layout != layoutCelery && !p.Failed("rabbitmqLayout") {
 		p.Forbid("has no effect on this layout: set rabbitmqLayout to celery, or remove this key",
 			"rabbitmqWorkerPrefix")
+	}
+	s.Broker.Path = cmp.Or(s.Vhost, s.Broker.Path)
+	if p.Unknown("rabbitmqVhost") {
+		s.Broker.Path = "" // It is in a Secret, so no worker's can be said to differ.
+	}
+	if s.Access.TLS.On {
+		s.Broker.Scheme = "amqps"
 	}
 	// A URL that is wrong, or that a manifest leaves to a variable, is no reason to reject the TLS keys.
 	isUnread := s.Broker.Address.Host == "" || s.HasManagement && s.Management.Address.Host == ""

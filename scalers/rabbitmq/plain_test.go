@@ -102,6 +102,15 @@ func TestQueuesAreSummedWhateverTheirNames(t *testing.T) {
 	open(t, v, "rabbitmqQueue", strings.Join(names, ","), "concurrency", "10").await(7, 7)
 }
 
+func TestVhostKeyOverridesTheURLs(t *testing.T) {
+	t.Parallel()
+	other, _ := newQueue(t, "classic")
+	v, producer := newQueue(t, "classic")
+	producer.Send("jobs", 3)
+	v.Connect(localhost).Work("jobs", 1)
+	open(t, other, "rabbitmqVhost", v.Name).await(2, 1)
+}
+
 func TestWithoutTheManagementAPIOnlyReadyMessagesShow(t *testing.T) {
 	t.Parallel()
 	v, producer := newQueue(t, "classic")

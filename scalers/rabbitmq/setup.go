@@ -32,7 +32,7 @@ func (s *settings) Needs(config *trigger.Config) setup.Needs {
 
 func (s *settings) virtualHostTraps(worker setup.Container) []setup.Trap {
 	theirs, err := parseBrokerURL(celery.BrokerURL(worker))
-	isShown := err == nil && !strings.Contains(theirs.Path, "$") && s.Broker.Address.Host != ""
+	isShown := err == nil && !strings.Contains(theirs.Path, "$") && s.Broker.Path != ""
 	if !isShown || theirs.Path == s.Broker.Path {
 		return nil
 	}

@@ -27,7 +27,7 @@ type location struct {
 }
 
 // parseBrokerURL also takes the forms that Celery's workers have, such as pyamqp://host// for the virtual
-// host /. It ignores the options, some of which name files.
+// host /. It ignores the options that tune a client, some of which name files.
 func parseBrokerURL(text string) (location, error) {
 	const example = "amqp://host:5672/vhost"
 	if strings.Count(text, "://") > 1 && strings.Contains(text, ";") {
@@ -47,11 +47,15 @@ func parseBrokerURL(text string) (location, error) {
 	default:
 		return location{}, errors.New("has an unknown scheme: write " + example + ", or amqps:// for TLS")
 	}
-	parsed.Path = cmp.Or(strings.TrimPrefix(path.Path, "/"), "/")
-	if len(parsed.Path) > maxNameBytes {
-		return location{}, errors.New("has a virtual host of over 255 bytes: write " + example)
+	parsed.Path, err = parseVhost(cmp.Or(strings.TrimPrefix(path.Path, "/"), "/"))
+	return parsed, cmp.Or(err, trigger.RefuseOptions(path.Query(), "write "+example, "vhost", "virtual_host", "virtualHost"))
+}
+
+func parseVhost(text string) (string, error) {
+	if len(text) > maxNameBytes {
+		return "", errors.New("has a virtual host of over 255 bytes: correct its name")
 	}
-	return parsed, nil
+	return text, nil
 }
 
 func parseManagementURL(text string) (location, error) {
@@ -69,6 +73,12 @@ func parseManagementURL(text string) (location, error) {
 		return location{}, errors.New("is not an HTTP address: write " + example + ", or https:// for TLS")
 	}
 	parsed.Path = strings.TrimSuffix(strings.TrimRight(path.EscapedPath(), "/"), "/api")
+	// The address of one of the management UI's pages has its virtual host after the #.
+	hasPage := strings.Trim(path.Fragment, "/") != ""
+	if hasPage || path.RawQuery != "" || strings.HasSuffix(path.Path, "//") || strings.Contains(parsed.Path, "/api/") {
+		return location{}, errors.New("goes on after the API's address: write " + example +
+			", and give any virtual host in rabbitmqURL")
+	}
 	return parsed, nil
 }
 

@@ -83,8 +83,9 @@ func (s *settings) Keys() []trigger.Key {
 
 func (s *settings) connectionKeys() []trigger.Key {
 	url := trigger.Key{
-		Name: "redisURL", Common: true, InKEDA: []string{"address"}, Secret: true, DefaultDoc: "required",
-		Parameters: []string{"address", "addresses", "host:port", "host"},
+		Name: "redisURL", Common: true, Secret: true, Locates: true, DefaultDoc: "required",
+		InKEDA:     []string{"address", "addresses", "hosts", "port", "ports"},
+		Parameters: []string{"address", "addresses", "host:port", "hosts:ports", "host"},
 		Set:        trigger.Into(&s.url, parseURL),
 		Doc: "`redis://user:password@host:port/database`, `rediss://` for TLS, or `host:port`. " +
 			"`valkey://` and `valkeys://` mean the same. " +
@@ -104,17 +105,20 @@ func (s *settings) connectionKeys() []trigger.Key {
 			Doc: "The workload's variable that holds the password. It overrides the URL's.",
 		},
 		{
-			Name: "redisTLS", Common: true, Parameters: []string{"tls"}, DefaultDoc: "the URL's",
+			Name: "redisTLS", Common: true, Locates: true, Parameters: []string{"tls"}, DefaultDoc: "the URL's",
 			Set: trigger.Into(&s.TLS.On, trigger.ParseBool),
 			Doc: "`true` turns TLS on for a URL that does not start with `rediss://`.",
 		},
 		{
 			Name: "redisDatabase", InKEDA: []string{"databaseIndex"}, DefaultDoc: "the URL's, or `0`",
+			Locates: true, Parameters: []string{"databaseIndex"},
 			Set: trigger.Into(&s.Database, parseDatabase),
 			Doc: "The database number.",
 		},
 		{
-			Name: "redisSentinelMaster", Set: trigger.Into(&s.SentinelMaster, trigger.ParseText),
+			Name: "redisSentinelMaster", InKEDA: []string{"sentinelMaster", "sentinelMasterFromEnv"},
+			Locates: true, Parameters: []string{"sentinelMaster"},
+			Set: trigger.Into(&s.SentinelMaster, trigger.ParseText),
 			Doc: "The master's name. With it, the URL's hosts are sentinels.",
 		},
 		{
@@ -141,12 +145,13 @@ func (s *settings) layoutKeys() []trigger.Key {
 			Doc: trigger.Alternatives(layouts, "`") + ".",
 		},
 		{
-			Name: "redisQueue", InKEDA: []string{"listName", "stream"}, DefaultDoc: "required",
+			Name: "redisQueue", InKEDA: []string{"listName", "stream"}, Locates: true, DefaultDoc: "required",
 			Set: trigger.Into(&s.Queues, trigger.ParseNames),
 			Doc: "Queue names, separated by commas. For `list`, each is a list or a sorted set.",
 		},
 		{
-			Name: "redisGroup", InKEDA: []string{"consumerGroup"}, Set: trigger.Into(&s.Group, trigger.ParseText),
+			Name: "redisGroup", InKEDA: []string{"consumerGroup"}, Locates: true,
+			Set: trigger.Into(&s.Group, trigger.ParseText),
 			Doc: "The consumer group. `stream` requires it.",
 		},
 		{
@@ -210,15 +215,17 @@ func (s *settings) validateTopology(p *trigger.Parser) {
 	if p.Failed("redisSentinelMaster", "redisCluster") {
 		return
 	}
+	// In a manifest, the master's name may be in a Secret that has not been read.
+	hasSentinel := p.Given("redisSentinelMaster")
 	switch {
-	case s.Cluster && s.SentinelMaster != "":
+	case s.Cluster && hasSentinel:
 		p.Fail("redisCluster", "a Redis has Sentinel or Cluster, not both: remove this key or redisSentinelMaster")
 	case s.Cluster && s.Database != 0:
 		p.Fail("redisCluster", "a cluster has only database 0: remove the database number")
-	case !s.Cluster && s.SentinelMaster == "" && len(s.Addresses) > 1:
+	case !s.Cluster && !hasSentinel && len(s.Addresses) > 1:
 		p.Fail("redisURL", "names several hosts: keep one, or set redisSentinelMaster or redisCluster")
 	}
-	if s.SentinelMaster == "" {
+	if !hasSentinel {
 		p.Forbid("has no effect without Sentinel: set redisSentinelMaster, or use redisPasswordFromEnv",
 			"redisSentinelPasswordFromEnv")
 	}

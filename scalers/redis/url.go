@@ -103,5 +103,9 @@ func (u *redisURL) readOptions(path, query string) error {
 	if err != nil {
 		return errors.New("has something other than a database number after the host: write redis://host:6379/0")
 	}
-	return nil
+	return cmp.Or(
+		trigger.RefuseOptions(options, "end the URL with the database's number", "database", "virtual_host"),
+		trigger.RefuseOptions(options, "set redisSentinelMaster", "master_name", "sentinelMasterId"),
+		trigger.RefuseOptions(options, "set redisKeyPrefix", "keyPrefix", "global_keyprefix"),
+	)
 }

@@ -95,10 +95,10 @@ labels:
   resources: [scaledobjects]
   verbs: [patch]
 {{- end }}
-{{- if .Values.rbac.readSecrets }}
 - apiGroups: [keda.sh]
-  resources: [triggerauthentications]
+  resources: [triggerauthentications, clustertriggerauthentications]
   verbs: [get]
+{{- if .Values.rbac.readSecrets }}
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
