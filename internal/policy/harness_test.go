@@ -38,15 +38,21 @@ type world struct {
 	sizes []int
 }
 
-// newWorld takes keys as "key=value". Latency and memory start Empty, and replicas are all ready.
-func newWorld(t reporter, replicas int, keys ...string) *world {
-	t.Helper()
-	metadata := map[string]string{"queueSource": "pods", "podServer": "vllm", "queueTarget": "1"}
+// metadataOf takes keys as "key=value". Of two for one key, the later wins.
+func metadataOf(keys []string) map[string]string {
+	metadata := make(map[string]string)
 	for _, key := range keys {
 		name, value, _ := strings.Cut(key, "=")
 		metadata[name] = value
 	}
-	config, err := catalog.Schema().Parse(metadata)
+	return metadata
+}
+
+// newWorld takes keys as "key=value". Latency and memory start Empty, and replicas are all ready.
+func newWorld(t reporter, replicas int, keys ...string) *world {
+	t.Helper()
+	usual := []string{"queueSource=pods", "podServer=vllm", "queueTarget=1"}
+	config, err := catalog.Schema().Parse(metadataOf(append(usual, keys...)))
 	if err != nil {
 		t.Fatalf("%v", err)
 	}

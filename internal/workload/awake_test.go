@@ -34,6 +34,8 @@ func TestOnlyAKnownEmptyQueueAllowsSleep(t *testing.T) {
 		r.expectWish("with work", signal.StayAwake)
 		r.change(func() { r.redis = broken })
 		r.expectWish("in an outage, awake", signal.StayAwake)
+		r.change(func() { r.redis = queued(0, 1) })
+		r.expectWish("after the outage", signal.StayAwake)
 		r.change(func() { r.redis = queued(0, 0) })
 		r.expectWish("once drained", signal.Sleep)
 

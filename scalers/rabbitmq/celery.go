@@ -11,7 +11,7 @@ import (
 
 var celeryOnRabbitMQ = celery.Broker{
 	KeyPrefix: "rabbitmq", AcksLate: ", which shows running tasks only with rabbitmqManagementURL",
-	Rights: `let the user configure, write and read ^celeryev\.inferscale\., and read ^celeryev$`,
+	Rights: `let the user configure, write and read ^celeryev\.inferscale\., and configure and read ^celeryev$`,
 	// A dead worker's tasks go back to the queue, so only live ones hold any.
 	Stranded: func(string, int, time.Duration) string {
 		return "idle workers hold tasks that they do not start, as with a countdown or a rate_limit: " +

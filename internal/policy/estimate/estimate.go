@@ -89,6 +89,7 @@ func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e E
 	if config.RunsJobs() && !e.Fleet.IsJob {
 		e.LongestJob = s.longestJob.update(config, &e, o.Fleet.Pods)
 		e.Unhelped = s.unhelped.update(config, &e)
+		e.Unhelped.correct(config, &e.Queue)
 		e.Warnings = append(e.Warnings, e.LongestJob.warnings()...)
 	}
 	return e

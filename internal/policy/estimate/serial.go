@@ -12,14 +12,14 @@ const (
 	// leastSerialFleet is the fewest pods among which one worker stands out.
 	leastSerialFleet = 4
 	// A finding ends if two jobs end within fasterGaps, or none does for silentGaps.
-	fasterGaps, silentGaps = 1.5, 4
+	fasterGaps, silentGaps = 1.35, 4
 )
 
 // serialEnds is for a source that gives only a count, as Kafka's lag is. It recognises one pod working through a
 // backlog alone: the count falls by one at a time, at even gaps of a job's length. Pods that work side by side
 // end their jobs together or at random. A slow drain alone proves nothing, since the jobs may just be long.
 type serialEnds struct {
-	// gap is the finding: the shortest time between two ends, or zero.
+	// gap is the finding: the usual time between two ends, or zero.
 	gap time.Duration
 
 	// demand is from the previous reading.
@@ -90,6 +90,6 @@ func (s *serialEnds) extendStreak(config Config, e *Estimate, fell float64, gap 
 	// Pods that started one after another also end jobs evenly, at a fraction of a job's length.
 	jobLength := max(s.firstEnd, config.ServiceTime)
 	if next.gaps >= evenGaps+s.broken && jobLength < 2*next.longest {
-		s.gap = next.shortest
+		s.gap = (next.shortest + next.longest) / 2
 	}
 }

@@ -25,6 +25,14 @@ type Unhelped struct {
 	IsInferred bool
 }
 
+// correct takes back a source's assumption that every slot is in use, which would keep the idle pods.
+func (u Unhelped) correct(config Config, q *signal.Queue) {
+	if u.IsInferred {
+		idle := max(q.Running-float64(u.Replicas)*config.LeastSlots(), 0)
+		q.Running, q.Waiting = q.Running-idle, q.Waiting+idle
+	}
+}
+
 // unhelpedState decides from whichever evidence the source gives. Both kinds need a backlog on ready pods.
 type unhelpedState struct {
 	idle   idlePods

@@ -37,10 +37,11 @@ type lostWork struct {
 
 // loss is work that has vanished. Its time is on the evidence clock.
 type loss struct {
-	jobs     float64
-	replicas int
-	cause    string
-	sureAt   time.Duration
+	// jobs is all that has not been counted, and oldest the part that must be by sureAt.
+	jobs, oldest float64
+	replicas     int
+	cause        string
+	sureAt       time.Duration
 }
 
 func (l *lostWork) begin(config *trigger.Scaling, e *estimate.Estimate, lastAnswer int) {
@@ -65,36 +66,36 @@ func (l *lostWork) begin(config *trigger.Scaling, e *estimate.Estimate, lastAnsw
 func (l *lostWork) compare(config *trigger.Scaling, e *estimate.Estimate, fleet int) {
 	q, before, now := e.Queue, l.before, e.Clock.Evidence
 	// Work that is put back or given up has not vanished.
-	gone := max(min(before.Running-q.Running, before.Demand()+before.Stranded-q.Demand()-q.Stranded), 0)
-	ended := q.Completed + float64(max(l.pods-e.Fleet.Started, 0))*config.Slots()
+	gone := min(before.Running-q.Running, before.Demand()+before.Stranded-q.Demand()-q.Stranded)
+	withItsPod := float64(max(l.pods-e.Fleet.Started, 0)) * config.Slots()
+	gone, ended := max(gone-withItsPod, 0), q.Completed
 	cause := l.causeOfLoss(q)
 	if q.Progressed || cause == "" {
 		gone = 0
 	}
+	early := l.early
 	if now > l.earlyUntil {
-		l.early = 0
+		early = 0
 	}
 
-	owed := l.suspected.jobs + gone - ended - l.early
-	if owed < leastLoss {
-		l.suspected, l.early = loss{}, max(ended-gone-l.suspected.jobs, l.early-gone, 0)
+	s := &l.suspected
+	s.jobs, s.oldest = s.jobs+gone-ended-early, s.oldest-ended
+	l.early = 0
+	if s.jobs < leastLoss {
+		l.early, *s = min(max(-s.jobs, 0), max(ended, early)), loss{}
 		if ended > 0 {
 			l.earlyUntil = now + q.RunningLag + 2*e.Clock.Step
 		}
 		return
 	}
-	if l.suspected.jobs == 0 {
-		l.suspected = loss{cause: cause, sureAt: now + q.RunningLag + countingDelay}
+	if s.oldest < leastLoss {
+		s.oldest, s.sureAt = s.jobs, now+q.RunningLag+countingDelay
 	}
-	l.suspected.jobs, l.early = owed, 0
-	if gone == 0 {
-		return
-	}
-	// While some work still shows, the source is not blind, and only the pods that the rest may fill are kept.
+	s.cause, s.replicas = cmp.Or(s.cause, cause), fleet
 	if q.Running > 0 {
-		fleet = min(fleet, estimate.ReplicasFor(q.Running+owed, config.LeastSlots()))
+		// The source is not blind, so only the pods that the work may fill are kept.
+		s.replicas = min(fleet, estimate.ReplicasFor(q.Running+s.jobs, config.LeastSlots()))
 	}
-	l.suspected.replicas = max(l.suspected.replicas, fleet)
 }
 
 // causeOfLoss is "" for a source whose counts are the only evidence that it ever gives.

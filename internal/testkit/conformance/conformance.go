@@ -72,6 +72,8 @@ func Run(t *testing.T, subject Subject) {
 		{"readings follow the backend and the traits", true, checkReadings},
 		{"first totals and resets are not work", true, checkCounters},
 		{"faults are unknown and pass", true, checkFaults},
+		{"idle pods beside waiting work buy no more", subject.readsJobs(t), checkIdlePods},
+		{"work that vanishes in an outage holds the fleet", subject.readsJobs(t), checkLostWork},
 		{"only allowed hosts are dialled", !subject.ThroughKubernetes, checkAllowedHosts},
 		{"TLS", !subject.ThroughKubernetes, checkTLS},
 		{"different credentials share nothing", subject.Credentials != nil, checkCredentials},
