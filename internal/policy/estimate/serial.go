@@ -12,7 +12,7 @@ const (
 	// leastSerialFleet is the fewest pods among which one worker stands out.
 	leastSerialFleet = 4
 	// A finding ends if two jobs end within fasterGaps, or none does for silentGaps.
-	fasterGaps, silentGaps = 1.35, 4
+	fasterGaps, silentGaps = 1.25, 4
 )
 
 // serialEnds is for a source that gives only a count, as Kafka's lag is. It recognises one pod working through a

@@ -40,7 +40,7 @@ func (j *judged) show(sample source.Sample, length time.Duration) {
 }
 
 // fixedSizing has no cooldown, so that only the rule under test keeps a replica.
-var fixedSizing = Keys{"queueTarget": "1", "scaleDownCooldown": "0s", "gpuMemorySource": "", "gpuMemoryQuery": ""}
+var fixedSizing = Keys{"queueTarget": "1", "scaleDownCooldown": "0s"}
 
 // readsJobs reports whether the rules for a broker's jobs apply.
 func (s Subject) readsJobs(t *testing.T) bool {

@@ -59,6 +59,10 @@ func (v *verdicts) judge() error {
 		v.atMost("held-out: GPU-hours over the cheapest bestTuned", all.over(bestTuned), 1.05)
 		v.atMost("held-out: the same, at worst", all.worstOver(bestTuned), 1.26)
 	}
+	if all := v.results[celerySet]; all != nil {
+		v.towardsInTime(celerySet, all, 1, 0.988)
+		v.atMost("celery: GPU-hours over the cheapest bestTuned", all.over(bestTuned), 1.05)
+	}
 	for _, o := range v.results[surpriseSet] {
 		v.atMost(o.name+": GPU-hours over default KEDA's", o.over(simulate.KEDA), 1)
 		v.atMost(o.name+": points below default KEDA", 100*(o.by[simulate.KEDA].Attainment-o.ours().Attainment), 1)

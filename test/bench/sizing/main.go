@@ -57,6 +57,7 @@ const (
 	surpriseSet   = "surprise"
 	variationsSet = "variations"
 	heldOutSet    = "held-out"
+	celerySet     = "celery"
 	sweepsSet     = "sweeps"
 )
 
@@ -70,6 +71,7 @@ func (l *library) sets(crossCheck []scenario) []scenarioSet {
 		{surpriseSet, "Surprise steps", l.surpriseSteps(), nil},
 		{variationsSet, "Variations", l.variations(), nil},
 		{heldOutSet, "Held-out draws", l.drawn(heldOutSeed), nil},
+		{celerySet, "The held-out draws, as default Celery shows them", l.drawn(heldOutSeed), nil},
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"text/tabwriter"
@@ -64,6 +65,10 @@ func (b bench) run(s scenario, policies ...simulate.Policy) (outcome, error) {
 
 // measure prints a table of a set's results.
 func (b bench) measure(set scenarioSet) (all outcomes, err error) {
+	if set.name == celerySet {
+		b.with.keys = maps.Clone(b.with.keys)
+		b.with.keys["redisLayout"] = "celery"
+	}
 	policies := append([]simulate.Policy{simulate.Inferscale, bestTuned, simulate.RuleOfThumb, simulate.KEDA},
 		set.moreBaselines...)
 	fmt.Printf("%s: simulated GPU-hours and share of requests within the target\n", set.title)
