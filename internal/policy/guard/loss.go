@@ -67,6 +67,10 @@ func (l *lostWork) compare(config *trigger.Scaling, e *estimate.Estimate, fleet 
 	q, before, now := e.Queue, l.before, e.Clock.Evidence
 	// Work that is put back or given up has not vanished.
 	gone := min(before.Running-q.Running, before.Demand()+before.Stranded-q.Demand()-q.Stranded)
+	if !l.wasOut && q.SeesRunning {
+		// Nor has work that was only supposed, as on a worker whose heartbeat was late.
+		gone -= max(before.Doubtful-q.Doubtful, 0)
+	}
 	withItsPod := float64(max(l.pods-e.Fleet.Started, 0)) * config.Slots()
 	gone, ended := max(gone-withItsPod, 0), q.Completed
 	cause := l.causeOfLoss(q)
