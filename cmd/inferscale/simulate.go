@@ -85,6 +85,7 @@ func (o *simulateOptions) registerRun(flags *pflag.FlagSet) {
 	flags.IntVar(&s.CacheTokens, "kv-cache-tokens", 0,
 		"a pod's KV cache, which also turns the GPU memory signal on (default: no limit)")
 	flags.DurationVar(&s.SampleInterval, "sample-interval", s.SampleInterval, "how often inferscale samples")
+	flags.DurationVar(&s.RestartEvery, "restart-every", 0, "how often inferscale restarts from its saved state")
 	flags.DurationVar(&s.PollingInterval, "polling-interval", s.PollingInterval,
 		"the pollingInterval of inferscale's ScaledObject")
 	flags.DurationVar(&s.HPAPeriod, "hpa-period", s.HPAPeriod, "how often the HPA acts")

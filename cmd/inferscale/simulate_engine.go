@@ -29,7 +29,6 @@ func (o *simulateOptions) registerEngine(flags *pflag.FlagSet) {
 		"with --prefix-hit-rate, how many there are; each pod computes each once (default %d)", simulate.DefaultSharedPrompts))
 	flags.DurationVar(&s.ClientTimeout, "client-timeout", 0,
 		"with --engine, how long a client waits for its first token before it gives up")
-	flags.DurationVar(&s.RestartEvery, "restart-every", 0, "with --engine, how often inferscale restarts")
 }
 
 // readEngine applies the flags whose meaning depends on --engine.

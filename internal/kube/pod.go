@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"net/netip"
 	"slices"
@@ -53,6 +55,7 @@ func trimPod(manifest *corev1.Pod, previous *pod) *pod {
 	kept.deletionCost, _ = strconv.Atoi(manifest.Annotations[corev1.PodDeletionCost])
 	kept.groupSize, _ = strconv.Atoi(manifest.Annotations[groupSizeAnnotation])
 	kept.GPUs = countGPUs(manifest)
+	kept.Template = templateOf(manifest)
 	kept.Grace = gracePeriod(manifest)
 	kept.removal = signal.RemovesAny
 	if controller := metav1.GetControllerOfNoCopy(manifest); controller != nil {
@@ -92,6 +95,13 @@ func trimPod(manifest *corev1.Pod, previous *pod) *pod {
 		kept.Unplaced = PodCondition(manifest, corev1.PodScheduled).Status == corev1.ConditionFalse
 	}
 	return kept
+}
+
+// templateOf goes by the label that a Deployment, a StatefulSet or an Argo Rollout gives its pods.
+func templateOf(pod *corev1.Pod) uint32 {
+	revision := cmp.Or(pod.Labels["pod-template-hash"], pod.Labels["controller-revision-hash"],
+		pod.Labels["rollouts-pod-template-hash"])
+	return crc32.ChecksumIEEE([]byte(revision))
 }
 
 // gracePeriod is at least a second, since zero would mean "not known".

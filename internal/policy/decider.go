@@ -12,6 +12,8 @@ import (
 // value is a new trigger.
 type Decider struct {
 	state State
+	// first and latest are the times of those samples. A restart or an edit keeps them.
+	first, latest time.Time
 	// estimator is nil until the first sample. It belongs to one trigger's scaling keys, and cannot be copied.
 	estimator *latency.Estimator
 }
@@ -21,6 +23,10 @@ func (d *Decider) Decide(config Config, observation *signal.Observation, now tim
 	if d.estimator == nil {
 		d.estimator = latency.NewEstimator(config.Scaling)
 	}
+	if d.first.IsZero() {
+		d.first = now
+	}
+	d.latest = now
 	d.estimator.Complete(now, observation)
 	return Decide(config, &d.state, observation, now)
 }
@@ -34,4 +40,7 @@ func (d *Decider) Edit(before, after *trigger.Scaling) {
 }
 
 // Copy returns a decider that has learned the same, for a trigger that takes this one's place.
-func (d *Decider) Copy() *Decider { return &Decider{state: d.state} }
+func (d *Decider) Copy() *Decider { return &Decider{state: d.state, first: d.first, latest: d.latest} }
+
+// LearningSince is the time of the first sample that it has learned from, or zero.
+func (d *Decider) LearningSince() time.Time { return d.first }

@@ -46,6 +46,9 @@ type State struct {
 func Decide(config Config, state *State, observation *signal.Observation, now time.Time) Decision {
 	estimate.Sanitize(config.shared(), observation)
 	believed := state.estimate.Update(config.shared(), observation, now)
+	if believed.HasNewTemplate {
+		state.doubt()
+	}
 	standing := state.guard.Begin(config.Scaling, &believed)
 	in := plan.Input{Estimate: &believed, Config: config.Scaling, Standing: standing}
 	planned := plan.New(config.Scaling)

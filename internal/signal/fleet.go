@@ -104,6 +104,8 @@ type Pod struct {
 	Unplaced bool
 	// GPUs is the devices that the pod asks for. A group leaves out those of its Workers.
 	GPUs uint16
+	// Template is a digest of the pod template's revision, or zero if that is not known.
+	Template uint32
 	// Created is by the cluster's clock.
 	Created time.Time
 	// PlacementWait is how long it waited for a node or a quota, and Startup how long it then took to be

@@ -103,28 +103,21 @@ func bucketsBetween(before, now *engine.Histogram) (buckets []signal.Bucket) {
 type engineScaler struct {
 	*scaler
 	scraper scraper
-	// startedAt is when inferscale last started.
-	startedAt float64
 }
 
 func newEngineScaler(c *engineCluster) *engineScaler {
-	return &engineScaler{scaler: newScaler(c.cluster), scraper: scraper{cluster: c}, startedAt: c.now}
+	return &engineScaler{scaler: newScaler(c.cluster), scraper: scraper{cluster: c}}
 }
 
 func (s *engineScaler) loops() []loop {
 	loops := s.scaler.loops()
 	loops[0].run = func() {
-		s.restartIfDue()
+		if s.restartIfDue() {
+			s.scraper.pages = nil
+		}
 		s.decide(s.observe())
 	}
 	return loops
-}
-
-func (s *engineScaler) restartIfDue() {
-	c := s.scraper.cluster
-	if every := c.settings.RestartEvery.Seconds(); every > 0 && c.now-s.startedAt >= every {
-		*s.scaler, s.scraper.pages, s.startedAt = *newScaler(c.cluster), nil, c.now
-	}
 }
 
 func (s *engineScaler) observe() signal.Observation {

@@ -38,8 +38,6 @@ type EngineSettings struct {
 	HidesPrefixHits bool
 	// ClientTimeout, if set, is how long a client waits for its first token.
 	ClientTimeout time.Duration
-	// RestartEvery, if set, is how often inferscale loses all that it has learned.
-	RestartEvery time.Duration
 }
 
 func (s *EngineSettings) hasTokenTargets() bool {
@@ -66,9 +64,9 @@ func (s *Settings) lacksPerTokenHistogram() bool {
 func (s *Settings) checkEngine(require func(ok bool, format string, args ...any)) {
 	if s.Engine == nil {
 		isUnused := !s.hasTokenTargets() && s.Balancer == "" && s.PinnedShare == 0 && s.PrefixHitRates == nil &&
-			s.SharedPrompts == 0 && s.ClientTimeout == 0 && s.RestartEvery == 0
-		require(isUnused, "token targets, --balancer, --pinned-share, --prefix-hit-rate, --shared-prompts, "+
-			"--client-timeout and --restart-every are for model servers: give --engine, such as --engine %s", engine.Names()[0])
+			s.SharedPrompts == 0 && s.ClientTimeout == 0
+		require(isUnused, "token targets, --balancer, --pinned-share, --prefix-hit-rate, --shared-prompts "+
+			"and --client-timeout are for model servers: give --engine, such as --engine %s", engine.Names()[0])
 		return
 	}
 	isShare := func(value float64) bool { return value >= 0 && value <= 1 }
@@ -86,7 +84,6 @@ func (s *Settings) checkEngine(require func(ok bool, format string, args ...any)
 	require(s.SharedPrompts == 0 || s.PrefixHitRates != nil,
 		"--shared-prompts needs the share of requests that have one: give --prefix-hit-rate")
 	require(isTarget(s.ClientTimeout), "--client-timeout must be from 1ms to 1h, such as 30s")
-	require(s.RestartEvery >= 0, "--restart-every must not be negative")
 	require(s.Slowdown == 1, "--engine says how requests slow down: remove --batch-slowdown")
 }
 

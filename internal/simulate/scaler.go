@@ -24,6 +24,8 @@ type scaler struct {
 	decision policy.Decision
 	// window is the one that a source with a histogram keeps.
 	window *latency.Window
+	// startedAt is when inferscale last started.
+	startedAt float64
 	// sampledAt is the time of the previous reading.
 	sampledAt time.Time
 	// completed is the cluster's count at the previous reading.
@@ -43,7 +45,7 @@ func newScaler(c *cluster) *scaler {
 		c.jobs = &jobTimes{byHeartbeat: config.Traits.HearsHeartbeats}
 	}
 	return &scaler{
-		cluster: c, completed: c.completed,
+		cluster: c, completed: c.completed, startedAt: c.now,
 		config: policy.Config{Scaling: &config.Scaling, Interval: c.settings.SampleInterval, Tuning: c.settings.Tuning},
 		window: latency.NewWindow(config.Latency),
 	}
@@ -54,7 +56,10 @@ func (s *scaler) loops() []loop {
 	c := s.cluster
 	autoscaler, keda := newHPA(c, behavior{}), operator{cluster: c, cooldown: setup.CooldownPeriod}
 	return []loop{
-		{period: c.settings.SampleInterval, run: func() { s.decide(s.observe()) }, isAtRest: s.isAtRest},
+		{period: c.settings.SampleInterval, isAtRest: s.isAtRest, run: func() {
+			s.restartIfDue()
+			s.decide(s.observe())
+		}},
 		{period: c.settings.PollingInterval, run: func() {
 			if s.decision.Fault == "" {
 				keda.poll(s.decision.Active)
@@ -66,6 +71,21 @@ func (s *scaler) loops() []loop {
 			}
 		}),
 	}
+}
+
+// restartIfDue replaces the scaler with one that knows only the saved state.
+func (s *scaler) restartIfDue() (hasRestarted bool) {
+	c := s.cluster
+	if every := c.settings.RestartEvery.Seconds(); every == 0 || c.now-s.startedAt < every {
+		return false
+	}
+	restored, err := policy.Restore(s.decider.Save(s.config.Scaling), s.config.Scaling, s.now())
+	*s = *newScaler(c)
+	// The server too learns anew if it cannot use what it saved.
+	if err == nil {
+		s.decider = *restored
+	}
+	return true
 }
 
 func (s *scaler) decide(observation signal.Observation) {

@@ -49,6 +49,8 @@ type Settings struct {
 
 	// PollingInterval is that of inferscale's ScaledObject. The keda baseline keeps KEDA's default.
 	SampleInterval, PollingInterval, HPAPeriod time.Duration
+	// RestartEvery, if set, is how often inferscale restarts from its saved state.
+	RestartEvery time.Duration
 
 	// Tuning, if set, replaces the constants of learned sizing, so that they can be fitted.
 	Tuning *queue.Tuning
@@ -179,6 +181,7 @@ func (s *Settings) check() error {
 	for _, period := range s.periods() {
 		require(period.value >= time.Millisecond && period.value <= time.Hour, "%s must be from 1ms to 1h", period.flag)
 	}
+	require(s.RestartEvery == 0 || s.RestartEvery >= time.Minute, "--restart-every must be at least 1m")
 	s.checkEngine(require)
 	return errors.Join(mistakes...)
 }

@@ -21,6 +21,8 @@ type Config struct {
 	LatencySource, MemorySource Source
 
 	Scaling
+	// StateGeneration is raised by a user, to have the workload forget.
+	StateGeneration int
 
 	// Public holds the metadata that may be shown.
 	Public map[string]string
@@ -124,7 +126,8 @@ func (c *Config) Sources() []Source {
 	return names
 }
 
-// Work is equal for two triggers that read the same queues, whatever their targets and credentials.
+// Work is equal for two triggers that read the same queues, whatever their targets and credentials, unless one
+// has been told to forget. Saved state is found by it, so it must stay the same from release to release.
 func (c *Config) Work() string {
 	var work strings.Builder
 	for _, used := range c.used {
@@ -132,6 +135,7 @@ func (c *Config) Work() string {
 			fmt.Fprintf(&work, "%s=%q ", used.name, used.settings.Work())
 		}
 	}
+	fmt.Fprint(&work, c.StateGeneration)
 	return work.String()
 }
 

@@ -13,6 +13,7 @@ func (s Schema) coreSections() []Section {
 		{"Latency", append(targetKeys(), s.latencyKeys()...)},
 		{"GPU memory", s.memoryKeys()},
 		{"Holds", holdKeys()},
+		{"Saved state", stateKeys()},
 	}
 }
 
@@ -162,6 +163,15 @@ func holdKeys() []Key {
 				"`true` keeps every pod that holds a job, and needs the right to patch pods. `false` does neither.",
 		},
 	}
+}
+
+func stateKeys() []Key {
+	return []Key{{
+		Name: "stateGeneration", DefaultDoc: "none",
+		bind: func(c *Config) setter { return Into(&c.StateGeneration, parseCount) },
+		Doc: "Set it to 1, or raise it, to forget what this trigger has learned and the workload's scorecard, " +
+			"as after a load test.",
+	}}
 }
 
 func (s Schema) setQueueSources(c *Config, text string) error {

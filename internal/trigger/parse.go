@@ -80,7 +80,10 @@ func (p *Parser) originOf(name Source) uint64 {
 	hash := fnv.New64a()
 	fmt.Fprint(hash, name)
 	for _, key := range p.schema.sources[i].keys {
-		fmt.Fprintf(hash, "%q", p.Config.Public[key.Name])
+		// The digest is saved, so a release that adds a key must not change it.
+		if value := p.Config.Public[key.Name]; value != "" {
+			fmt.Fprintf(hash, " %s=%q", key.Name, value)
+		}
 	}
 	return hash.Sum64()
 }

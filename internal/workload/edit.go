@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -60,8 +61,9 @@ func (t *Trigger) streamHistory() (has, had bool) {
 
 // inherit keeps what was learned across an edit, which KEDA presents as a new trigger. Of the
 // workload's other triggers that read the same work, the one that was called last hands on its state.
+// If there is none, the saved state does.
 func (t *Trigger) inherit(config *trigger.Config) *policy.Decider {
-	decider := new(policy.Decider)
+	var decider *policy.Decider
 	var predecessor *Trigger
 	for _, other := range slices.Backward(t.Workload.list()) {
 		// An entry of the workloads file may have the same name and scale something else.
@@ -78,6 +80,9 @@ func (t *Trigger) inherit(config *trigger.Config) *policy.Decider {
 			decider.Edit(&other.current.Scaling, &config.Scaling)
 		}
 		other.mu.Unlock()
+	}
+	if decider == nil {
+		decider = cmp.Or(t.claim(config), new(policy.Decider))
 	}
 	return decider
 }

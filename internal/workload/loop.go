@@ -189,6 +189,7 @@ func (l *loop) decide(snapshot *Snapshot, sourceWarnings []string) {
 	defer t.mu.Unlock()
 	snapshot.Decision = t.decider.Decide(config, &snapshot.Observation, snapshot.At)
 	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, sourceWarnings...)
+	snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, t.Workload.memory.warnings(snapshot.At)...)
 	if l.registry.pacer.throttle.isWarned.Load() {
 		snapshot.Decision.Warnings = append(snapshot.Decision.Warnings, shortageWarning)
 	}

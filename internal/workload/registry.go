@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/fair"
+	"github.com/inferscale/inferscale/internal/state"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -43,7 +45,9 @@ type Options struct {
 	Authenticate func(Ref) Authentication
 	// OnRead, if set, hears of every read of a source.
 	OnRead func(name trigger.Source, took time.Duration, failed bool)
-	Log    *zap.Logger
+	// Store is nil if nothing is saved.
+	Store state.Store
+	Log   *zap.Logger
 }
 
 // Registry holds the live workloads and their triggers.
@@ -56,6 +60,7 @@ type Registry struct {
 
 	triggerQuota, extraStreamQuota *fair.Quota
 	markBudgets                    markBudgets
+	archive                        archive
 
 	// mu guards the fields below, and is never held during I/O.
 	mu       sync.RWMutex
@@ -73,6 +78,7 @@ func NewRegistry(options Options) *Registry {
 	return &Registry{
 		options: options, epoch: epoch, ctx: ctx, cancel: cancel, triggers: make(map[identity]*Trigger),
 		pacer: &pacer{ctx: ctx, interval: options.Interval, epoch: epoch}, markBudgets: newMarkBudgets(),
+		archive: archive{logFailure: rate.Sometimes{Interval: saveEvery}},
 		triggerQuota: fair.NewQuota(fair.Limits{
 			What: "triggers", InAll: options.MaxTriggers, PerNamespace: options.MaxPerNamespace,
 			InAllFix: removeOrRaise + "--max-triggers", NamespaceFix: removeOrRaise + "--max-triggers-per-namespace",
@@ -165,7 +171,11 @@ func (r *Registry) add(t *Trigger, ref Ref) (*Trigger, error) {
 	}
 	place, found := r.place(t.Namespace, t.Name)
 	if !found {
-		r.workloads = slices.Insert(r.workloads, place, newWorkload(t.Namespace, t.Name))
+		w := newWorkload(t.Namespace, t.Name)
+		if entry, isSaved := r.archive.take(w); isSaved {
+			w.restore(entry)
+		}
+		r.workloads = slices.Insert(r.workloads, place, w)
 	}
 	t.Workload = r.workloads[place]
 	t.decider = t.inherit(t.Config)
@@ -207,8 +217,12 @@ func (r *Registry) remove(t *Trigger) {
 	r.triggerQuota.Return(t.Namespace, 1)
 	others := slices.DeleteFunc(slices.Clone(t.Workload.list()), func(other *Trigger) bool { return other == t })
 	t.Workload.setTriggers(others)
+	if r.options.Store != nil {
+		t.leave()
+	}
 	if place, _ := r.place(t.Namespace, t.Name); len(others) == 0 {
 		r.workloads = slices.Delete(r.workloads, place, place+1)
+		r.archive.shelve(t.Workload, r.options.MaxTriggers)
 	}
 }
 

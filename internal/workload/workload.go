@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy"
+	"github.com/inferscale/inferscale/internal/state"
 	"github.com/inferscale/inferscale/internal/workload/history"
 )
 
@@ -16,12 +17,13 @@ type Workload struct {
 	History         history.Record
 
 	zeroings zeroings
+	memory   memory
 	// triggers has the oldest first. The list is replaced under the registry's lock, and never changed.
 	triggers atomic.Pointer[[]*Trigger]
 }
 
 func newWorkload(namespace, name string) *Workload {
-	w := &Workload{Namespace: namespace, Name: name}
+	w := &Workload{Namespace: namespace, Name: name, memory: memory{key: state.Key(namespace, name)}}
 	w.setTriggers(nil)
 	return w
 }

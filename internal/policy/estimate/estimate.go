@@ -35,6 +35,8 @@ type Estimate struct {
 
 	Fleet   Fleet
 	Startup Startup
+	// HasNewTemplate is set for the one sample at which every pod has turned out to be of a new pod template.
+	HasNewTemplate bool
 	// LongestJob is set for a broker's jobs on replicas that can be scaled in.
 	LongestJob LongestJob
 	// Unhelped is looked for under the same conditions.
@@ -59,6 +61,8 @@ type Learned struct {
 	startup    startupState
 	longestJob longestJob
 	unhelped   unhelpedState
+	// template is the last that all pods had, or zero.
+	template uint32
 }
 
 // Update takes in one observation, which Sanitize has seen.
@@ -86,6 +90,10 @@ func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e E
 
 	e.Fleet = s.fleet.update(config, s.clock, o.Fleet, o.Queue)
 	e.Startup = s.startup.update(config, s.clock, o.Fleet, e.Fleet)
+	if template := sharedTemplate(o.Fleet.Pods); template != 0 {
+		e.HasNewTemplate = s.template != 0 && s.template != template
+		s.template = template
+	}
 	if config.RunsJobs() && !e.Fleet.IsJob {
 		e.LongestJob = s.longestJob.update(config, &e, o.Fleet.Pods)
 		e.Unhelped = s.unhelped.update(config, &e)
@@ -93,4 +101,18 @@ func (s *State) Update(config Config, o *signal.Observation, now time.Time) (e E
 		e.Warnings = append(e.Warnings, e.LongestJob.warnings()...)
 	}
 	return e
+}
+
+// sharedTemplate is zero during a rollout.
+func sharedTemplate(pods []signal.Pod) (template uint32) {
+	for i := range pods {
+		switch pod := &pods[i]; {
+		case pod.Phase == signal.PodTerminating:
+		case template != 0 && pod.Template != template:
+			return 0
+		default:
+			template = pod.Template
+		}
+	}
+	return template
 }

@@ -47,6 +47,15 @@ func (s *ServiceTime) Add(busySeconds, started, completed, running float64) {
 	s.Timed += completed
 }
 
+// A first guess weighs as much as GuessWeight requests. It counts as GuessTimed, which is too few for any verdict.
+const GuessWeight, GuessTimed = 10, 2
+
+// Doubt makes the mean a first guess.
+func (s *ServiceTime) Doubt() {
+	kept := GuessWeight / max(s.served, GuessWeight)
+	s.busySeconds, s.served, s.Timed = kept*s.busySeconds, kept*s.served, min(s.Timed, GuessTimed)
+}
+
 // Estimate starts from the serviceTime key or a guess, whose weight fades as requests finish.
 func (s *ServiceTime) Estimate(config Config) (seconds float64, basis Basis) {
 	guess := cmp.Or(config.ServiceTime.Seconds(), config.Latency.Target.Seconds()/guessDivisor)

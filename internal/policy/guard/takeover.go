@@ -7,16 +7,21 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
+// briefTakeover is the least that a fleet is held for after a restart that lost nothing.
+const briefTakeover = time.Minute
+
 // takeover keeps a fleet that was found running until there is evidence of what it does.
 type takeover struct {
 	replicas int
 	// at is on the evidence clock.
 	at time.Duration
+	// isSettled means that a takeover has ended, perhaps just before a restart. The load is then known.
+	isSettled bool
 }
 
 func (t *takeover) begin(e *estimate.Estimate) {
 	if e.Fleet.FirstCount {
-		*t = takeover{replicas: e.Fleet.Current, at: e.Clock.Evidence}
+		t.replicas, t.at = e.Fleet.Current, e.Clock.Evidence
 	}
 	// Another replica of inferscale may know better and have shrunk the fleet. That must not be undone.
 	t.replicas = min(t.replicas, e.Fleet.Current)
@@ -24,12 +29,16 @@ func (t *takeover) begin(e *estimate.Estimate) {
 
 // end also leaves time for work that had just left the queue to show as running.
 func (t *takeover) end(in input) time.Duration {
-	return t.at + max(in.plan.SettleTime, in.Queue.RunningLag)
+	length := in.plan.SettleTime
+	if t.isSettled && in.Queue.SeesRunning {
+		length = min(length, max(briefTakeover, in.plan.Cooldown, in.LongestJob.Bound))
+	}
+	return t.at + max(length, in.Queue.RunningLag)
 }
 
 func (t *takeover) expire(in input) {
 	if in.Queue.State != signal.Unknown && in.Clock.Evidence >= t.end(in) {
-		*t = takeover{}
+		*t = takeover{isSettled: t.isSettled || in.Fleet.Counted}
 	}
 }
 

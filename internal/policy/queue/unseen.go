@@ -38,6 +38,7 @@ func (u *unseenWork) guess(e *estimate.Estimate, m Model, before queueReading, a
 	switch {
 	case before.at.IsZero():
 		running = float64(serving) * m.Slots * unseenFirstShare
+		u.takenAt.At = e.Clock.Evidence
 	case q.Moved() && q.SeesCompleted:
 		running = atLeastOne(arrivals.estimate().Recent * m.Service)
 	case q.Moved():

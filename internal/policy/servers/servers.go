@@ -138,10 +138,9 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 		s.readAt = e.Clock.Now
 		m.observe(in)
 	} else {
-		// The counts have a gap, and nothing is known to be idle.
-		s.readAt, m.pods, m.activeAt = time.Time{}, nil, in.now()
+		s.readAt = time.Time{}
 		m.round.isBound = m.round.isBound || m.watched > 0
-		m.queue = queue{shortAt: in.now(), noneHeldAt: in.now(), tickedAt: in.now()}
+		m.forgetPods(in.now())
 	}
 	m.found.Round = Score{}
 	if length := in.duration(roundWindows); in.now().Truncate(length) > m.round.openedAt {
@@ -149,6 +148,12 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 	}
 	m.sumUp(in)
 	return new(m.found)
+}
+
+// forgetPods follows a gap in the counts, after which nothing is known to be idle.
+func (m *memory) forgetPods(now time.Duration) {
+	m.pods, m.activeAt = nil, now
+	m.queue = queue{shortAt: now, noneHeldAt: now, tickedAt: now}
 }
 
 // sumUp states load and capacity in requests of the present mix.

@@ -2,6 +2,7 @@ package latency
 
 import (
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -18,6 +19,27 @@ type Histogram struct {
 	atLeast [histogramBuckets + 1]float32
 	// longest is the exact end of the highest bucket that is in use.
 	longest float64
+}
+
+// HistogramOf is the reverse of AtLeast and Longest. It returns nil for values that no histogram has.
+func HistogramOf(atLeast []float32, longest float64) *Histogram {
+	isPossible := len(atLeast) <= histogramBuckets && longest >= 0 && longest < math.MaxFloat32
+	above := float32(0)
+	for _, count := range slices.Backward(atLeast) {
+		isPossible = isPossible && count >= above && count < math.MaxFloat32
+		above = count
+	}
+	if !isPossible {
+		return nil
+	}
+	h := &Histogram{longest: longest}
+	copy(h.atLeast[:], atLeast)
+	return h
+}
+
+// AtLeast counts the times in each bucket and all above it, up to the last that is in use.
+func (h *Histogram) AtLeast() []float32 {
+	return slices.Clone(h.atLeast[:slices.Index(h.atLeast[:], 0)])
 }
 
 // position places a time among the buckets: 2.5 is half way through the third.

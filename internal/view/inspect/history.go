@@ -70,7 +70,7 @@ var delayKinds = [...]struct{ name, words string }{
 // Episodes returns those of the last day, oldest first.
 func (w Workload) Episodes() (views []*inferscalev1.Episode) {
 	record := &w.History
-	canJudge := record.Total().Has&history.HasLate != 0
+	canJudge := record.LastDay().Has&history.HasLate != 0
 	for _, e := range record.Episodes() {
 		view := &inferscalev1.Episode{
 			StartTime: timestamppb.New(e.Start), EndTime: timestamppb.New(e.End), Open: e.IsOpen, Cause: text(e.Cause),

@@ -76,6 +76,9 @@ func (t Trigger) summary(now time.Time) *inferscalev1.Trigger {
 		view.Decision = &inferscalev1.Decision{Fault: notSampled, Summary: notSampled}
 		return view
 	}
+	if since := t.LearningSince(); !since.IsZero() {
+		view.LearningSinceTime = timestamppb.New(since)
+	}
 	view.SampleTime = timestamppb.New(t.ReadAt)
 	view.Decision = decisionView(&t.Snapshot.Decision)
 	view.Fleet = t.fleetView()

@@ -80,6 +80,8 @@ func Answer(replicas int32, active bool, fault string) string {
 	return words.Counted(int(replicas), "replica") + ", " + State(active, fault)
 }
 
+const dateAndTime = "2006-01-02 15:04 MST"
+
 // Origin tells who asks for a trigger.
 func Origin(t *inferscalev1.Trigger, now time.Time) string {
 	if t.GetFromFile() {
@@ -154,6 +156,9 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 	}
 	if learned := d.GetLearned(); learned != nil {
 		facts = append(facts, Fact{Label: "Learned", Text: learned.GetReason()})
+	}
+	if since := t.GetLearningSinceTime(); since != nil {
+		facts = append(facts, Fact{Label: "Memory", Text: "it has learned since " + since.AsTime().Local().Format(dateAndTime)})
 	}
 	facts = append(facts, jobFacts(t)...)
 	if limit := t.GetFleet().GetMaxReplicas(); limit > 0 && d.GetActive() && d.GetReplicas() > limit {

@@ -66,6 +66,13 @@ type episode struct {
 	delayed                   [delays]float32
 }
 
+func (e *episode) causeText() string {
+	if e.cause == (unique.Handle[string]{}) {
+		return ""
+	}
+	return e.cause.Value()
+}
+
 // weight says how much would be lost with it: misses and outages outlast plain changes.
 func (e *episode) weight() float32 {
 	return 1e6*min(e.late+e.delayed[NoAnswer], 1) + e.late + float32(e.peak-min(e.from, e.to))
@@ -138,7 +145,7 @@ func (e *episode) note(s *Sample, late float64, isChange, isNews bool) {
 	if isNews {
 		e.end = s.At.Unix()
 	}
-	if (isChange || !s.HasAnswer) && e.cause == (unique.Handle[string]{}) {
+	if (isChange || !s.HasAnswer) && e.causeText() == "" {
 		e.cause = unique.Make(s.Decision.Summary())
 	}
 	if isChange {
@@ -188,9 +195,7 @@ func (e *episodes) list(now time.Time) (listed []Episode) {
 			Start: time.Unix(kept.start, 0), End: time.Unix(kept.end, 0), IsOpen: e.isOpen && i == len(e.all)-1,
 			From: int(kept.from), Peak: int(kept.peak), To: int(kept.to), Changes: int(kept.changes),
 			PeakDemand: float64(kept.peakDemand), Late: float64(kept.late), TooLong: float64(kept.tooLong),
-		}
-		if kept.cause != (unique.Handle[string]{}) {
-			one.Cause = kept.cause.Value()
+			Cause: kept.causeText(),
 		}
 		for delay, seconds := range kept.delayed {
 			one.Delayed[delay] = time.Duration(float64(seconds) * float64(time.Second))

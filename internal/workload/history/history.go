@@ -30,13 +30,33 @@ type Sample struct {
 // Record is safe for concurrent use. The zero value is empty.
 type Record struct {
 	mu sync.Mutex
+	lastDay
+	// total is since the process began.
+	total Score
+	// pods is from the last sample that knew them.
+	pods []signal.Pod
+}
+
+// lastDay is the part of a record that is saved.
+type lastDay struct {
+	// generation is the highest stateGeneration that the workload has had.
+	generation int
 	// latest is when the last sample was taken, and first when the first was.
 	first, latest time.Time
-	// pods is from the last sample that knew them.
-	pods     []signal.Pod
-	scores   scores
-	points   points
-	episodes episodes
+	scores        scores
+	points        points
+	episodes      episodes
+}
+
+// Adopt forgets the last day if a stateGeneration is the highest so far, and reports whether it did.
+func (r *Record) Adopt(generation int) (hasForgotten bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if generation <= r.generation {
+		return false
+	}
+	r.lastDay = lastDay{generation: generation}
+	return true
 }
 
 // Add takes in a sample. One that is older than the last is dropped.
@@ -58,7 +78,7 @@ func (r *Record) Add(s *Sample) {
 		score.Has |= HasStarts
 		r.pods = fleet.Pods
 	}
-	r.scores.add(s.At, score)
+	r.addScore(score)
 	r.points.add(PointOf(s), DayStep, Day)
 	r.episodes.add(s, seconds, score.Late)
 }
@@ -68,8 +88,13 @@ func (r *Record) AddKilled(jobs float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.latest.IsZero() {
-		r.scores.add(r.latest, Score{Killed: jobs, Has: HasKilled})
+		r.addScore(Score{Killed: jobs, Has: HasKilled})
 	}
+}
+
+func (r *Record) addScore(score Score) {
+	r.total.add(score, 1)
+	r.scores.add(r.latest, score)
 }
 
 // covers leaves out a pause of the process, of which nothing is known.
@@ -81,11 +106,11 @@ func (s *Sample) covers(sinceLast time.Duration) time.Duration {
 	return sinceLast
 }
 
-// Total returns the sums since the record began.
+// Total returns the sums since this process first saw the workload.
 func (r *Record) Total() Score {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.scores.total
+	return r.total
 }
 
 // LastHour returns the sums of the hour before the last sample.

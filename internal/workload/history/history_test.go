@@ -240,7 +240,7 @@ func BenchmarkADay(b *testing.B) {
 		for i := range 2 * maxEpisodes {
 			s.queue(1e9+float64(len(records)*100+i), 0).fleet(1, 1).run(time.Minute).fleet(0, 0).run(29 * time.Minute)
 		}
-		records = append(records, &Record{scores: s.scores, points: s.points, episodes: s.episodes})
+		records = append(records, &Record{lastDay: s.lastDay})
 	}
 	runtime.GC()
 	runtime.ReadMemStats(&after)

@@ -5,7 +5,7 @@ import "time"
 // Figures says which of a score's figures a source has given.
 type Figures uint16
 
-// The figures.
+// The figures. They are saved, so a new one goes last.
 const (
 	HasReplicas Figures = 1 << iota
 	HasGPUs
@@ -72,14 +72,12 @@ func convert[To, From float32 | float64](s sums[From]) sums[To] {
 const hourStep = 10 * time.Minute
 
 type scores struct {
-	total             Score
 	hourRing, dayRing ring[sums[float32]]
 	hour              [time.Hour/hourStep + 1]sums[float32]
 	day               [Day/time.Hour + 1]sums[float32]
 }
 
 func (s *scores) add(at time.Time, score Score) {
-	s.total.add(score, 1)
 	var blank sums[float32]
 	s.hourRing.advance(s.hour[:], stepAt(at, hourStep), blank).add(convert[float32](score), 1)
 	s.dayRing.advance(s.day[:], stepAt(at, time.Hour), blank).add(convert[float32](score), 1)

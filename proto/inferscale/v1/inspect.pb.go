@@ -720,9 +720,11 @@ type Trigger struct {
 	// The keys that are not secret.
 	Metadata map[string]string `protobuf:"bytes,9,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The latest changes of answer, oldest first.
-	Changes       []*Change `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Changes []*Change `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The first sample that it has learned from, which may be from before a restart or an edit.
+	LearningSinceTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=learning_since_time,json=learningSinceTime,proto3" json:"learning_since_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Trigger) Reset() {
@@ -821,6 +823,13 @@ func (x *Trigger) GetMetadata() map[string]string {
 func (x *Trigger) GetChanges() []*Change {
 	if x != nil {
 		return x.Changes
+	}
+	return nil
+}
+
+func (x *Trigger) GetLearningSinceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LearningSinceTime
 	}
 	return nil
 }
@@ -1747,7 +1756,7 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x0e_late_requests\"R\n" +
 	"\x05Delay\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x125\n" +
-	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\x97\x04\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\xe3\x04\n" +
 	"\aTrigger\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tfrom_file\x18\x02 \x01(\bR\bfromFile\x12\x1e\n" +
@@ -1762,7 +1771,8 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x05fleet\x18\b \x01(\v2\x14.inferscale.v1.FleetR\x05fleet\x12@\n" +
 	"\bmetadata\x18\t \x03(\v2$.inferscale.v1.Trigger.MetadataEntryR\bmetadata\x12/\n" +
 	"\achanges\x18\n" +
-	" \x03(\v2\x15.inferscale.v1.ChangeR\achanges\x1a;\n" +
+	" \x03(\v2\x15.inferscale.v1.ChangeR\achanges\x12J\n" +
+	"\x13learning_since_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x11learningSinceTime\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xed\x02\n" +
@@ -1917,29 +1927,30 @@ var file_inferscale_v1_inspect_proto_depIdxs = []int32{
 	11, // 15: inferscale.v1.Trigger.fleet:type_name -> inferscale.v1.Fleet
 	17, // 16: inferscale.v1.Trigger.metadata:type_name -> inferscale.v1.Trigger.MetadataEntry
 	16, // 17: inferscale.v1.Trigger.changes:type_name -> inferscale.v1.Change
-	12, // 18: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
-	13, // 19: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
-	18, // 20: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
-	18, // 21: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
-	18, // 22: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
-	19, // 23: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
-	18, // 24: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
-	18, // 25: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
-	15, // 26: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
-	14, // 27: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
-	18, // 28: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
-	18, // 29: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
-	18, // 30: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
-	19, // 31: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
-	0,  // 32: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
-	2,  // 33: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
-	1,  // 34: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
-	3,  // 35: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
-	34, // [34:36] is the sub-list for method output_type
-	32, // [32:34] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	19, // 18: inferscale.v1.Trigger.learning_since_time:type_name -> google.protobuf.Timestamp
+	12, // 19: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
+	13, // 20: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
+	18, // 21: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
+	18, // 22: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
+	18, // 23: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
+	19, // 24: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
+	18, // 25: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
+	18, // 26: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
+	15, // 27: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
+	14, // 28: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
+	18, // 29: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
+	18, // 30: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
+	18, // 31: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
+	19, // 32: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
+	0,  // 33: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
+	2,  // 34: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
+	1,  // 35: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
+	3,  // 36: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
+	35, // [35:37] is the sub-list for method output_type
+	33, // [33:35] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_inferscale_v1_inspect_proto_init() }

@@ -90,8 +90,9 @@ func (s scenario) settings(minReplicas int) (simulate.Settings, error) {
 	settings.EngineSettings = simulate.EngineSettings{
 		Engine: &spec, FirstTokenTarget: seconds(s.FirstTokenSeconds), PerTokenTarget: seconds(s.PerTokenSeconds),
 		Balancer: s.Balancer, PinnedShare: s.PinnedShare, PrefixHitRates: s.PrefixHitRates,
-		HidesPrefixHits: s.HidesPrefixHits, RestartEvery: seconds(s.RestartHours * 3600),
+		HidesPrefixHits: s.HidesPrefixHits,
 	}
+	settings.RestartEvery = seconds(s.RestartHours * 3600)
 	settings.Concurrency = cmp.Or(s.Slots, spec.Slots)
 	settings.CacheTokens = s.CacheTokens
 	settings.ColdStart, settings.Jitter = seconds(s.ColdStartSeconds), 0.2
