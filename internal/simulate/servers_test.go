@@ -256,14 +256,34 @@ func TestAReachableTargetIsNeverCalledUnreachable(t *testing.T) {
 	}
 }
 
-func TestARestartHoldsTheFleetUntilItHasLearned(t *testing.T) {
+func TestARestartKeepsTheCapacityAndHoldsTheFleet(t *testing.T) {
 	t.Parallel()
 	restart := func(s *Settings) { s.RestartEvery = time.Hour }
 	run := runServers(t, newReplay(t, steadyChat(90*time.Minute, 14), servers(t, "mistral24b-h100", 6, restart)), nil)
-	before := run.at(time.Hour).Current
-	run.says(time.Hour+time.Minute, "the fleet stays as it is")
-	run.keeps(time.Hour, time.Hour+90*time.Second, before, before)
-	run.keeps(time.Hour, time.Hour+5*time.Minute, before, 2*before)
+	before, after := run.found(time.Hour-10*time.Second), run.found(time.Hour+10*time.Second)
+	if !after.Learned || math.Abs(after.Capacity.Rate/before.Capacity.Rate-1) > 0.05 {
+		t.Errorf("a replica could serve %.2f requests a second, and after the restart %+v", before.Capacity.Rate, after.Capacity)
+	}
+	fleet := run.at(time.Hour).Current
+	run.keeps(time.Hour, time.Hour+2*time.Minute, fleet, fleet)
+	run.meetsTargetsQuietly()
+}
+
+// A rollout often changes nothing that matters, as with kubectl rollout restart.
+func TestANewPodTemplateDoesNotUpsetTheFleet(t *testing.T) {
+	t.Parallel()
+	rollOut := func(at time.Duration, o *signal.Observation) {
+		for i := range o.Fleet.Pods {
+			o.Fleet.Pods[i].Template = 1 + uint32(at/time.Hour)
+		}
+	}
+	run := runServers(t, newReplay(t, steadyChat(90*time.Minute, 14), servers(t, "mistral24b-h100", 6)), rollOut)
+	before := run.found(time.Hour - 10*time.Second).Capacity
+	if guess := run.found(time.Hour + 80*time.Second); !guess.Learned || guess.Capacity.Limit != before.Limit {
+		t.Errorf("after the rollout the capacity is %+v, and was %+v", guess.Capacity, before)
+	}
+	fleet := run.at(time.Hour).Current
+	run.keeps(time.Hour, 89*time.Minute, fleet-1, fleet+1)
 	run.meetsTargetsQuietly()
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/inferscale/inferscale/test/bench/internal/restarts"
 )
 
 // goal is the share of requests that must meet both targets.
@@ -66,6 +68,13 @@ func (v *verdicts) judge(group group, outcomes []outcome) {
 		}
 	}
 	v.require(falseAlarms == 0, "%s: no reachable target is called unreachable: %d were", group, falseAlarms)
+	if group == reference {
+		var effect restarts.Effect
+		for _, o := range outcomes {
+			effect.Add(o.ours, o.restarted)
+		}
+		v.require(effect.IsSmall(), "%s: %s", group, &effect)
+	}
 	reached.compare(limits[group], string(group)+", limit", v.require)
 	if aim, hasAim := aims[group]; hasAim {
 		reached.compare(aim, string(group)+", aim", v.hope)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/simulate"
 	"github.com/inferscale/inferscale/internal/simulate/trace"
+	"github.com/inferscale/inferscale/test/bench/internal/restarts"
 )
 
 // loadTestShare is how much of a load test's concurrency a careful user gives KEDA as its target.
@@ -18,8 +19,8 @@ const loadTestShare = 0.7
 type outcome struct {
 	scenario
 	ours simulate.Result
-	// keda and llmd are run on reference scenarios, and reachable on unreachable ones.
-	keda, llmd, reachable simulate.Result
+	// keda, llmd and restarted are run on reference scenarios, and reachable on unreachable ones.
+	keda, llmd, restarted, reachable simulate.Result
 }
 
 // cost is replica-hours over those of the scenario's yardstick.
@@ -72,7 +73,11 @@ func (s scenario) measure(requests []trace.Request) (o outcome, err error) {
 		if o.keda, err = s.run(requests, simulate.KEDA, loadTestShare*s.LoadTest.Concurrency); err != nil {
 			return o, err
 		}
-		o.llmd, err = s.run(requests, simulate.LLMD, 0)
+		if o.llmd, err = s.run(requests, simulate.LLMD, 0); err != nil {
+			return o, err
+		}
+		s.RestartHours = restarts.Every.Hours()
+		o.restarted, err = s.run(requests, simulate.Inferscale, 0)
 	}
 	return o, err
 }

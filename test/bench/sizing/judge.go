@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/inferscale/inferscale/internal/simulate"
+	"github.com/inferscale/inferscale/test/bench/internal/restarts"
 )
 
 // verdicts judges the sets that were run.
@@ -58,6 +59,7 @@ func (v *verdicts) judge() error {
 		v.inTime(heldOutSet, all)
 		v.atMost("held-out: GPU-hours over the cheapest bestTuned", all.over(bestTuned), 1.05)
 		v.atMost("held-out: the same, at worst", all.worstOver(bestTuned), 1.26)
+		v.judgeRestarts(all)
 	}
 	if all := v.results[celerySet]; all != nil {
 		v.towardsInTime(celerySet, all, 1, 0.988)
@@ -76,6 +78,14 @@ func (v *verdicts) judge() error {
 		return errors.New("a figure is beyond its limit: see the lines marked FAILED")
 	}
 	return nil
+}
+
+func (v *verdicts) judgeRestarts(all outcomes) {
+	var effect restarts.Effect
+	for _, o := range all {
+		effect.Add(o.ours(), o.by[restarted])
+	}
+	v.tell(effect.IsSmall(), effect.IsSmall(), "held-out: "+effect.String())
 }
 
 // judgeAgainstHindsight takes one version of the standard scenarios together with the bursty days.

@@ -70,7 +70,7 @@ func (l *library) sets(crossCheck []scenario) []scenarioSet {
 		{hourSet, "An hour of work a day", hoursADay(), nil},
 		{surpriseSet, "Surprise steps", l.surpriseSteps(), nil},
 		{variationsSet, "Variations", l.variations(), nil},
-		{heldOutSet, "Held-out draws", l.drawn(heldOutSeed), nil},
+		{heldOutSet, "Held-out draws", l.drawn(heldOutSeed), []simulate.Policy{restarted}},
 		{celerySet, "The held-out draws, as default Celery shows them", l.drawn(heldOutSeed), nil},
 	}
 }

@@ -9,10 +9,14 @@ import (
 	"text/tabwriter"
 
 	"github.com/inferscale/inferscale/internal/simulate"
+	"github.com/inferscale/inferscale/test/bench/internal/restarts"
 )
 
 // bestTuned names the baseline that hindsight chooses.
 const bestTuned simulate.Policy = "bestTuned"
+
+// restarted names inferscale with restarts.
+const restarted simulate.Policy = "restarted"
 
 // outcome is a scenario's results.
 type outcome struct {
@@ -53,6 +57,10 @@ func (b bench) run(s scenario, policies ...simulate.Policy) (outcome, error) {
 		case err != nil:
 		case policy == bestTuned:
 			o.by[policy], err = b.hindsight.best(s)
+		case policy == restarted:
+			interrupted := replay
+			interrupted.Settings.RestartEvery = restarts.Every
+			o.by[policy], err = interrupted.Run(context.Background(), simulate.Inferscale)
 		default:
 			o.by[policy], err = replay.Run(context.Background(), policy)
 		}
