@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -47,26 +48,28 @@ type shelved struct {
 	isInStore bool
 }
 
-// LoadState reads the store, if there is one. A failure is logged, and KeepState then tries again.
-func (r *Registry) LoadState(ctx context.Context) {
-	if r.options.Store == nil {
-		return
+// OpenState reads the store, if there is one, and keeps saving to it until Close. If the store does not answer
+// before the context ends, workloads start without their state, and get it when it does.
+func (r *Registry) OpenState(ctx context.Context) {
+	if r.options.Store != nil {
+		r.loadState(ctx)
+		r.pacer.working.Go(func() { r.keepState(r.ctx) })
 	}
+}
+
+func (r *Registry) loadState(ctx context.Context) {
 	entries, err := r.options.Store.Load(ctx)
-	var shelf map[string]shelved
-	if err == nil {
-		shelf = make(map[string]shelved, len(entries))
-		for key, entry := range entries {
-			shelf[key] = shelved{entry, true}
-		}
-	}
-	r.archive.mu.Lock()
-	r.archive.shelf = shelf
-	r.archive.mu.Unlock()
 	if err != nil {
 		r.noteStoreFailure("cannot read the saved state, and saves nothing until it can", err)
 		return
 	}
+	shelf := make(map[string]shelved, len(entries))
+	for key, entry := range entries {
+		shelf[key] = shelved{entry, true}
+	}
+	r.archive.mu.Lock()
+	r.archive.shelf = shelf
+	r.archive.mu.Unlock()
 	r.options.Log.Info("read the saved state", zap.Int("workloads", len(entries)))
 	for _, w := range r.Workloads() {
 		r.restoreLate(w)
@@ -121,15 +124,12 @@ func (a *archive) isLoaded() bool {
 	return a.shelf != nil
 }
 
-// KeepState saves every workload in turn until the context ends. LoadState comes first.
-func (r *Registry) KeepState(ctx context.Context) {
-	if r.options.Store == nil {
-		return
-	}
+// keepState saves the groups in turn.
+func (r *Registry) keepState(ctx context.Context) {
 	for !r.archive.isLoaded() {
 		select {
 		case <-time.After(loadAgainAfter):
-			r.LoadState(ctx)
+			r.loadState(ctx)
 		case <-ctx.Done():
 			return
 		}
@@ -146,7 +146,7 @@ func (r *Registry) KeepState(ctx context.Context) {
 	}
 }
 
-// SaveState saves every workload at once, as before a shutdown. KeepState must have ended.
+// SaveState saves every workload at once, for a shutdown. It comes after Close.
 func (r *Registry) SaveState(ctx context.Context) {
 	if !r.archive.isLoaded() {
 		return
@@ -178,7 +178,7 @@ func (r *Registry) saveGroup(ctx context.Context, group string) {
 		return
 	}
 	if err := r.options.Store.Save(ctx, group, entries); err != nil {
-		r.noteStoreFailure("cannot save the state", err)
+		r.noteStoreFailure("cannot save the state", cmp.Or(ctx.Err(), err))
 		return
 	}
 	r.archive.noteSaved(entries)
@@ -225,6 +225,9 @@ func (a *archive) noteSaved(entries state.Entries) {
 }
 
 func (r *Registry) noteStoreFailure(what string, cause error) {
+	if errors.Is(cause, context.Canceled) {
+		return
+	}
 	r.archive.failures.Add(1)
 	r.archive.logFailure.Do(func() { r.options.Log.Warn(what, zap.Error(cause)) })
 }

@@ -17,6 +17,7 @@ func (s *Learned) Link(to estimate.Saved, saved *statev1.Queue) {
 	s.linkLoad(to, saved)
 	if to.SameSlots {
 		link.Amount(l, &s.capacity.fillsAt, &saved.FillsAt)
+		l.Require(s.capacity.fillsAt == 0 || s.capacity.fillsAt >= 1)
 	}
 	if to.SameLatency && l.Within(estimate.TrustLife) {
 		budget := &s.misses.budget

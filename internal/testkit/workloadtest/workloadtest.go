@@ -16,6 +16,7 @@ import (
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/source/catalog"
+	"github.com/inferscale/inferscale/internal/state"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/workload"
 )
@@ -35,15 +36,19 @@ type Registry struct {
 }
 
 // New returns a registry that closes with the test.
-func New(t testing.TB, interval time.Duration) *Registry {
+func New(t testing.TB, interval time.Duration) *Registry { return NewWithStore(t, interval, nil) }
+
+// NewWithStore is New for a registry that saves its state.
+func NewWithStore(t testing.TB, interval time.Duration, store state.Store) *Registry {
 	r := &Registry{t: t, samples: make(map[string]source.Sample), fleets: make(map[string]signal.Fleet)}
 	r.Registry = workload.NewRegistry(workload.Options{
-		Interval: interval, MaxTriggers: 20_000, MaxPerNamespace: 20_000, Log: zap.NewNop(),
+		Interval: interval, MaxTriggers: 20_000, MaxPerNamespace: 20_000, Log: zap.NewNop(), Store: store,
 		Schema:    catalog.Schema(),
-		Providers: map[trigger.Source]source.Provider{"prometheus": provider{r}, "redis": provider{r}},
+		Providers: map[trigger.Source]source.Provider{"prometheus": provider{r}, "redis": provider{r}, "pods": provider{r}},
 		Follow:    func(ref workload.Ref) workload.Target { return target{r, ref.Namespace + "/" + ref.Name} },
 	})
 	t.Cleanup(r.Close)
+	r.OpenState(t.Context())
 	return r
 }
 
@@ -74,8 +79,11 @@ func Healthy(waiting, running float64) source.Sample {
 }
 
 // Set dictates a sample.
-func (r *Registry) Set(name string, sample source.Sample) {
-	config, err := catalog.Schema().Parse(Ref("", name).Metadata)
+func (r *Registry) Set(name string, sample source.Sample) { r.SetFor(Ref("", name), sample) }
+
+// SetFor dictates the sample of every trigger that reads the same work as one.
+func (r *Registry) SetFor(ref workload.Ref, sample source.Sample) {
+	config, err := catalog.Schema().Parse(ref.Metadata)
 	if err != nil {
 		r.t.Fatal(err)
 	}
