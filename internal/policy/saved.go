@@ -69,7 +69,7 @@ func digestKeys(config *trigger.Scaling) *statev1.Keys {
 
 func digest(text string) uint64 {
 	hash := fnv.New64a()
-	hash.Write([]byte(text))
+	fmt.Fprint(hash, text)
 	return hash.Sum64()
 }
 

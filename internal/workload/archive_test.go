@@ -69,8 +69,8 @@ func (s *faultyStore) change(change func()) {
 	change()
 }
 
-func (s *faultyStore) entry(name string) (entry []byte) {
-	s.change(func() { entry = s.entries[state.Key("ml", name)] })
+func (s *faultyStore) workerEntry() (entry []byte) {
+	s.change(func() { entry = s.entries[state.Key("ml", "worker")] })
 	return entry
 }
 
@@ -243,7 +243,7 @@ func TestARestartKeepsTheHistoryAndWhatWasLearned(t *testing.T) {
 
 func TestTheSavedStateHoldsNoSecretOrAddress(t *testing.T) {
 	withWorker(t, func(t *testing.T, store *faultyStore, _ time.Time) {
-		saved, err := state.Decode(store.entry("worker"))
+		saved, err := state.Decode(store.workerEntry())
 		plain, _ := proto.Marshal(saved)
 		if err != nil || bytes.Contains(plain, []byte(savedPassword)) || bytes.Contains(plain, []byte("queue.test")) {
 			t.Errorf("saved %v: %v", saved, err)
@@ -398,7 +398,7 @@ func TestUnusableStateCostsOneWorkloadsMemoryAndAWarning(t *testing.T) {
 				first.follow(modelRef(), serving())
 				time.Sleep(10 * time.Minute)
 				first.shutDown()
-				store.entries[state.Key("ml", "worker")] = c.spoil(store.entry("worker"))
+				store.entries[state.Key("ml", "worker")] = c.spoil(store.workerEntry())
 
 				second := startProcess(t, store)
 				worker, model := second.follow(workerRef(), idle()), second.follow(modelRef(), serving())
@@ -409,8 +409,8 @@ func TestUnusableStateCostsOneWorkloadsMemoryAndAWarning(t *testing.T) {
 				}
 				time.Sleep(2 * time.Hour)
 				second.shutDown()
-				_, err := state.Decode(store.entry("worker"))
-				isKept := bytes.Equal(store.entry("worker"), newer) && stateWarnings(worker) != ""
+				_, err := state.Decode(store.workerEntry())
+				isKept := bytes.Equal(store.workerEntry(), newer) && stateWarnings(worker) != ""
 				isReplaced := err == nil && stateWarnings(worker) == ""
 				if name == "newer" && !isKept || name != "newer" && !isReplaced || stateWarnings(model) != "" {
 					t.Errorf("two hours later the entry gives %v, and the warning is %q", err, stateWarnings(worker))
@@ -463,8 +463,8 @@ func TestADeletedWorkloadsStateGoesAfterTwoWeeks(t *testing.T) {
 			store.change(func() { store.writes = 0 })
 			time.Sleep(20 * time.Minute)
 			later.Close()
-			if (store.entry("worker") != nil) != isKept || store.writes > 1 {
-				t.Errorf("after %s and %d writes the entry has %d bytes", time.Since(began), store.writes, len(store.entry("worker")))
+			if (store.workerEntry() != nil) != isKept || store.writes > 1 {
+				t.Errorf("after %s and %d writes the entry has %d bytes", time.Since(began), store.writes, len(store.workerEntry()))
 			}
 		}
 	})

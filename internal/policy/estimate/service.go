@@ -47,8 +47,12 @@ func (s *ServiceTime) Add(busySeconds, started, completed, running float64) {
 	s.Timed += completed
 }
 
-// A first guess weighs as much as GuessWeight requests. It counts as GuessTimed, which is too few for any verdict.
-const GuessWeight, GuessTimed = 10, 2
+const (
+	// GuessWeight is how many requests a first guess weighs as much as.
+	GuessWeight = 10
+	// GuessTimed is how many it counts as having timed, which is too few for any verdict.
+	GuessTimed = 2
+)
 
 // Doubt makes the mean a first guess.
 func (s *ServiceTime) Doubt() {

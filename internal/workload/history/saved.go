@@ -13,7 +13,7 @@ func (r *Record) Save() *statev1.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	saved := new(statev1.History)
-	r.lastDay.link(link.Saving(), saved)
+	r.link(link.Saving(), saved)
 	return saved
 }
 
