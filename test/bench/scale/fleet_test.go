@@ -176,10 +176,11 @@ func (f *fleet) measure(s section, length time.Duration) observation {
 	})
 	time.Sleep(fleetWarmUp)
 	finishedBefore, beatsBefore := f.celery.totals()
-	began := time.Now()
+	began, writesBefore := time.Now(), f.kubernetes.ownWrites(f.b)
 	seen := observe(f.b, f.scaler, f.keda, f.workloads, length)
 	finished, beats := f.celery.totals()
 	elapsed := time.Since(began).Seconds()
+	seen.ownWrites = (f.kubernetes.ownWrites(f.b) - writesBefore) / elapsed
 	stop()
 	scraping.Wait()
 	seen.scrapes = scrapes.take()
@@ -200,6 +201,7 @@ func (f *fleet) measure(s section, length time.Duration) observation {
 func (f *fleet) reportService(s section, seen observation, slowestCalls float64) {
 	seen.reportService(s, slowestCalls)
 	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
+	s.under("Writes a second, for the saved state and the Lease", seen.ownWrites, 5, average)
 	s.atLeast("Open streams", float64(f.keda.streams.Load()), float64(len(f.workloads)), count)
 	s.none("Failed or incomplete scrapes of `/metrics`", seen.scrapes)
 	if len(f.sleepers) < len(f.workloads) {
@@ -266,11 +268,22 @@ func (f *fleet) restartScaler(s section) {
 	progress("restarting inferscale")
 	stopping, cancel := context.WithTimeout(f.b.Context(), recoveryTarget)
 	defer cancel()
+	stopped := time.Now()
 	f.scaler.Terminate(stopping)
+	s.figure("Shutting down, with every workload saved", "%.1f s", time.Since(stopped).Seconds())
 	f.scaler.Kill()
 	started := time.Now()
 	f.scaler.Restart()
 	f.reportRecovery(s, "All answered with fleets known, after inferscale starts", started)
+	var memories tally
+	for _, w := range f.workloads {
+		trigger, err := f.keda.inspect(f.b.Context(), w)
+		if since := trigger.GetLearningSinceTime().AsTime(); err == nil && !since.Before(stopped) {
+			err = fmt.Errorf("it has learned since %s", since)
+		}
+		memories.add(w.blame(err))
+	}
+	s.none("Workloads that came back without their saved state", memories.take())
 }
 
 // restartAPIServer counts from the moment when /readyz passes. One workload in each namespace grows just

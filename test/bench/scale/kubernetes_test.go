@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -143,19 +144,36 @@ func (k kubernetes) setReplicas(ctx context.Context, w *workload, replicas int) 
 
 // watches asks the API server how many watches it is serving, its own included.
 func (k kubernetes) watches(b *testing.B) float64 {
+	total := k.sum(b, "apiserver_longrunning_requests", `"WATCH"`)
+	if total == 0 {
+		b.Fatal("the API server's metrics show no watch, not even its own")
+	}
+	return total
+}
+
+// ownWrites counts the writes so far to the kinds that inferscale keeps for itself.
+func (k kubernetes) ownWrites(b *testing.B) (total float64) {
+	for _, resource := range []string{"configmaps", "leases"} {
+		for _, verb := range []string{"POST", "PUT", "PATCH", "DELETE"} {
+			total += k.sum(b, "apiserver_request_total", `resource="`+resource+`"`, `verb="`+verb+`"`)
+		}
+	}
+	return total
+}
+
+// sum adds up the series of one of the API server's metrics that have some labels.
+func (k kubernetes) sum(b *testing.B, metric string, labels ...string) float64 {
 	page, err := k.request(b.Context(), http.MethodGet, "/metrics", "")
 	rig.Must(b, err)
 	total := 0.0
 	for line := range bytes.Lines(page) {
-		if bytes.HasPrefix(line, []byte("apiserver_longrunning_requests{")) && bytes.Contains(line, []byte(`"WATCH"`)) {
-			_, value, _ := bytes.Cut(line, []byte("} "))
-			open, err := strconv.ParseFloat(string(bytes.TrimSpace(value)), 64)
+		isMissing := func(label string) bool { return !bytes.Contains(line, []byte(label)) }
+		if bytes.HasPrefix(line, []byte(metric+"{")) && !slices.ContainsFunc(labels, isMissing) {
+			_, text, _ := bytes.Cut(line, []byte("} "))
+			value, err := strconv.ParseFloat(string(bytes.TrimSpace(text)), 64)
 			rig.Must(b, err)
-			total += open
+			total += value
 		}
-	}
-	if total == 0 {
-		b.Fatal("the API server's metrics show no watch, not even its own")
 	}
 	return total
 }

@@ -32,6 +32,8 @@ type observation struct {
 	// These are set only for a fleet.
 	scrapes outcome
 	wakes   wakeTimes
+	// ownWrites is in writes a second.
+	ownWrites float64
 }
 
 // observe measures a server that k operates. workloads are those that must be answered.
