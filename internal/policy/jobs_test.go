@@ -48,9 +48,37 @@ func TestARealBacklogIsNeverTakenForIdlePods(t *testing.T) {
 		b.pause = rapid.SampledFrom([]time.Duration{0, time.Second, 20 * time.Second}).Draw(t, "pause")
 		b.mean = rapid.SampledFrom([]time.Duration{time.Second, 8 * time.Second, 2 * time.Minute, 20 * time.Minute}).Draw(t, "mean")
 		b.spread = rapid.SampledFrom([]float64{0, 0.3, 0.95}).Draw(t, "spread")
+		if rapid.Bool().Draw(t, "oneIsWarm") {
+			b.pods = []*brokerPod{{}}
+		}
 		for range 3 {
 			b.waiting += rapid.IntRange(1, 2000).Draw(t, "burst")
 			b.run(drawSeconds(t, "spell", 60, 1800), func() { b.require(!b.isProbing(), "more pods would help") })
+		}
+	})
+}
+
+// Busy pods that are out of step end jobs at even gaps, as one pod does that works alone.
+func TestJobsThatEndAtASteadyBeatAreNoSignOfOnePod(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBroker(t, rapid.SampledFrom([][]string{seesTotal, seesWaiting}).Draw(t, "source"), "queueTarget=1")
+		b.mean, b.waiting = 8*time.Second, rapid.IntRange(0, 3).Draw(t, "shortJobs")
+		b.run(23*time.Second, nil)
+
+		beat := rapid.Int64Range(5, 30).Draw(t, "beat")
+		b.mean = time.Duration(float64(beat)*rapid.Float64Range(4, 40).Draw(t, "busyPods")) * time.Second
+		b.spread = rapid.SampledFrom([]float64{0, 0.005, 0.03}).Draw(t, "spread")
+		for range 2 {
+			b.run(30*time.Minute, func() {
+				if b.now.Unix()%beat == 0 {
+					b.waiting++
+				}
+				b.require(!b.isProbing(), "more pods would help")
+			})
+			b.waiting += rapid.SampledFrom([]int{0, 1000}).Draw(t, "backlog")
+			if rapid.Bool().Draw(t, "restarts") {
+				b.decider = policy.Decider{}
+			}
 		}
 	})
 }
@@ -144,6 +172,60 @@ func TestAJobsLengthIsLearnedFromHowFastABacklogDrains(t *testing.T) {
 			t.Fatalf("no warning: %s", b.told())
 		}
 	})
+}
+
+func TestAPurgeAStallAndAFewJobsLeaveNoWrongLength(t *testing.T) {
+	for name, disturb := range map[string]func(*broker){
+		"a purge": func(b *broker) {
+			b.waiting = 20_000
+			b.run(2*time.Minute, nil)
+			b.waiting = 0
+		},
+		"a stall": func(b *broker) {
+			b.loading, b.waiting = time.Hour, 100
+			b.run(2*time.Hour, nil)
+			b.loading = 0
+		},
+		"one long job": func(b *broker) {
+			b.mean, b.waiting = 5*time.Minute, 1
+			b.run(10*time.Minute, nil)
+			b.mean = 30 * time.Second
+		},
+	} {
+		for _, source := range [][]string{seesTotal, seesCounts} {
+			b := newBroker(t, source, "latencyTarget=3m", "serviceTime=30s")
+			b.spread = 0.5
+			disturb(b)
+			b.run(30*time.Minute, nil)
+			b.run(30*time.Minute, func() {
+				if b.random.IntN(4) == 0 {
+					b.waiting++
+				}
+			})
+			learned := b.last.Learned.ServiceTime()
+			b.require(learned > 18*time.Second && learned < time.Minute, "the length must be about right after "+name)
+		}
+	}
+}
+
+func TestAnEditOfServiceTimeReplacesWhatADrainTaught(t *testing.T) {
+	b := newBroker(t, seesTotal, "latencyTarget=3m", "serviceTime=30s")
+	b.mean, b.waiting = 5*time.Second, 500
+	b.run(time.Hour, nil)
+	b.require(strings.Contains(b.told(), "much less time than serviceTime"), "a warning is wanted")
+	b.config = newBroker(t, seesTotal, "latencyTarget=3m", "serviceTime=40s").config
+	b.run(time.Second, nil)
+	b.require(b.last.Learned.ServiceTime() == 40*time.Second, "the key must be believed")
+}
+
+func TestAJobInSightDoesNotStretchTheHoldForLostOnes(t *testing.T) {
+	b := newBroker(t, seesAll, "queueTarget=1", "scaleDownCooldown=0s")
+	b.mean, b.waiting = 10*time.Hour, 3
+	b.run(40*time.Second, nil)
+	b.pods[1].ends, b.pods[2].ends = nil, nil
+	b.run(time.Minute, func() { b.require(b.last.Replicas == 3, "the fleet must be held") })
+	b.run(5*time.Minute, nil)
+	b.require(b.last.Replicas == 1, "the hold must end")
 }
 
 // Each fall of such a count hides many ends and arrivals.

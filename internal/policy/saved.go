@@ -40,10 +40,11 @@ func (d *Decider) link(l *link.Link, config *trigger.Scaling, saved *statev1.Tri
 	then, now := saved.GetKeys(), digestKeys(config)
 	to := estimate.Saved{
 		Link: l, Config: config,
-		SameKeys:    then.GetAll() == now.GetAll(),
-		SameLatency: then.GetLatency() == now.GetLatency(),
-		SameMemory:  then.GetMemory() == now.GetMemory(),
-		SameSlots:   then.GetSlots() == now.GetSlots(),
+		SameKeys:        then.GetAll() == now.GetAll(),
+		SameLatency:     then.GetLatency() == now.GetLatency(),
+		SameMemory:      then.GetMemory() == now.GetMemory(),
+		SameSlots:       then.GetSlots() == now.GetSlots(),
+		SameServiceTime: then.GetServiceTime() == now.GetServiceTime(),
 	}
 	link.Date(l, &d.first, &saved.FirstDate)
 	link.Date(l, &d.latest, &saved.LatestDate)
@@ -62,8 +63,9 @@ func digestKeys(config *trigger.Scaling) *statev1.Keys {
 		All: digest(fmt.Sprint(*config)),
 		Latency: digest(fmt.Sprint(l.On, l.Target, l.Percentile, l.Kind, l.Window, l.MinSamples, l.Origin,
 			e.FirstToken, e.PerToken, e.Request)),
-		Memory: digest(fmt.Sprint(m.On, m.High, m.Low, m.Origin)),
-		Slots:  digest(fmt.Sprint(config.Slots())),
+		Memory:      digest(fmt.Sprint(m.On, m.High, m.Low, m.Origin)),
+		Slots:       digest(fmt.Sprint(config.Slots())),
+		ServiceTime: digest(config.ServiceTime.String()),
 	}
 }
 

@@ -474,7 +474,11 @@ func TestADeletedWorkloadsStateGoesAfterTwoWeeks(t *testing.T) {
 func TestEveryVersionOfTheSavedStateOpens(t *testing.T) {
 	if *writeSample {
 		synctest.Test(t, func(t *testing.T) {
-			first := startProcess(t, state.Directory(fmt.Sprint("testdata/state/v", state.Version)))
+			directory := fmt.Sprint("testdata/state/v", state.Version)
+			if err := os.Mkdir(directory, 0o750); err != nil {
+				t.Fatal(err)
+			}
+			first := startProcess(t, state.Directory(directory))
 			first.follow(workerRef(), finishing(3*time.Minute))
 			first.follow(modelRef(), serving())
 			time.Sleep(time.Minute)

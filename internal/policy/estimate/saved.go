@@ -23,7 +23,7 @@ type Saved struct {
 	*link.Link
 	Config *trigger.Scaling
 	// These say which keys are the same as when it was saved.
-	SameKeys, SameLatency, SameMemory, SameSlots bool
+	SameKeys, SameLatency, SameMemory, SameSlots, SameServiceTime bool
 }
 
 // Link ties what was learned to its saved form.

@@ -27,9 +27,15 @@ type serialEnds struct {
 	// fellAt is when it last fell, or when pods first had this backlog. lastGap is the time before that.
 	fellAt  Moment
 	lastGap time.Duration
-	// firstEnd is how long the first job took to end, or zero until it has.
-	firstEnd time.Duration
-	streak   streak
+	// longestGap stands for a job's length, if sawStart. Pods that start side by side are silent for about that long.
+	longestGap time.Duration
+	// sawStart means that this backlog has been watched since it had one pod or none.
+	sawStart bool
+	// The first end after a start from zero shows how long pods take to warm up. Otherwise they get startDeadline
+	// from crowdedAt, which is when there were first enough of them.
+	isFromZero bool
+	crowdedAt  Moment
+	streak     streak
 	// broken counts the streaks that have failed. Each makes the next one longer, so that luck never suffices.
 	broken int
 }
@@ -44,8 +50,12 @@ func (s *serialEnds) update(config Config, e *Estimate) {
 	fell := s.demand - demand
 	s.demand = demand
 	if demand <= 1 || e.Fleet.Serving() == 0 {
-		*s = serialEnds{demand: demand}
+		*s = serialEnds{demand: demand, sawStart: true, isFromZero: e.Fleet.Serving() == 0}
 		return
+	}
+	s.sawStart = s.sawStart || e.Fleet.Serving() == 1
+	if !s.crowdedAt.Set && e.Fleet.Serving() >= leastSerialFleet {
+		s.crowdedAt = MomentAt(now)
 	}
 	if !s.fellAt.Set {
 		s.fellAt = MomentAt(now)
@@ -58,15 +68,19 @@ func (s *serialEnds) update(config Config, e *Estimate) {
 		s.gap, s.streak = 0, streak{}
 		s.broken += evenGaps
 	}
+	if fell < 0 && e.Queue.Waiting == 0 {
+		// Jobs that come at a steady beat, and each find a free pod, end at that beat too.
+		s.streak = streak{}
+	}
 	if fell <= 0 {
 		return
 	}
 	s.fellAt, s.lastGap = MomentAt(now), gap
-	if s.firstEnd == 0 {
-		s.firstEnd = gap
-		return
-	}
-	if s.gap == 0 {
+	isFirstEnd := s.longestGap == 0
+	s.longestGap = max(s.longestGap, gap)
+	// A count that leaves out running work also falls when a new pod starts, which hides how long jobs take.
+	knowsLength := config.ServiceTime > 0 || s.sawStart && e.Queue.SeesRunning
+	if s.gap == 0 && !isFirstEnd && knowsLength {
 		s.extendStreak(config, e, fell, gap)
 	}
 }
@@ -88,8 +102,9 @@ func (s *serialEnds) extendStreak(config Config, e *Estimate, fell float64, gap 
 	}
 	s.streak = next
 	// Pods that started one after another also end jobs evenly, at a fraction of a job's length.
-	jobLength := max(s.firstEnd, config.ServiceTime)
-	if next.gaps >= evenGaps+s.broken && jobLength < 2*next.longest {
+	jobLength := max(s.longestGap, config.ServiceTime)
+	areWarm := s.isFromZero || e.Clock.Covered-s.crowdedAt.At >= config.StartDeadline
+	if next.gaps >= evenGaps+s.broken && jobLength < 2*next.longest && areWarm {
 		s.gap = (next.shortest + next.longest) / 2
 	}
 }

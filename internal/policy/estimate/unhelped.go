@@ -78,15 +78,41 @@ func (s *unhelpedState) update(config Config, e *Estimate) Unhelped {
 // slots, which could be wrong.
 type idlePods struct {
 	watch idleWatch
-	// isLimited is the finding, with the pods that were working.
+	// isLimited is the finding, with the pods that were working. That count stays until more are seen to work.
 	isLimited bool
 	working   int
 
 	// warmUp is the longest that ready pods have taken to start on waiting work, as when they load a model
-	// without a readiness probe.
+	// without a readiness probe. It is zero until new pods have been seen to do so.
 	warmUp time.Duration
+	growth growth
 	// hasTaken means that the present pods have taken work.
 	hasTaken bool
+}
+
+// growth follows pods that became ready beside waiting work, until they take some.
+type growth struct {
+	since Moment
+	// serving is from the previous reading. mostBefore is the most that worked before they came.
+	serving, mostBefore int
+}
+
+// update returns how long new pods took to start working, at the one sample where that shows.
+func (g *growth) update(clock Clock, serving, working int, isWaiting bool) (took time.Duration) {
+	if serving > g.serving && !g.since.Set {
+		g.since = MomentAt(clock.Covered - clock.Step)
+	}
+	g.serving = serving
+	switch {
+	case g.since.Set && working >= max(2*g.mostBefore, 1):
+		took = clock.Covered - g.since.At
+		*g = growth{serving: serving, mostBefore: working}
+	case !isWaiting:
+		*g = growth{serving: serving, mostBefore: working}
+	case !g.since.Set:
+		g.mostBefore = max(g.mostBefore, working)
+	}
+	return took
 }
 
 // idleWatch covers a time in which work has waited, and at least half of the pods have been idle, without a break.
@@ -110,11 +136,16 @@ func (p *idlePods) update(config Config, e *Estimate) {
 		p.warmUp = p.patience(config, e)
 	}
 	p.isLimited = p.isLimited && isWaiting && !isProbeWorking
+	if isProbeWorking {
+		p.working = 0
+	}
+	if e.Fleet.FirstCount {
+		// Pods that are found working have warmed up unseen.
+		p.growth = growth{serving: serving}
+	}
+	p.warmUp = max(p.warmUp, p.growth.update(e.Clock, serving, working, isWaiting))
 
 	w := &p.watch
-	if w.since.Set && w.most == 0 && working > 0 {
-		p.warmUp = max(p.warmUp, e.Clock.Covered-w.since.At)
-	}
 	w.serving, w.most = min(w.serving, serving), max(w.most, working)
 	w.busySeconds += float64(working) * e.Clock.Step.Seconds()
 	if !w.since.Set || !isWaiting || w.serving == 0 || 2*w.most > w.serving {
@@ -127,7 +158,8 @@ func (p *idlePods) update(config Config, e *Estimate) {
 // judge ends a watch that has lasted long enough.
 func (p *idlePods) judge(config Config, e *Estimate) {
 	w, patience := p.watch, p.patience(config, e)
-	if w.most == 0 {
+	isKnownLimit := w.most <= p.working
+	if w.most == 0 || p.warmUp == 0 && !isKnownLimit {
 		// Nothing shows yet how long these pods take to start.
 		patience = max(patience, config.StartDeadline)
 	}

@@ -33,6 +33,8 @@ type lostWork struct {
 	suspected loss
 	held      estimate.Peaks
 	cause     string
+	// longestJob is as it was believed at the loss. A job that is in sight, and runs on, must not stretch the hold.
+	longestJob time.Duration
 }
 
 // loss is work that has vanished. Its time is on the evidence clock.
@@ -116,7 +118,7 @@ func (l *lostWork) causeOfLoss(q signal.Queue) string {
 }
 
 func (l *lostWork) period(in input) time.Duration {
-	return max(in.plan.SettleTime, in.config.ServiceTime, in.LongestJob.Bound, leastLossHold)
+	return max(in.plan.SettleTime, in.config.ServiceTime, l.longestJob, leastLossHold)
 }
 
 func (l *lostWork) remember(in input) {
@@ -124,6 +126,9 @@ func (l *lostWork) remember(in input) {
 	if in.Clock.Evidence >= l.suspected.sureAt {
 		confirmed, l.cause = l.suspected.replicas, cmp.Or(l.suspected.cause, l.cause)
 		l.suspected = loss{}
+	}
+	if confirmed > 0 {
+		l.longestJob = in.LongestJob.Bound
 	}
 	l.held.Record(confirmed, in.Clock, l.period(in))
 }

@@ -15,6 +15,7 @@ func (s *State) Link(to estimate.Saved, saved *statev1.Guard) {
 	if l.Within(estimate.TrustLife) {
 		lost.held.Link(l, &saved.LostWork)
 		link.Text(l, &lost.cause, &saved.LossCause)
+		link.Amount(l, &lost.longestJob, &saved.LongestLostJob)
 	}
 	if !l.IsRestoring() && lost.suspected.replicas > 0 {
 		// The suspicion is not saved, so the fleet is taken over in full.

@@ -5,6 +5,8 @@
 package queue
 
 import (
+	"time"
+
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/trigger"
@@ -27,13 +29,16 @@ type Learned struct {
 	urgent waitingRequest
 
 	service  estimate.ServiceTime
-	drain    drain
 	lengths  jobLengths
 	arrivals arrivalRates
 	idle     idleSpells
 	unseen   unseenWork
 	// headroomPeaks holds replicas.
 	headroomPeaks estimate.Peaks
+
+	// drain holds for the key serviceTime.
+	serviceTime time.Duration
+	drain       drain
 
 	// misses and batching hold for the keys in latency.
 	latency  trigger.Latency
@@ -54,6 +59,9 @@ func (s *Learned) adopt(config *trigger.Scaling) {
 	if s.latency != config.Latency {
 		s.latency, s.misses, s.batching = config.Latency, misses{}, batching{}
 		s.lengths.isStale = true
+	}
+	if s.serviceTime != config.ServiceTime {
+		s.serviceTime, s.drain = config.ServiceTime, drain{}
 	}
 	if s.slots != config.Slots() {
 		s.slots, s.capacity = config.Slots(), capacity{}

@@ -34,7 +34,10 @@ func (s *Learned) Link(to estimate.Saved, saved *statev1.Queue) {
 func (s *Learned) linkJobs(to estimate.Saved, saved *statev1.Queue) {
 	l, lengths := to.Link, &s.lengths
 	s.service.Link(l, link.Part(&saved.Service))
-	link.Amount(l, &s.drain.seconds, &saved.DrainSeconds)
+	if to.SameServiceTime && l.Within(drainLife) {
+		link.Amount(l, &s.drain.seconds, &saved.DrainSeconds)
+		link.Amount(l, &s.drain.age, &saved.DrainAge)
+	}
 	s.unseen.takenAt.Link(l, &saved.UnseenTakenAt)
 	lengths.finished.link(l, &saved.Lengths)
 	link.Amount(l, &lengths.seconds, &saved.LengthSeconds)

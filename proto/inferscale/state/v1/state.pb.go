@@ -750,6 +750,7 @@ type Keys struct {
 	Latency       uint64                 `protobuf:"fixed64,2,opt,name=latency,proto3" json:"latency,omitempty"`
 	Memory        uint64                 `protobuf:"fixed64,3,opt,name=memory,proto3" json:"memory,omitempty"`
 	Slots         uint64                 `protobuf:"fixed64,4,opt,name=slots,proto3" json:"slots,omitempty"`
+	ServiceTime   uint64                 `protobuf:"fixed64,5,opt,name=service_time,json=serviceTime,proto3" json:"service_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -808,6 +809,13 @@ func (x *Keys) GetMemory() uint64 {
 func (x *Keys) GetSlots() uint64 {
 	if x != nil {
 		return x.Slots
+	}
+	return 0
+}
+
+func (x *Keys) GetServiceTime() uint64 {
+	if x != nil {
+		return x.ServiceTime
 	}
 	return 0
 }
@@ -1051,6 +1059,7 @@ type Queue struct {
 	state               protoimpl.MessageState `protogen:"open.v1"`
 	Service             *ServiceTime           `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
 	DrainSeconds        float64                `protobuf:"fixed64,2,opt,name=drain_seconds,json=drainSeconds,proto3" json:"drain_seconds,omitempty"`
+	DrainAge            int64                  `protobuf:"varint,26,opt,name=drain_age,json=drainAge,proto3" json:"drain_age,omitempty"`
 	Lengths             *Histogram             `protobuf:"bytes,3,opt,name=lengths,proto3" json:"lengths,omitempty"`
 	LengthSeconds       float64                `protobuf:"fixed64,4,opt,name=length_seconds,json=lengthSeconds,proto3" json:"length_seconds,omitempty"`
 	LengthCount         float64                `protobuf:"fixed64,5,opt,name=length_count,json=lengthCount,proto3" json:"length_count,omitempty"`
@@ -1119,6 +1128,13 @@ func (x *Queue) GetService() *ServiceTime {
 func (x *Queue) GetDrainSeconds() float64 {
 	if x != nil {
 		return x.DrainSeconds
+	}
+	return 0
+}
+
+func (x *Queue) GetDrainAge() int64 {
+	if x != nil {
+		return x.DrainAge
 	}
 	return 0
 }
@@ -2229,10 +2245,11 @@ type Guard struct {
 	// is_settled means that the hold on a fleet that was found running had ended.
 	IsSettled bool `protobuf:"varint,1,opt,name=is_settled,json=isSettled,proto3" json:"is_settled,omitempty"`
 	// lost_work is the replicas that are held for work that vanished.
-	LostWork      []*Peak `protobuf:"bytes,2,rep,name=lost_work,json=lostWork,proto3" json:"lost_work,omitempty"`
-	LossCause     string  `protobuf:"bytes,3,opt,name=loss_cause,json=lossCause,proto3" json:"loss_cause,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LostWork       []*Peak `protobuf:"bytes,2,rep,name=lost_work,json=lostWork,proto3" json:"lost_work,omitempty"`
+	LossCause      string  `protobuf:"bytes,3,opt,name=loss_cause,json=lossCause,proto3" json:"loss_cause,omitempty"`
+	LongestLostJob int64   `protobuf:"varint,4,opt,name=longest_lost_job,json=longestLostJob,proto3" json:"longest_lost_job,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Guard) Reset() {
@@ -2284,6 +2301,13 @@ func (x *Guard) GetLossCause() string {
 		return x.LossCause
 	}
 	return ""
+}
+
+func (x *Guard) GetLongestLostJob() int64 {
+	if x != nil {
+		return x.LongestLostJob
+	}
+	return 0
 }
 
 var File_inferscale_state_v1_state_proto protoreflect.FileDescriptor
@@ -2363,12 +2387,13 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\bestimate\x18\x05 \x01(\v2\x1d.inferscale.state.v1.EstimateR\bestimate\x120\n" +
 	"\x05queue\x18\x06 \x01(\v2\x1a.inferscale.state.v1.QueueR\x05queue\x126\n" +
 	"\aservers\x18\a \x01(\v2\x1c.inferscale.state.v1.ServersR\aservers\x120\n" +
-	"\x05guard\x18\b \x01(\v2\x1a.inferscale.state.v1.GuardR\x05guard\"`\n" +
+	"\x05guard\x18\b \x01(\v2\x1a.inferscale.state.v1.GuardR\x05guard\"\x83\x01\n" +
 	"\x04Keys\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\x06R\x03all\x12\x18\n" +
 	"\alatency\x18\x02 \x01(\x06R\alatency\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x06R\x06memory\x12\x14\n" +
-	"\x05slots\x18\x04 \x01(\x06R\x05slots\"\xea\x02\n" +
+	"\x05slots\x18\x04 \x01(\x06R\x05slots\x12!\n" +
+	"\fservice_time\x18\x05 \x01(\x06R\vserviceTime\"\xea\x02\n" +
 	"\bEstimate\x12\x18\n" +
 	"\acovered\x18\x01 \x01(\x03R\acovered\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\x03R\bevidence\x12\x1a\n" +
@@ -2388,10 +2413,11 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\vServiceTime\x12!\n" +
 	"\fbusy_seconds\x18\x01 \x01(\x01R\vbusySeconds\x12\x16\n" +
 	"\x06served\x18\x02 \x01(\x01R\x06served\x12\x14\n" +
-	"\x05timed\x18\x03 \x01(\x01R\x05timed\"\xb4\t\n" +
+	"\x05timed\x18\x03 \x01(\x01R\x05timed\"\xd1\t\n" +
 	"\x05Queue\x12:\n" +
 	"\aservice\x18\x01 \x01(\v2 .inferscale.state.v1.ServiceTimeR\aservice\x12#\n" +
-	"\rdrain_seconds\x18\x02 \x01(\x01R\fdrainSeconds\x128\n" +
+	"\rdrain_seconds\x18\x02 \x01(\x01R\fdrainSeconds\x12\x1b\n" +
+	"\tdrain_age\x18\x1a \x01(\x03R\bdrainAge\x128\n" +
 	"\alengths\x18\x03 \x01(\v2\x1e.inferscale.state.v1.HistogramR\alengths\x12%\n" +
 	"\x0elength_seconds\x18\x04 \x01(\x01R\rlengthSeconds\x12!\n" +
 	"\flength_count\x18\x05 \x01(\x01R\vlengthCount\x12#\n" +
@@ -2508,13 +2534,14 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\x05count\x18\x03 \x01(\x01R\x05count\"0\n" +
 	"\x04Mean\x12\x16\n" +
 	"\x06weight\x18\x01 \x01(\x01R\x06weight\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\x01R\x03sum\"}\n" +
+	"\x03sum\x18\x02 \x01(\x01R\x03sum\"\xa7\x01\n" +
 	"\x05Guard\x12\x1d\n" +
 	"\n" +
 	"is_settled\x18\x01 \x01(\bR\tisSettled\x126\n" +
 	"\tlost_work\x18\x02 \x03(\v2\x19.inferscale.state.v1.PeakR\blostWork\x12\x1d\n" +
 	"\n" +
-	"loss_cause\x18\x03 \x01(\tR\tlossCauseBDZBgithub.com/inferscale/inferscale/proto/inferscale/state/v1;statev1b\x06proto3"
+	"loss_cause\x18\x03 \x01(\tR\tlossCause\x12(\n" +
+	"\x10longest_lost_job\x18\x04 \x01(\x03R\x0elongestLostJobBDZBgithub.com/inferscale/inferscale/proto/inferscale/state/v1;statev1b\x06proto3"
 
 var (
 	file_inferscale_state_v1_state_proto_rawDescOnce sync.Once
