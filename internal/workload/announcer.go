@@ -11,8 +11,7 @@ import (
 const (
 	// announceEvery folds the steps of a ramp into one event, with the latest answer.
 	announceEvery = 30 * time.Second
-	// followedFor is how long after KEDA's last call a trigger without a stream still announces. After a
-	// failover, both replicas of inferscale have the trigger for a while.
+	// followedFor is how long after KEDA's last call a trigger without a stream still announces.
 	followedFor = 2 * time.Minute
 )
 

@@ -53,7 +53,7 @@ func (l *loop) keepAwake(ctx context.Context, previous, next *Snapshot) {
 	}
 }
 
-// wasJustAsked ends soon after KEDA has moved to another replica of inferscale, so that the two do not undo
+// wasJustAsked ends soon after KEDA has moved on. Replicas that are denied the election would otherwise undo
 // each other's writes.
 func (t *Trigger) wasJustAsked() bool {
 	hasStream, hadStream := t.streamHistory()

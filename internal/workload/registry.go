@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -57,6 +58,8 @@ type Registry struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	pacer   *pacer
+	// closedAt is the uptime at Close, or zero.
+	closedAt atomic.Int64
 
 	triggerQuota, extraStreamQuota *fair.Quota
 	markBudgets                    markBudgets
@@ -95,18 +98,30 @@ func NewRegistry(options Options) *Registry {
 // Get returns a trigger, starting its loop on first sight, and postpones its expiry. The error is
 // trigger.Mistakes, a *fair.LimitError or ErrClosed.
 func (r *Registry) Get(ref Ref) (*Trigger, error) {
-	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
-		text := fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)
-		return nil, trigger.Mistakes{{Key: "name", Text: text}}
-	}
-	if err := trigger.CheckSize(ref.Metadata); err != nil {
+	if err := checkSize(ref); err != nil {
 		return nil, err
 	}
 	id := identity{ref.Namespace, ref.Name, digest(ref.Metadata)}
 	if t := r.find(id); t != nil {
 		return t, nil
 	}
+	ref.Metadata = maps.Clone(ref.Metadata)
+	t, err := r.parse(id, ref)
+	if err != nil {
+		return nil, err
+	}
+	return r.add(t, ref)
+}
 
+func checkSize(ref Ref) error {
+	if len(ref.Namespace) > maxNameLength || len(ref.Name) > maxNameLength {
+		text := fmt.Sprintf("the name and namespace may have at most %d bytes each", maxNameLength)
+		return trigger.Mistakes{{Key: "name", Text: text}}
+	}
+	return trigger.CheckSize(ref.Metadata)
+}
+
+func (r *Registry) parse(id identity, ref Ref) (*Trigger, error) {
 	mayAuthenticate := r.options.Authenticate != nil && !ref.IsFromFile
 	config, err := r.options.Schema.Parse(ref.Metadata)
 	if err != nil && mayAuthenticate {
@@ -120,12 +135,30 @@ func (r *Registry) Get(ref Ref) (*Trigger, error) {
 		return nil, trigger.Mistakes{{Key: "protectBusyPods", Text: "needs Kubernetes access: " +
 			"run inferscale in the cluster with the chart value rbac.patchPods=true, or remove this key"}}
 	}
-	ref.Metadata = maps.Clone(ref.Metadata)
 	t := newTrigger(r, id, ref, config)
 	if mayAuthenticate {
 		t.called, t.incomplete = ref.Metadata, err
 	}
-	return r.add(t, ref)
+	return t, nil
+}
+
+// CheckPins finds the first of these that Pin would refuse. It starts nothing.
+func (r *Registry) CheckPins(refs []Ref) (index int, err error) {
+	for i, ref := range refs {
+		ref.IsFromFile = true
+		_, err := r.parse(identity{}, ref)
+		if err == nil {
+			err = checkSize(ref)
+		}
+		if err == nil {
+			err = r.triggerQuota.Take(ref.Namespace, 1)
+		}
+		if err != nil {
+			return i, err
+		}
+		defer r.triggerQuota.Return(ref.Namespace, 1)
+	}
+	return 0, nil
 }
 
 // Pin is Get for a trigger that never expires, and has no KEDA object.
@@ -250,13 +283,19 @@ func (r *Registry) place(namespace, name string) (index int, found bool) {
 	})
 }
 
-// Close stops every loop and waits for their connections to close.
+// Close stops every loop and waits for their connections to close. Get still returns the triggers that it had.
 func (r *Registry) Close() {
+	r.closedAt.CompareAndSwap(0, int64(r.uptime()))
 	// Under the lock, so that no trigger is added afterwards.
 	r.mu.Lock()
 	r.cancel()
 	r.mu.Unlock()
 	r.pacer.stop()
+}
+
+// age stops growing at Close, so that the last snapshots answer for as long as a handover takes.
+func (r *Registry) age(moment time.Time) time.Duration {
+	return cmp.Or(time.Duration(r.closedAt.Load()), r.uptime()) - moment.Sub(r.epoch)
 }
 
 // uptime stands for the present time where that is kept in an atomic number.

@@ -27,6 +27,19 @@ func TestCallsReadTheSnapshotAndAdvanceNothing(t *testing.T) {
 	})
 }
 
+func TestAClosedRegistryAnswersFromItsLastSnapshots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, false)
+		r.redis = queued(3, 0)
+		after(time.Second, r.get())
+		r.Close()
+		reads := r.reads
+		if decision := after(time.Minute, r.get()); decision.Replicas != 3 || decision.Fault != "" || r.reads != reads {
+			t.Errorf("got %+v after %d more reads", decision, r.reads-reads)
+		}
+	})
+}
+
 func TestTriggersThatDifferOnlyInASecretShareNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, false)

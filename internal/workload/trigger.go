@@ -109,7 +109,7 @@ func (t *Trigger) Latest() *Snapshot {
 	if snapshot == nil {
 		return nil
 	}
-	age := time.Since(t.readAt(snapshot))
+	age := t.registry.age(t.readAt(snapshot))
 	if age <= 2*(t.registry.options.Interval+slowestSample) || t.IsSuperseded() {
 		return snapshot
 	}
