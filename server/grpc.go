@@ -43,12 +43,13 @@ func (s *Server) newGRPCServer(options Options) (*grpc.Server, error) {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{
 			MinTime: 5 * time.Second, PermitWithoutStream: true,
 		}),
-		grpc.ChainUnaryInterceptor(s.metrics.GRPC.UnaryServerInterceptor(), recovery.UnaryServerInterceptor(onPanic)),
+		grpc.ChainUnaryInterceptor(
+			s.metrics.GRPC.UnaryServerInterceptor(), recovery.UnaryServerInterceptor(onPanic), s.guardInspect),
 		grpc.ChainStreamInterceptor(
 			s.metrics.GRPC.StreamServerInterceptor(), recovery.StreamServerInterceptor(onPanic)),
 	)
 	externalscaler.RegisterExternalScalerServer(server, &scaler{
-		registry: s.registry, keepsAwake: options.Kubernetes, stopping: s.stopping, log: s.log,
+		registry: s.registry, standby: s.standby, keepsAwake: options.Kubernetes, stopping: s.stopping, log: s.log,
 	})
 	inferscalev1.RegisterInspectServer(server, inspect.NewService(s.registry))
 	for service := range server.GetServiceInfo() {

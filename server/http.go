@@ -23,8 +23,8 @@ func (s *Server) newHTTPServer() *http.Server {
 	// Neither probe looks at a source: one tenant's outage must not restart the scaler of all.
 	mux.HandleFunc("GET /healthz", serveOK)
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
-	mux.Handle("GET /metrics", s.metrics.Handler(s.registry))
-	mux.Handle("GET /{$}", page.New(s.registry))
+	mux.Handle("GET /metrics", s.metrics.Handler(exported{s.registry, s}))
+	mux.Handle("GET /{$}", s.guardPage(page.New(s.registry)))
 	return &http.Server{
 		Handler:           mux,
 		ErrorLog:          zap.NewStdLog(s.log),
@@ -43,6 +43,21 @@ func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	case <-s.stopping:
 		http.Error(w, "shutting down", http.StatusServiceUnavailable)
 	default:
+		// Until it leads or has seen another do so, a rollout must not stop the pods before it.
+		if err := s.standby(); err != nil && !s.election.HasRival() {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
 		serveOK(w, r)
+	}
+}
+
+func (s *Server) guardPage(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := s.standby(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
 	}
 }

@@ -20,6 +20,7 @@ import (
 type scaler struct {
 	externalscaler.UnimplementedExternalScalerServer
 	registry *workload.Registry
+	standby  func() error
 	// keepsAwake is false without Kubernetes access.
 	keepsAwake bool
 	stopping   <-chan struct{}
@@ -103,6 +104,9 @@ func (s *scaler) StreamIsActive(
 }
 
 func (s *scaler) trigger(ref *externalscaler.ScaledObjectRef) (*workload.Trigger, error) {
+	if err := s.standby(); err != nil {
+		return nil, err
+	}
 	if ref == nil {
 		return nil, trigger.Mistakes{
 			{Key: "scaledObjectRef", Text: "missing: send the name, namespace and scalerMetadata in it"},

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
+	"github.com/inferscale/inferscale/internal/kube"
 	"github.com/inferscale/inferscale/internal/view/metrics"
 	"github.com/inferscale/inferscale/internal/workload"
 )
@@ -45,6 +47,9 @@ type Options struct {
 	MaxTriggers, MaxTriggersPerNamespace int
 	// Workloads is a file of workloads to sample without a KEDA trigger.
 	Workloads string
+	// Lease, as namespace/name, turns on the election. PodName is this replica's pod in that namespace, and
+	// LeaderLabel, as key=value, is what the Service selects.
+	Lease, PodName, LeaderLabel string
 	// Log is silent if nil.
 	Log *zap.Logger
 }
@@ -88,6 +93,14 @@ type Server struct {
 	registry                   *workload.Registry
 	metrics                    *metrics.Metrics
 	shutdownDelay              time.Duration
+	// cluster is nil without Kubernetes access, and election is nil without a Lease.
+	cluster  *kube.Client
+	election *kube.Election
+	// namespaces and fromFile wait for lead.
+	namespaces          []string
+	fromFile            []workload.Ref
+	stopSweep           func()
+	hasLed, hasResigned atomic.Bool
 	// stopping is closed when the shutdown delay is over.
 	stopping chan struct{}
 	// cleanups run in reverse order.
@@ -103,6 +116,7 @@ func New(options Options) (*Server, error) {
 	s := &Server{
 		log: options.Log, health: health.NewServer(), metrics: metrics.New(),
 		shutdownDelay: options.ShutdownDelay, stopping: make(chan struct{}),
+		namespaces: options.Namespaces, stopSweep: func() {},
 	}
 	if err := s.open(options); err != nil {
 		s.release()
@@ -115,7 +129,10 @@ func (s *Server) open(options Options) (err error) {
 	if err := s.openRegistry(options); err != nil {
 		return err
 	}
-	if err := s.pinWorkloads(options.Workloads); err != nil {
+	if err := s.openElection(options); err != nil {
+		return err
+	}
+	if err := s.readWorkloads(options.Workloads); err != nil {
 		return err
 	}
 	if s.grpc, err = s.newGRPCServer(options); err != nil {
@@ -149,13 +166,22 @@ func (s *Server) GRPCAddress() string { return s.grpcListener.Addr().String() }
 // HTTPAddress is the host:port that the HTTP endpoints listen on.
 func (s *Server) HTTPAddress() string { return s.httpListener.Addr().String() }
 
-// Serve answers until ctx ends, then shuts down cleanly and returns nil. Call it once.
+// Serve answers until ctx ends, then shuts down cleanly and returns nil. It also shuts down, and returns an
+// error, when another replica has taken the Lease. Call it once.
 func (s *Server) Serve(ctx context.Context) error {
 	defer s.release()
+	if s.election == nil {
+		s.lead(ctx)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return ignore(s.grpc.Serve(s.grpcListener), grpc.ErrServerStopped) })
 	group.Go(func() error { return ignore(s.http.Serve(s.httpListener), http.ErrServerClosed) })
-	<-ctx.Done()
+	var deposed error
+	if s.election == nil {
+		<-ctx.Done()
+	} else {
+		deposed = s.election.Run(ctx, s.lead, s.resign)
+	}
 
 	s.log.Info("shutting down")
 	// A Service takes a moment to drop a pod. KEDA reconnects as soon as the port closes, and until that moment
@@ -167,7 +193,10 @@ func (s *Server) Serve(ctx context.Context) error {
 	s.grpc.GracefulStop()
 	force.Stop()
 	_ = s.http.Close() // Its replies are read-only views, so there is nothing to finish.
-	return group.Wait()
+	if s.hasLed.Load() && !s.hasResigned.Load() {
+		s.resign(true)
+	}
+	return errors.Join(deposed, group.Wait())
 }
 
 func (s *Server) release() {

@@ -28,7 +28,7 @@ func (s *Server) openRegistry(options Options) error {
 		if err != nil {
 			return err
 		}
-		cluster.Sweep(options.Namespaces)
+		s.cluster = cluster
 		env.KEDA, settings.Follow = cluster, followIn(cluster)
 		settings.Authenticate = authenticateIn(cluster, options.ReadSecrets)
 	}

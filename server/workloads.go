@@ -8,9 +8,8 @@ import (
 	"github.com/inferscale/inferscale/internal/workload/workloadfile"
 )
 
-// pinWorkloads starts the file's workloads. It runs before the ports open, so that they come first
-// within the limits on triggers.
-func (s *Server) pinWorkloads(path string) error {
+// readWorkloads starts nothing. A mistake must stop a standby too, or it would stop the rollout only once that leads.
+func (s *Server) readWorkloads(path string) error {
 	if path == "" {
 		return nil
 	}
@@ -19,10 +18,21 @@ func (s *Server) pinWorkloads(path string) error {
 		return fmt.Errorf("--workloads: %w", err)
 	}
 	for _, entry := range entries {
-		if _, err := s.registry.Pin(entry.Ref); err != nil {
-			return fmt.Errorf("--workloads: %s:%d: %w", path, entry.Line, err)
-		}
+		s.fromFile = append(s.fromFile, entry.Ref)
 	}
-	s.log.Info("sampling the workloads file", zap.Int("workloads", len(entries)))
+	if index, err := s.registry.CheckPins(s.fromFile); err != nil {
+		return fmt.Errorf("--workloads: %s:%d: %w", path, entries[index].Line, err)
+	}
 	return nil
+}
+
+// pinWorkloads runs before any call is answered, so that the file's workloads come first within the limits on triggers.
+func (s *Server) pinWorkloads() {
+	for _, ref := range s.fromFile {
+		_, _ = s.registry.Pin(ref) // It has been checked.
+	}
+	if len(s.fromFile) > 0 {
+		s.log.Info("sampling the workloads file", zap.Int("workloads", len(s.fromFile)))
+	}
+	s.fromFile = nil
 }

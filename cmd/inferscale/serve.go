@@ -60,8 +60,12 @@ func (o *serveOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, for running outside the cluster")
 	flags.StringSliceVar(&o.Namespaces, "namespaces", nil,
 		"the namespaces that inferscale has Roles in, where it clears its old annotations (default: the whole cluster)")
+	flags.StringVar(&o.Lease, "lease", "", "NAMESPACE/NAME of a Lease; replicas that share one elect a leader")
+	flags.StringVar(&o.PodName, "pod-name", "", "with --lease, this replica's pod, in the Lease's namespace")
+	flags.StringVar(&o.LeaderLabel, "leader-label", "",
+		"with --lease, the KEY=VALUE that the Service selects, which only the leader's pod keeps")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0,
-		"how long to go on answering after SIGTERM, while a Service drops the pod")
+		"how long to go on answering after SIGTERM and any handover, while a Service drops the pod")
 	flags.BoolVar(&o.ReadSecrets, "read-secrets", false,
 		"take a trigger's credentials from the TriggerAuthentication that its authenticationRef names")
 	flags.StringVar(&o.TLSCert, "tls-cert", "", "PEM certificate file for gRPC; reloaded when it changes")

@@ -33,8 +33,8 @@ var silenceKlog = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 
 // API builds requests on client-go's REST client.
 //
-// client-go's typed, scale and discovery clients each link every built-in API group, which takes the
-// binary from 35 to 49 MB and its idle memory from 25 to 38 MiB. This one knows only the kinds in use.
+// It knows only the kinds in use. client-go's typed, scale and discovery clients each link every built-in API
+// group, which costs 12 MB of binary and 14 MiB of idle memory. So does its leader election, whatever the lock.
 type API struct{ client *rest.RESTClient }
 
 // NewAPI does no I/O.

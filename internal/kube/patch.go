@@ -17,8 +17,9 @@ const writeTimeout = source.ReadTimeout
 // metadataPatch is all that inferscale changes in a pod or a ScaledObject.
 type metadataPatch struct {
 	// ResourceVersion, if set, makes the patch fail on any other version of the object.
-	ResourceVersion string          `json:"resourceVersion,omitempty"`
-	Annotations     annotationPatch `json:"annotations"`
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	Annotations     annotationPatch    `json:"annotations"`
+	Labels          map[string]*string `json:"labels,omitempty"`
 }
 
 // annotationPatch removes the annotations whose value is nil.
@@ -28,10 +29,6 @@ type annotationPatch map[string]*string
 func (c *Client) mergePatch(
 	ctx context.Context, namespace string, request *rest.Request, metadata metadataPatch, patched runtime.Object,
 ) error {
-	body, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	release, err := c.awaitTurn(ctx, c.writes, namespace)
@@ -39,5 +36,13 @@ func (c *Client) mergePatch(
 		return notSent{err}
 	}
 	defer release()
+	return sendPatch(ctx, request, metadata, patched)
+}
+
+func sendPatch(ctx context.Context, request *rest.Request, metadata metadataPatch, patched runtime.Object) error {
+	body, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
+	if err != nil {
+		return err
+	}
 	return request.SetHeader("Content-Type", string(types.MergePatchType)).Body(body).Do(ctx).Into(patched)
 }

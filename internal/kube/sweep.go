@@ -21,21 +21,23 @@ const (
 )
 
 // Sweep removes inferscale's annotations from ScaledObjects that no longer call it, at once and then every
-// few minutes, until Close. A running trigger does that for its own object. This is for an object that was
+// few minutes, until stop. A running trigger does that for its own object. This is for an object that was
 // edited while inferscale was down, which no call would ever lead to. No namespace means the whole cluster.
-func (c *Client) Sweep(namespaces []string) {
+func (c *Client) Sweep(namespaces []string) (stop func()) {
+	ctx, stop := context.WithCancel(c.ctx)
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {
-		go c.keepSweeping(namespace)
+		go c.keepSweeping(ctx, namespace)
 	}
+	return stop
 }
 
-func (c *Client) keepSweeping(namespace string) {
+func (c *Client) keepSweeping(ctx context.Context, namespace string) {
 	wasDenied := false
-	for c.ctx.Err() == nil {
-		err := c.contain(func() error { return c.sweep(namespace) })
+	for ctx.Err() == nil {
+		err := c.contain(func() error { return c.sweep(ctx, namespace) })
 		isDenied := apierrors.IsForbidden(err)
 		if isDenied && !wasDenied {
 			c.log.Info("inferscale may not list and patch scaledobjects, so it cannot clear its annotations from one "+
@@ -44,15 +46,15 @@ func (c *Client) keepSweeping(namespace string) {
 		}
 		wasDenied = isDenied
 		if err == nil || isDenied || apierrors.IsNotFound(err) {
-			sleep(c.ctx, sweepEvery)
+			sleep(ctx, sweepEvery)
 		} else {
-			sleep(c.ctx, sweepRetry)
+			sleep(ctx, sweepRetry)
 		}
 	}
 }
 
 // sweep goes on after an object that it cannot patch.
-func (c *Client) sweep(namespace string) error {
+func (c *Client) sweep(ctx context.Context, namespace string) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
@@ -62,11 +64,11 @@ func (c *Client) sweep(namespace string) error {
 	pages.PageSize, pages.PageBufferSize = pageSize, 0
 
 	var failures []error
-	err := pages.EachListItem(c.ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		manifest := item.(*kedaapi.Object)
 		object := trimOwner(manifest, nil, c.publicKeys)
 		if object.hasStrayMark() || object.forcing.isMarked && !object.hasKeeper() {
-			err := c.patchAnnotations(c.ctx, manifest.Namespace, manifest.Name, object.version, object.withoutOurs())
+			err := c.patchAnnotations(ctx, manifest.Namespace, manifest.Name, object.version, object.withoutOurs())
 			failures = append(failures, err)
 		}
 		return nil

@@ -109,7 +109,7 @@ func Follow(ctx context.Context, config *rest.Config, inspect Inspect, namespace
 	}
 	signals, faulty := checkSignals(workload, inspectErr)
 	if stalled && signals.State == Unchecked {
-		// The forwarded port leads to the silent pod or the standby, so advice on reaching it would mislead.
+		// The forwarded port leads to the silent pod or its successor, so advice on reaching it would mislead.
 		signals.Fix = ""
 	}
 	report.add("signals", signals)

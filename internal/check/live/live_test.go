@@ -191,7 +191,7 @@ func TestNamesTheFirstBrokenLink(t *testing.T) {
 		{"unknown latency", replies{inspect: `{"triggers": [{` + sampled + `, "signals": [{"name": "latency", "state": "unknown"}]}]}`}, "ok ok ok ok broken ok", "signals", "latency"},
 		{"a replaced trigger's fault", replies{inspect: `{"triggers": [` + answering + `, {"superseded": true, ` + redisDown[1:] + `]}`}, allOK, "", "asks for 3: 6 waiting"},
 		{"inferscale out of reach", replies{inspect: "503"}, "ok ok ok ok unchecked ok", "", "port-forward"},
-		{"the standby", replies{inspect: "404"}, "ok ok ok ok unchecked ok", "", "standby"},
+		{"another inferscale", replies{inspect: "404"}, "ok ok ok ok unchecked ok", "", "scalerAddress"},
 		{"few rights", replies{metricsAPI: "403", hpa: "403", pods: "403"}, "unchecked ok unchecked ok ok unchecked", "", "not checked: metrics-api, hpa, pods"},
 		{"no GPU", replies{pods: pending("0/3 nodes are available: 1 Insufficient cpu, 2 Insufficient nvidia.com/gpu.")}, "ok ok ok ok ok broken", "pods", "for want of a GPU"},
 		{"a taint", replies{pods: pending("1 Insufficient cpu, 2 node(s) had untolerated taint {nvidia.com/gpu: }")}, "ok ok ok ok ok broken", "pods", "tolerations"},

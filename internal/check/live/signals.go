@@ -44,7 +44,7 @@ func checkSignals(workload *inferscalev1.Workload, err error) (link Link, faulty
 	default:
 		link = Link{
 			State: Unchecked, Detail: "KEDA has not asked the inferscale at --address about this workload",
-			Fix: "KEDA talks to one replica, and this may be the standby: forward the port of another inferscale pod.",
+			Fix: "Forward the port of the Service that scalerAddress names. If its replicas elect no leader, try each pod.",
 		}
 	}
 	return link, faulty

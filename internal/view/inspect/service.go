@@ -94,8 +94,8 @@ func Missing(workloads []Workload, namespace, name string) string {
 }
 
 // WhyAbsent lists what keeps a workload out of the views.
-const WhyAbsent = "A workload appears once KEDA calls this replica of inferscale with valid trigger metadata: " +
-	"see the ScaledObject's events, and try the other replica if there are two."
+const WhyAbsent = "A workload appears once KEDA calls inferscale with valid trigger metadata: " +
+	"see the ScaledObject's events."
 
 // position is where a page starts. It is a name, not an offset, so that triggers which come and go
 // between pages neither repeat nor hide others.
