@@ -105,6 +105,7 @@ const (
 	pod       = ".spec.template.spec"
 	container = pod + ".containers[0]"
 	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info --shutdown-delay=5s"
+	leaseArgs = " --lease=inferscale/inferscale --pod-name=$(POD_NAME) --leader-label=app.kubernetes.io/managed-by=Helm"
 	tlsArgs   = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
 )
 
@@ -119,7 +120,7 @@ func TestLint(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	r := render(t, "")
 	r.want("Deployment", ".spec.replicas", "2")
-	r.want("Deployment", container+".args[*]", baseArgs)
+	r.want("Deployment", container+".args[*]", baseArgs+leaseArgs)
 	r.want("Deployment", container+"..httpGet.port", "http http")
 	r.want("Deployment", pod+".enableServiceLinks", "false")
 	r.want("Deployment", pod+".securityContext['runAsNonRoot','seccompProfile']", `true {"type":"RuntimeDefault"}`)
@@ -135,8 +136,8 @@ func TestDefaults(t *testing.T) {
 	r.want("NetworkPolicy", ".spec.ingress[*].ports[*].port", "6000")
 	r.want("NetworkPolicy", ".spec.ingress[*].from", `[{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"keda"}},`+
 		`"podSelector":{"matchLabels":{"app":"keda-operator"}}}]`)
-	if len(r.objects) != 9 {
-		t.Errorf("got %d objects, want 9", len(r.objects))
+	if len(r.objects) != 11 {
+		t.Errorf("got %d objects, want 11", len(r.objects))
 	}
 }
 
@@ -157,7 +158,7 @@ func TestDefaultMemoryLimitFitsDefaultMaxTriggers(t *testing.T) {
 
 func TestEveryOption(t *testing.T) {
 	r := render(t, everything)
-	r.want("Deployment", container+".args[*]", baseArgs+" --allow-hosts=10.0.0.0/8,*.svc --max-triggers=1000000 --max-triggers-per-namespace=50"+
+	r.want("Deployment", container+".args[*]", baseArgs+leaseArgs+" --allow-hosts=10.0.0.0/8,*.svc --max-triggers=1000000 --max-triggers-per-namespace=50"+
 		tlsArgs+" --tls-client-ca=/etc/inferscale/tls/ca.crt --workloads=/etc/inferscale/workloads/workloads.yaml")
 	r.want("Deployment", container+".image", "example.com/inferscale:20240101")
 	r.want("Deployment", container+".volumeMounts[*].mountPath", "/etc/inferscale/tls /etc/inferscale/workloads")
@@ -171,18 +172,20 @@ func TestEveryOption(t *testing.T) {
 	r.want("Service", ".spec.clusterIP", "None")
 	r.want("DaemonSet", container+".securityContext.capabilities", `{"drop":["ALL"]}`)
 	// KEDA must never be sent to an agent.
-	r.want("Service", ".spec.selector", r.query("DaemonSet", ".spec.template.metadata.labels")+" "+r.query("Deployment", ".spec.selector.matchLabels"))
+	const name = `.app\.kubernetes\.io/name`
+	r.want("Service", ".spec.selector"+name, "inferscale-gpu-agent inferscale")
+	r.want("DaemonSet", ".spec.template.metadata.labels"+name, "inferscale-gpu-agent")
 }
 
 func TestAccessCanBeNarrowed(t *testing.T) {
 	r := render(t, "rbac: {namespaces: [a, '1'], patchPods: true}")
 	r.want("ClusterRole", ".kind", "")
 	r.want("ClusterRoleBinding", ".kind", "")
-	r.want("Role", ".metadata.namespace", "a 1")
-	r.want("Role", ".rules[2].verbs[2]", "patch patch")
-	r.want("Deployment", container+".args[*]", baseArgs+" --namespaces=a,1")
+	r.want("Role", ".metadata.namespace", "inferscale a 1")
+	r.want("Role", `.rules[?(@.resources[0]=="pods")].verbs[*]`, "get patch list watch patch list watch patch")
+	r.want("Deployment", container+".args[*]", baseArgs+" --namespaces=a,1"+leaseArgs)
 	r.want("RoleBinding", ".roleRef.name", r.query("Role", ".metadata.name"))
-	r.want("RoleBinding", ".subjects[0].namespace", "inferscale inferscale")
+	r.want("RoleBinding", ".subjects[0].namespace", "inferscale inferscale inferscale")
 
 	r = render(t, "{kubernetes: false, tls: {secretName: mine, mutual: false}, workloadsSecret: list}")
 	r.want("ClusterRole", ".kind", "")
@@ -205,7 +208,8 @@ func TestPatchesAreGrantedOnlyWithThePolicyUnlessAskedFor(t *testing.T) {
 		{"rbac: {patchPods: true}", "1.29.9", "patch", "", false},
 		{"rbac: {admissionPolicy: false}", "1.34.0", "", "", false},
 		{"rbac: {admissionPolicy: false, patchScaledObjects: true}", "1.34.0", "", "patch", false},
-		{"rbac: {patchPods: false, patchScaledObjects: false}", "1.34.0", "", "", false},
+		{"rbac: {patchPods: false, patchScaledObjects: false}", "1.34.0", "", "", true},
+		{"rbac: {patchPods: false, patchScaledObjects: false, patchOwnPods: false}", "1.34.0", "", "", false},
 		// As helm upgrade --reuse-values gives them, from a chart that lacked the last two.
 		{"rbac: {patchPods: false, patchScaledObjects: null, admissionPolicy: null}", "1.34.0", "", "patch", true},
 	} {
@@ -222,13 +226,44 @@ func TestPatchesAreGrantedOnlyWithThePolicyUnlessAskedFor(t *testing.T) {
 	}
 }
 
+func TestReplicasElectWhereTheyMayHaveTheRights(t *testing.T) {
+	const stateOnly, all = "configmaps", "configmaps leases leases pods"
+	for values, want := range map[string]struct {
+		elects    bool
+		resources string
+	}{
+		"replicas: 1": {true, all},
+		"rbac: {patchOwnPods: null, patchPods: false}":       {true, all},
+		"rbac: {admissionPolicy: false, patchOwnPods: true}": {true, all},
+		"rbac: {admissionPolicy: false}":                     {false, stateOnly},
+		"rbac: {create: false, admissionPolicy: false}":      {true, ""},
+		"rbac: {create: false, patchOwnPods: false}":         {false, ""},
+		"kubernetes: false":                                  {false, ""},
+	} {
+		t.Run(values, func(t *testing.T) {
+			r := render(t, values)
+			if args := r.query("Deployment", container+".args[*]"); strings.Contains(args, leaseArgs) != want.elects {
+				t.Errorf("the arguments are %s", args)
+			}
+			r.want("Role", ".rules[*].resources[*]", want.resources)
+			// With or without an election, a pod starts out in the Service.
+			labels := r.query("Deployment", ".spec.template.metadata.labels")
+			for label := range strings.SplitSeq(strings.Trim(r.query("Service", ".spec.selector"), "{}"), ",") {
+				if !strings.Contains(labels, label) {
+					t.Errorf("the Service selects %s, and pods have %s", label, labels)
+				}
+			}
+		})
+	}
+}
+
 func TestNotesNameTheRightsThatAreOff(t *testing.T) {
 	for values, areOff := range map[string]bool{"": false, "rbac: {admissionPolicy: false}": true} {
 		notes, err := helm(t, values, "install", "scaler", "--dry-run=client")
 		if err != nil {
 			t.Fatalf("%v: %s", err, notes)
 		}
-		for _, advice := range []string{"rbac.patchPods=true", "rbac.patchScaledObjects=true", "No ValidatingAdmissionPolicy"} {
+		for _, advice := range []string{"rbac.patchOwnPods=true", "rbac.patchPods=true", "rbac.patchScaledObjects=true", "No ValidatingAdmissionPolicy"} {
 			if strings.Contains(notes, advice) != areOff {
 				t.Errorf("with values %q, the notes mention %s: %t", values, advice, !areOff)
 			}
@@ -244,7 +279,7 @@ func TestSecretsAreReadOnlyOnRequestAndByName(t *testing.T) {
 
 	r := render(t, "rbac: {readSecrets: true, secretNames: [redis, '1']}")
 	r.want("ClusterRole", secrets+"['verbs','resourceNames']", `["get"] ["redis","1"]`)
-	r.want("Deployment", container+".args[*]", baseArgs+" --read-secrets")
+	r.want("Deployment", container+".args[*]", baseArgs+" --read-secrets"+leaseArgs)
 }
 
 func TestAgentIsAdministratorOnlyForEmbeddedMIG(t *testing.T) {

@@ -236,6 +236,10 @@ func TestPolicyAllowsOnlyOurAnnotations(t *testing.T) {
 	s.scale(scaling{trigger: q.trigger()})
 	s.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {containers: [{name: main, image: none}]}}`)
 	s.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: dressed, labels: {a: b}, annotations: {a: b}}, spec: {containers: [{name: main, image: none}]}}`)
+	for name, release := range map[string]string{"own": "inferscale", "other": "other"} {
+		s.Apply(`{apiVersion: v1, kind: Pod, spec: {containers: [{name: main, image: none}]},
+  metadata: {name: %s, labels: {app.kubernetes.io/name: inferscale, app.kubernetes.io/instance: %s}}}`, name, release)
+	}
 	client, err := dynamic.NewForConfig(cluster.Config(cluster.APIServer, s.release.Token()))
 	rig.Must(t, err)
 	resources := map[string]schema.GroupVersionResource{
@@ -251,11 +255,17 @@ func TestPolicyAllowsOnlyOurAnnotations(t *testing.T) {
 		object, denied = "scaledobject/" + workload, "inferscale may change only its own annotations"
 		cost           = `"controller.kubernetes.io/pod-deletion-cost": "5"`
 		force          = `"autoscaling.keda.sh/force-activation": "True", "inferscale/kept-awake-by": "a"`
+		label          = `"metadata": {"labels": {"` + serviceLabel + `": "Helm"}}`
 		image          = `"spec": {"containers": [{"name": "main", "image": "other"}]}`
 	)
 	annotations := func(text string) string { return `"metadata": {"annotations": {` + text + `}}` }
 	for _, forbidden := range [][2]string{
 		{"pod/bare", image},
+		{"pod/bare", label},
+		{"pod/other", label},
+		{"pod/own", image},
+		{"pod/own", `"metadata": {"labels": {"app.kubernetes.io/name": null}}`},
+		{object, label},
 		{"pod/bare", image + "," + annotations(cost)},
 		{"pod/bare", `"spec": {"activeDeadlineSeconds": 1}`},
 		{"pod/bare", `"metadata": {"labels": {"app": "worker"}}`},
@@ -276,6 +286,7 @@ func TestPolicyAllowsOnlyOurAnnotations(t *testing.T) {
 	for _, allowed := range [][2]string{{"pod/bare", cost}, {"pod/dressed", cost}, {object, force}} {
 		rig.Must(t, patch(allowed[0], annotations(allowed[1])))
 	}
+	rig.Must(t, patch("pod/own", label))
 	// The policy binds nobody else.
 	rig.Must(t, s.Object("v1", "Pod", "bare").Patch("{"+image+"}"))
 }

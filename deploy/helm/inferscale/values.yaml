@@ -8,7 +8,7 @@ imagePullSecrets: []
 
 fullnameOverride: ""
 
-# KEDA talks to one replica, and the other stands by.
+# One replica leads, and the others stand by.
 replicas: 2
 
 logLevel: info
@@ -32,7 +32,10 @@ rbac:
   patchPods: auto
   # Lets inferscale hold a busy ScaledObject awake, so that KEDA cannot take it to zero by mistake. As above.
   patchScaledObjects: auto
-  # A ValidatingAdmissionPolicy that limits both patches to inferscale's own annotations. It needs
+  # Lets the replicas elect a leader, and keep the Service's label on that one alone. As above. Without
+  # it, every replica answers by itself.
+  patchOwnPods: auto
+  # A ValidatingAdmissionPolicy that limits these patches to inferscale's own annotations and label. It needs
   # Kubernetes 1.30, and is cluster-wide: turn it off if whoever runs Helm may not create one.
   admissionPolicy: true
   # Triggers that take credentials from a TriggerAuthentication need this. It lets inferscale get Secrets by name.

@@ -87,8 +87,15 @@ type Scaler struct {
 }
 
 // Start runs one replica with the Deployment's arguments and its ServiceAccount's token. Only the
-// listen addresses and the paths of volumes differ. It reaches the API server at the given address.
+// listen addresses and the paths of volumes differ, and it stands for no Lease. It reaches the API server
+// at the given address.
 func (r *Release) Start(apiServer string) *Scaler {
+	r.namespace.t.Helper()
+	return r.StartIn("", apiServer)
+}
+
+// StartIn is Start for a replica that takes part in the election, as one of the Deployment's pods.
+func (r *Release) StartIn(pod, apiServer string) *Scaler {
 	n := r.namespace
 	n.t.Helper()
 	s := &Scaler{GRPC: n.cluster.Address(), HTTP: n.cluster.Address(), release: r}
@@ -96,7 +103,7 @@ func (r *Release) Start(apiServer string) *Scaler {
 	Must(n.t, writeFiles(root, map[string]string{"kubeconfig": n.cluster.kubeconfig(apiServer, r.Token())}))
 
 	container := r.pod.Containers[0]
-	var paths []string
+	paths := []string{"$(POD_NAME)", pod}
 	for _, mount := range container.VolumeMounts {
 		paths = append(paths, "="+mount.MountPath, "="+root+mount.MountPath)
 		Must(n.t, writeFiles(root+mount.MountPath, r.volumeFiles(mount.Name)))
@@ -106,7 +113,9 @@ func (r *Release) Start(apiServer string) *Scaler {
 		if flag, _, _ := strings.Cut(arg, "="); addresses[flag] != "" {
 			arg = flag + "=" + addresses[flag]
 		}
-		s.args = append(s.args, strings.NewReplacer(paths...).Replace(arg))
+		if pod != "" || !strings.HasPrefix(arg, "--lease=") {
+			s.args = append(s.args, strings.NewReplacer(paths...).Replace(arg))
+		}
 	}
 	s.args = append(s.args, "--kubeconfig="+filepath.Join(root, "kubeconfig"))
 	// The administrator's credentials must be out of its reach.

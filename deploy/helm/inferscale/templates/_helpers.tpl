@@ -80,6 +80,20 @@ labels:
 {{- if or (eq $choice "true") (and (ne $choice "false") (include "inferscale.hasPolicy" (first .))) }}yes{{ end -}}
 {{- end -}}
 
+{{/* Not empty if the replicas elect a leader. Whether roles of the user's own allow that shows only at run time. */}}
+{{- define "inferscale.elects" -}}
+{{- $mayBeGranted := and (not .Values.rbac.create) (ne (toString .Values.rbac.patchOwnPods) "false") -}}
+{{- if and .Values.kubernetes (or $mayBeGranted (include "inferscale.grants" (list . "patchOwnPods"))) }}yes{{ end -}}
+{{- end -}}
+
+{{/*
+The label that the Service selects, and that a standby takes off its pod. It is one that the pods of every
+version of this chart start with: a new one would empty the Service from an upgrade until a new pod is ready.
+*/}}
+{{- define "inferscale.leaderLabel" -}}
+app.kubernetes.io/managed-by
+{{- end -}}
+
 {{- define "inferscale.rules" -}}
 - apiGroups: [keda.sh]
   resources: [scaledobjects, scaledjobs]

@@ -1,4 +1,5 @@
 {{- $tlsSecret := include "inferscale.tlsSecret" . -}}
+{{- $elects := include "inferscale.elects" . -}}
 {{- $workloads := or .Values.workloads .Values.workloadsSecret -}}
 {{- if and .Values.workloads .Values.workloadsSecret }}
 {{- fail "workloads and workloadsSecret are both set: move the entries into the Secret" }}
@@ -34,6 +35,8 @@ spec:
       automountServiceAccountToken: {{ .Values.kubernetes }}
       # Flags are also INFERSCALE_* variables, which is what this Service's links would be named.
       enableServiceLinks: false
+      # A leader that stops waits for its successor.
+      terminationGracePeriodSeconds: 45
       {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with index $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
@@ -71,6 +74,11 @@ spec:
             {{- if and .Values.kubernetes .Values.rbac.namespaces }}
             - {{ printf "--namespaces=%s" (join "," .Values.rbac.namespaces) | quote }}
             {{- end }}
+            {{- if $elects }}
+            - --lease={{ .Release.Namespace }}/{{ include "inferscale.fullname" . }}
+            - --pod-name=$(POD_NAME)
+            - --leader-label={{ include "inferscale.leaderLabel" . }}={{ .Release.Service }}
+            {{- end }}
             {{- with .Values.allowHosts }}
             - {{ printf "--allow-hosts=%s" (join "," .) | quote }}
             {{- end }}
@@ -93,7 +101,7 @@ spec:
             {{- with .Values.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- if or $tlsSecret .Values.extraEnv }}
+          {{- if or $tlsSecret $elects .Values.extraEnv }}
           env:
             {{- if $tlsSecret }}
             # For inferscale explain under kubectl exec. serve does not read these.
@@ -103,6 +111,9 @@ spec:
             - {name: INFERSCALE_CLIENT_CERT, value: /etc/inferscale/tls/tls.crt}
             - {name: INFERSCALE_CLIENT_KEY, value: /etc/inferscale/tls/tls.key}
             {{- end }}
+            {{- end }}
+            {{- if $elects }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}

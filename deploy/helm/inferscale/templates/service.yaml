@@ -5,14 +5,18 @@ metadata:
   {{- include "inferscale.metadata" . | nindent 2 }}
 spec:
   type: ClusterIP
-  # KEDA reconnects after an error or an edit. This brings it back to the same replica, for the longest
-  # time that Kubernetes allows.
+  # KEDA reconnects after an error or an edit. Where no leader is elected, this brings it back to the same
+  # replica, for the longest time that Kubernetes allows.
   sessionAffinity: ClientIP
   sessionAffinityConfig:
     clientIP:
       timeoutSeconds: 86400
   selector:
     {{- include "inferscale.selector" . | nindent 4 }}
+    {{- if .Values.kubernetes }}
+    # A standby takes this off its pod.
+    {{ include "inferscale.leaderLabel" . }}: {{ .Release.Service }}
+    {{- end }}
   ports:
     - name: grpc
       port: 6000
