@@ -10,6 +10,6 @@ rules:
       resources:
         overrides:
           namespace: {resource: namespace}
-      # Each replica of inferscale publishes the gauge, and the HPA would add them up. Never append
+      # Around a failover two pods may have the gauge, and the HPA would add them up. Never append
       # "or vector(0)": an absent gauge is what makes the HPA hold.
       metricsQuery: max by (namespace, name) (<<.Series>>{<<.LabelMatchers>>})
