@@ -31,7 +31,8 @@ func (s *Server) openElection(options Options) (err error) {
 }
 
 // lead runs at most once, before the pod takes the Service's label or answers a call.
-func (s *Server) lead(context.Context) {
+func (s *Server) lead(ctx context.Context) {
+	s.restoreState(ctx)
 	s.pinWorkloads()
 	if s.cluster != nil {
 		s.stopSweep = s.cluster.Sweep(s.namespaces)
@@ -48,6 +49,10 @@ func (s *Server) resign(isStillLeader bool) {
 	s.hasResigned.Store(true)
 	s.stopSweep()
 	s.registry.Close()
+	// A successor that leads already has newer state than this replica.
+	if isStillLeader {
+		s.saveState()
+	}
 	if s.election != nil {
 		s.log.Info("resigned", zap.Bool("stillLeader", isStillLeader))
 	}

@@ -50,6 +50,8 @@ type Options struct {
 	// Lease, as namespace/name, turns on the election. PodName is this replica's pod in that namespace, and
 	// LeaderLabel, as key=value, is what the Service selects.
 	Lease, PodName, LeaderLabel string
+	// StateDir or StateNamespace is where state is saved. StateName starts the names of the objects in the latter.
+	StateDir, StateNamespace, StateName string
 	// Log is silent if nil.
 	Log *zap.Logger
 }
@@ -58,7 +60,7 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		GRPCAddress: "127.0.0.1:6000", HTTPAddress: "127.0.0.1:8080", SampleInterval: time.Second,
-		MaxTriggers: 10_000, MaxTriggersPerNamespace: 5_000,
+		MaxTriggers: 10_000, MaxTriggersPerNamespace: 5_000, StateName: "inferscale-state",
 	}
 }
 
@@ -69,6 +71,7 @@ func (o Options) complete() (Options, error) {
 	o.SampleInterval = cmp.Or(o.SampleInterval, defaults.SampleInterval)
 	o.MaxTriggers = cmp.Or(o.MaxTriggers, defaults.MaxTriggers)
 	o.MaxTriggersPerNamespace = cmp.Or(o.MaxTriggersPerNamespace, defaults.MaxTriggersPerNamespace)
+	o.StateName = cmp.Or(o.StateName, defaults.StateName)
 	o.Log = cmp.Or(o.Log, zap.NewNop())
 	switch {
 	case o.SampleInterval < 10*time.Millisecond || o.SampleInterval > 5*time.Minute:

@@ -32,8 +32,12 @@ func (s *Server) openRegistry(options Options) error {
 		env.KEDA, settings.Follow = cluster, followIn(cluster)
 		settings.Authenticate = authenticateIn(cluster, options.ReadSecrets)
 	}
+	if settings.Store, err = s.openStore(options); err != nil {
+		return err
+	}
 	settings.Providers = catalog.Providers(env)
 	s.registry = workload.NewRegistry(settings)
+	s.metrics.CountStateErrors(s.registry.StoreFailures)
 	s.cleanups = append(s.cleanups, s.registry.Close)
 	return nil
 }

@@ -64,6 +64,9 @@ func (o *serveOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.PodName, "pod-name", "", "with --lease, this replica's pod, in the Lease's namespace")
 	flags.StringVar(&o.LeaderLabel, "leader-label", "",
 		"with --lease, the KEY=VALUE that the Service selects, which only the leader's pod keeps")
+	flags.StringVar(&o.StateDir, "state-dir", "", "directory to keep what was learned and the scorecards in")
+	flags.StringVar(&o.StateNamespace, "state-namespace", "", "namespace to keep them in instead, as ConfigMaps")
+	flags.StringVar(&o.StateName, "state-name", o.StateName, "what the names of those ConfigMaps start with")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0,
 		"how long to go on answering after SIGTERM and any handover, while a Service drops the pod")
 	flags.BoolVar(&o.ReadSecrets, "read-secrets", false,

@@ -70,20 +70,20 @@ func (s *StateStore) Save(ctx context.Context, group string, entries state.Entri
 	}
 	patch := s.request(http.MethodPatch).Name(name).SetHeader("Content-Type", string(types.MergePatchType))
 	saved, err := Fetch[corev1.ConfigMap](ctx, patch.Body(body))
-	switch {
-	case apierrors.IsNotFound(err):
-		// Created with no entries, since a null would not delete one here.
+	if apierrors.IsNotFound(err) {
+		// It is created with no entries, since a null would not delete one here.
 		empty, _ := json.Marshal(&corev1.ConfigMap{ObjectMeta: wanted.ObjectMeta})
 		create := s.request(http.MethodPost).SetHeader("Content-Type", runtime.ContentTypeJSON)
-		if _, err := Fetch[metav1.PartialObjectMetadata](ctx, create.Body(empty)); err != nil {
+		if _, err := Fetch[corev1.ConfigMap](ctx, create.Body(empty)); err != nil {
 			return s.explain("create", err)
 		}
-		_, err = Fetch[metav1.PartialObjectMetadata](ctx, patch.Body(body))
-	case err == nil && len(saved.BinaryData) == 0:
-		_, err = Fetch[metav1.Status](ctx, s.request(http.MethodDelete).Name(name))
-		return s.explain("delete", err)
+		saved, err = Fetch[corev1.ConfigMap](ctx, patch.Body(body))
 	}
-	return s.explain("patch", err)
+	if err != nil || len(saved.BinaryData) > 0 {
+		return s.explain("patch", err)
+	}
+	_, err = Fetch[metav1.Status](ctx, s.request(http.MethodDelete).Name(name))
+	return s.explain("delete", err)
 }
 
 func (s *StateStore) request(method string) *rest.Request {

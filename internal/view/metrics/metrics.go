@@ -42,6 +42,14 @@ func New() *Metrics {
 	return m
 }
 
+// CountStateErrors exports a count of the store's failures.
+func (m *Metrics) CountStateErrors(count func() int64) {
+	m.process.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "inferscale_state_errors_total",
+		Help: "Reads and writes of the saved state that failed.",
+	}, func() float64 { return float64(count()) }))
+}
+
 // ObserveRead counts one read of a source.
 func (m *Metrics) ObserveRead(source trigger.Source, took time.Duration, failed bool) {
 	m.readDurations.WithLabelValues(string(source)).Observe(took.Seconds())

@@ -134,3 +134,7 @@ app.kubernetes.io/managed-by
   verbs: [list]
 {{- end }}
 {{- end -}}
+
+{{- define "inferscale.stateName" -}}
+{{ include "inferscale.fullname" . }}-state
+{{- end }}

@@ -74,6 +74,10 @@ spec:
             {{- if and .Values.kubernetes .Values.rbac.namespaces }}
             - {{ printf "--namespaces=%s" (join "," .Values.rbac.namespaces) | quote }}
             {{- end }}
+            {{- if .Values.kubernetes }}
+            - --state-namespace={{ .Release.Namespace }}
+            - --state-name={{ include "inferscale.stateName" . }}
+            {{- end }}
             {{- if $elects }}
             - --lease={{ .Release.Namespace }}/{{ include "inferscale.fullname" . }}
             - --pod-name=$(POD_NAME)

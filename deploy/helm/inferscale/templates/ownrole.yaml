@@ -7,7 +7,12 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list, create, patch, delete]
+    verbs: [list, create]
+  # The saved state has 256 parts.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ range until 256 }}{{ printf "%s-%02x" (include "inferscale.stateName" $) . }}, {{ end }}]
+    verbs: [patch, delete]
   {{- if include "inferscale.elects" . }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
