@@ -21,11 +21,11 @@ import (
 func TestTheChartsRightsKeepStateInConfigMapsAndTouchNoOther(t *testing.T) {
 	t.Parallel()
 	n := cluster.Namespace(t)
-	release := n.Install(fmt.Sprintf("{fullnameOverride: mine, rbac: {namespaces: [%s]}}", n.Name))
+	release := n.Install(fmt.Sprintf("{rbac: {namespaces: [%s]}}", n.Name))
 	client, err := kube.New(cluster.Config(cluster.APIServer, release.Token()), catalog.Schema(), zap.NewNop())
 	rig.Must(t, err)
 	defer client.Close()
-	store, want := client.StateStore(n.Name, "mine-state"), state.Entries{}
+	store, want := client.StateStore(n.Name, "inferscale-state"), state.Entries{}
 	expect := func(configMaps int) {
 		t.Helper()
 		got, err := store.Load(t.Context())
