@@ -44,3 +44,9 @@ func (d *Decider) Copy() *Decider { return &Decider{state: d.state, first: d.fir
 
 // LearningSince is the time of the first sample that it has learned from, or zero.
 func (d *Decider) LearningSince() time.Time { return d.first }
+
+// IsReplaceable reports that it knows too little to be missed: it is only minutes old, and holds no lost work.
+func (d *Decider) IsReplaceable(now time.Time) bool {
+	const young = 5 * time.Minute
+	return d.first.IsZero() || now.Sub(d.first) <= young && !d.state.guard.HoldsLostWork()
+}

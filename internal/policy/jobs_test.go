@@ -94,6 +94,20 @@ func TestOnePodThatTakesNoWorkIsNoLimit(t *testing.T) {
 	b.require(b.last.Replicas > 9, "a backlog must still grow the fleet")
 }
 
+func TestARestartKeepsTheFindingThatMorePodsDoNotHelp(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBroker(t, rapid.SampledFrom([][]string{seesAll, seesTotal}).Draw(t, "source"), "queueTarget=5")
+		b.limit, b.spread, b.waiting = 1, 0.2, 5000
+		b.run(drawSeconds(t, "before", 1500, 1600), nil)
+		restored, err := policy.Restore(b.decider.Save(b.config.Scaling), b.config.Scaling, b.now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		b.decider = *restored
+		b.run(10*time.Minute, func() { b.require(b.last.Replicas == 2, "one probe is wanted") })
+	})
+}
+
 func TestABrokenProbeIsJoinedByAnother(t *testing.T) {
 	b := newBroker(t, seesCounts, "queueTarget=1")
 	b.limit, b.waiting = 1, 5000

@@ -50,8 +50,9 @@ func (d *Decider) link(l *link.Link, config *trigger.Scaling, saved *statev1.Tri
 	link.Date(l, &d.latest, &saved.LatestDate)
 	s := &d.state
 	s.estimate.Link(l, link.Part(&saved.Estimate))
+	to.Clock = s.estimate.Clock()
 	s.queue.Link(to, link.Part(&saved.Queue))
-	s.servers.Link(to, s.estimate.Covered(), &saved.Servers)
+	s.servers.Link(to, &saved.Servers)
 	s.guard.Link(to, link.Part(&saved.Guard))
 }
 

@@ -18,7 +18,7 @@ const suffix = ".state"
 type Directory string
 
 // Load makes the directory if there is none.
-func (d Directory) Load(ctx context.Context) (Entries, error) {
+func (d Directory) Load(context.Context) (Entries, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
@@ -28,22 +28,25 @@ func (d Directory) Load(ctx context.Context) (Entries, error) {
 	}
 	entries := make(Entries)
 	for _, file := range files {
-		if key, isState := strings.CutSuffix(file.Name(), suffix); isState && IsKey(key) && ctx.Err() == nil {
-			entries[key] = d.read(key)
+		key, isState := strings.CutSuffix(file.Name(), suffix)
+		if !isState || !IsKey(key) || !file.Type().IsRegular() {
+			continue
+		}
+		if entries[key], err = d.read(key); err != nil {
+			return nil, err
 		}
 	}
-	return entries, ctx.Err()
+	return entries, nil
 }
 
-// read returns enough of a large file to tell that it is too large. One that cannot be read comes out as damaged.
-func (d Directory) read(key string) []byte {
+// read returns enough of a large file to tell that it is too large.
+func (d Directory) read(key string) ([]byte, error) {
 	file, err := os.Open(d.path(key))
 	if err != nil {
-		return []byte{}
+		return nil, err
 	}
 	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, MaxEntryBytes+1))
-	return data
+	return io.ReadAll(io.LimitReader(file, MaxEntryBytes+1))
 }
 
 // Save replaces each file by renaming a whole new one over it.

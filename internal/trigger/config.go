@@ -5,6 +5,7 @@ package trigger
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -126,16 +127,18 @@ func (c *Config) Sources() []Source {
 	return names
 }
 
-// Work is equal for two triggers that read the same queues, whatever their targets and credentials, unless one
-// has been told to forget. Saved state is found by it, so it must stay the same from release to release.
-func (c *Config) Work() string {
+// Work is equal for two triggers that may share what they have learned. Saved state is found by it, so it must stay
+// the same from release to release.
+func (c *Config) Work() string { return c.Queues() + strconv.Itoa(c.StateGeneration) }
+
+// Queues is equal for two triggers that read the same ones, whatever their targets and credentials.
+func (c *Config) Queues() string {
 	var work strings.Builder
 	for _, used := range c.used {
 		if c.QueueFrom(used.name) {
 			fmt.Fprintf(&work, "%s=%q ", used.name, used.settings.Work())
 		}
 	}
-	fmt.Fprint(&work, c.StateGeneration)
 	return work.String()
 }
 

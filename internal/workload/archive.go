@@ -24,8 +24,6 @@ const (
 	stateLife = 14 * 24 * time.Hour
 	// loadAgainAfter applies while the store cannot be read.
 	loadAgainAfter = 15 * time.Second
-	// lateRestoreLimit is how long a workload may have run for its saved state still to be the better memory.
-	lateRestoreLimit = time.Hour
 	// lastSavesAtOnce lets thousands of workloads be saved within a shutdown.
 	lastSavesAtOnce = 8
 )
@@ -34,6 +32,8 @@ const (
 type archive struct {
 	failures   atomic.Int64
 	logFailure rate.Sometimes
+	// keeping lasts as long as the routine reads and saves.
+	keeping sync.WaitGroup
 
 	mu sync.Mutex
 	// shelf has the entries that no live workload stands for, and those that a newer release wrote. It is nil until
@@ -51,46 +51,53 @@ type shelved struct {
 // OpenState reads the store, if there is one, and keeps saving to it until Close. If the store does not answer
 // before the context ends, workloads start without their state, and get it when it does.
 func (r *Registry) OpenState(ctx context.Context) {
-	if r.options.Store != nil {
-		r.loadState(ctx)
-		r.pacer.working.Go(func() { r.keepState(r.ctx) })
+	if r.options.Store == nil {
+		return
 	}
+	ctx, wasRead := context.WithCancel(ctx)
+	r.archive.keeping.Go(func() {
+		r.loadState(r.ctx)
+		wasRead()
+		r.keepState(r.ctx)
+	})
+	<-ctx.Done()
 }
 
 func (r *Registry) loadState(ctx context.Context) {
 	entries, err := r.options.Store.Load(ctx)
 	if err != nil {
-		r.noteStoreFailure("cannot read the saved state, and saves nothing until it can", err)
+		r.noteStoreFailure("cannot read the saved state", cmp.Or(ctx.Err(), err))
 		return
 	}
+	// No workload may come or go meanwhile, or it would be restored twice or not at all.
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	isFirst := r.archive.restock(entries)
+	if isFirst {
+		r.options.Log.Info("read the saved state", zap.Int("workloads", len(entries)))
+	}
+	for _, w := range r.workloads {
+		if entry, isSaved := r.archive.take(w); isSaved && isFirst {
+			w.restoreLate(entry)
+		}
+	}
+}
+
+// restock replaces the shelf, but for what has yet to be written.
+func (a *archive) restock(entries state.Entries) (isFirst bool) {
 	shelf := make(map[string]shelved, len(entries))
 	for key, entry := range entries {
 		shelf[key] = shelved{entry, true}
 	}
-	r.archive.mu.Lock()
-	r.archive.shelf = shelf
-	r.archive.mu.Unlock()
-	r.options.Log.Info("read the saved state", zap.Int("workloads", len(entries)))
-	for _, w := range r.Workloads() {
-		r.restoreLate(w)
-	}
-}
-
-// restoreLate is for a workload that was first called while the store was away.
-func (r *Registry) restoreLate(w *Workload) {
-	entry, isSaved := r.archive.take(w)
-	_, err := state.Open(entry)
-	if !isSaved || err == nil && w.History.Total().Seconds > lateRestoreLimit.Seconds() {
-		return
-	}
-	w.restore(entry)
-	for _, t := range w.list() {
-		t.mu.Lock()
-		if decider := t.claim(t.current); decider != nil {
-			t.decider = decider
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for key, kept := range a.shelf {
+		if !kept.isInStore {
+			shelf[key] = kept
 		}
-		t.mu.Unlock()
 	}
+	isFirst, a.shelf = a.shelf == nil, shelf
+	return isFirst
 }
 
 // take leaves a newer release's entry on the shelf, which keeps it from being overwritten.
@@ -100,6 +107,7 @@ func (a *archive) take(w *Workload) (entry []byte, isSaved bool) {
 	found, isShelved := a.shelf[w.memory.key]
 	if _, err := state.Open(found.entry); !errors.Is(err, state.ErrNewer) {
 		delete(a.shelf, w.memory.key)
+		w.memory.endStandingWarning()
 	}
 	return found.entry, isShelved && (found.isInStore || found.entry != nil)
 }
@@ -143,14 +151,28 @@ func (r *Registry) keepState(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		// Where replicas elect nobody, another may be saving workloads that KEDA will bring here.
+		if turn%state.Groups == state.Groups-1 {
+			r.loadState(ctx)
+		}
 	}
 }
 
-// SaveState saves every workload at once, for a shutdown. It comes after Close.
+// SaveState saves every workload at once, for a shutdown. It comes after Close, and returns when the context ends
+// even if the store hangs.
 func (r *Registry) SaveState(ctx context.Context) {
-	if !r.archive.isLoaded() {
-		return
-	}
+	ctx, isDone := context.WithCancel(ctx)
+	go func() {
+		defer isDone()
+		r.archive.keeping.Wait()
+		if r.archive.isLoaded() {
+			r.saveAll(ctx)
+		}
+	}()
+	<-ctx.Done()
+}
+
+func (r *Registry) saveAll(ctx context.Context) {
 	var saves errgroup.Group
 	saves.SetLimit(lastSavesAtOnce)
 	for number := range state.Groups {

@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -374,7 +375,16 @@ func TestAWorkloadForgetsOnceWhenItIsToldTo(t *testing.T) {
 		expectMemory(t, second.follow(told, finishing(time.Second)), forgotAt, 0, 2)
 		time.Sleep(10 * time.Minute)
 		second.shutDown()
-		expectMemory(t, startProcess(t, store).follow(told, idle()), forgotAt, 115, 122)
+
+		third := startProcess(t, store)
+		third.SetFor(told, finishing(time.Second))
+		expectMemory(t, third.Call(told), forgotAt, 115, 123)
+		for _, ref := range []workload.Ref{workerRef(), told} {
+			time.Sleep(5 * time.Minute)
+			trigger := third.Call(ref)
+			synctest.Wait()
+			expectMemory(t, trigger, time.Now(), 0, 2)
+		}
 	})
 }
 
@@ -433,14 +443,103 @@ func TestAStoreThatIsAwayStopsNothingAndLosesNothing(t *testing.T) {
 			store.failure = nil
 		})
 		time.Sleep(time.Minute)
-		expectMemory(t, trigger, began, 721, 740)
+		expectMemory(t, trigger, began.Add(time.Hour), 972, 976)
 
 		store.change(func() { store.failure = errors.New("denied") })
 		time.Sleep(20 * time.Minute)
 		store.change(func() { store.failure = nil })
 		time.Sleep(6 * time.Minute)
 		second.Close()
-		expectMemory(t, startProcess(t, store).follow(workerRef(), idle()), began, 960, 1060)
+		expectMemory(t, startProcess(t, store).follow(workerRef(), idle()), began.Add(time.Hour), 1220, 1290)
+	})
+}
+
+func TestALateRestoreKeepsAHoldForLostWork(t *testing.T) {
+	for _, losesWork := range []bool{false, true} {
+		withWorker(t, func(t *testing.T, store *faultyStore, since time.Time) {
+			store.failure = errors.New("away")
+			second, ref := startProcess(t, store), workerRef("longestJob", "1h", "scaleDownCooldown", "30s")
+			trigger := second.follow(ref, finishing(20*time.Second))
+			if losesWork {
+				since = time.Now()
+				second.SetFor(ref, idle())
+			}
+			time.Sleep(time.Minute)
+			store.change(func() { store.failure = nil })
+			time.Sleep(20 * time.Minute)
+			expectMemory(t, trigger, since, 721, 1000)
+			if d := trigger.Latest().Decision; d.Replicas < 4 {
+				t.Errorf("%q", d.Reasons())
+			}
+		})
+	}
+}
+
+func TestAHoldForLostWorkOutlastsARestartButNotItsJobsOrPods(t *testing.T) {
+	for name, c := range map[string]struct {
+		away        time.Duration
+		found, want int
+	}{
+		"a handover":          {time.Second, 4, 4},
+		"the pods have gone":  {time.Minute, 0, 0},
+		"the jobs have ended": {time.Hour, 4, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store, ref := &faultyStore{entries: state.Entries{}}, workerRef("queueTarget", "1", "longestJob", "1h")
+			first := startProcess(t, store)
+			first.follow(ref, finishing(20*time.Second))
+			time.Sleep(10 * time.Minute)
+			first.SetFor(ref, idle())
+			time.Sleep(10 * time.Second)
+			first.shutDown()
+			time.Sleep(c.away)
+			second := startProcess(t, store)
+			second.SetFleet("ml/worker", fleetOfTemplate(c.found, 1))
+			trigger := second.follow(ref, idle())
+			time.Sleep(20 * time.Minute)
+			if d := trigger.Latest().Decision; d.Replicas != c.want {
+				t.Errorf("%s: %q", name, d.Reasons())
+			}
+		})
+	}
+}
+
+func TestAReplicaThatWasNeverElectedGoesOnFromTheOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, began := &faultyStore{entries: state.Entries{}}, time.Now()
+		first, second := startProcess(t, store), startProcess(t, store)
+		first.follow(workerRef(), finishing(20*time.Second))
+		time.Sleep(3 * time.Hour)
+		first.shutDown()
+		expectMemory(t, second.follow(workerRef(), idle()), began, 2040, 2162)
+	})
+}
+
+// hangingStore never returns, as a file system may not.
+type hangingStore struct {
+	state.Store
+	release chan struct{}
+}
+
+func (s hangingStore) Load(context.Context) (state.Entries, error) {
+	<-s.release
+	return nil, errors.New("away")
+}
+
+func TestAStoreThatHangsHoldsUpNeitherStartNorShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := hangingStore{release: make(chan struct{})}
+		defer close(store.release)
+		registry := workload.NewRegistry(workload.Options{Store: store, Log: zap.NewNop()})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		registry.OpenState(ctx)
+		registry.Close()
+		registry.SaveState(ctx)
+		if took := time.Since(began); took != time.Second {
+			t.Errorf("that took %s", took)
+		}
 	})
 }
 

@@ -36,7 +36,7 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config, status Status) {
 // isFirstOfItsQueue is false during an edit, when an older trigger sees the same jobs.
 func (t *Trigger) isFirstOfItsQueue(status Status) bool {
 	first := slices.IndexFunc(status.Triggers, func(other TriggerStatus) bool {
-		return other.Decides && other.Config.Work() == t.Config.Work()
+		return other.Decides && other.Config.Queues() == t.Config.Queues()
 	})
 	return first >= 0 && status.Triggers[first].Trigger == t
 }

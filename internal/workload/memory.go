@@ -47,6 +47,13 @@ func (m *memory) warnOfLoss(cause error) {
 	m.warning.Store(warning)
 }
 
+// endStandingWarning is for when a newer release's entry has been deleted.
+func (m *memory) endStandingWarning() {
+	if w := m.warning.Load(); w != nil && w.until.IsZero() {
+		m.warning.Store(nil)
+	}
+}
+
 func (m *memory) warnings(now time.Time) []string {
 	if w := m.warning.Load(); w != nil && (w.until.IsZero() || now.Before(w.until)) {
 		return []string{w.text}
@@ -71,12 +78,34 @@ func (w *Workload) restore(entry []byte) {
 	w.memory.unclaimed = saved.GetTriggers()
 }
 
+// restoreLate is for a workload that was first called while the store was away.
+func (w *Workload) restoreLate(entry []byte) {
+	w.restore(entry)
+	for _, t := range w.list() {
+		t.mu.Lock()
+		if saved := t.claim(t.current); saved != nil && t.decider.IsReplaceable(time.Now()) {
+			t.decider = saved
+		}
+		t.mu.Unlock()
+	}
+}
+
+// isToldToForget reports an edit of stateGeneration.
+func (t *Trigger) isToldToForget() bool {
+	return slices.ContainsFunc(t.Workload.list(), func(other *Trigger) bool {
+		isEdited := other.Config.StateGeneration != t.Config.StateGeneration && other.Config.Queues() == t.Config.Queues()
+		return isEdited && !other.IsSuperseded() && !other.Pinned() && !t.Pinned()
+	})
+}
+
 // claim returns what was saved of the work that a trigger reads, or nil.
 func (t *Trigger) claim(config *trigger.Config) *policy.Decider {
 	m := &t.Workload.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t.Workload.History.Adopt(config.StateGeneration) {
+	// An edit that was made while inferscale was down shows only as a higher generation.
+	if record := &t.Workload.History; t.isToldToForget() || config.StateGeneration > record.Generation() {
+		record.Forget(config.StateGeneration)
 		m.unclaimed = nil
 	}
 	work := t.workDigest(config)

@@ -22,6 +22,7 @@ const (
 type Saved struct {
 	*link.Link
 	Config *trigger.Scaling
+	Clock  Clock
 	// These say which keys are the same as when it was saved.
 	SameKeys, SameLatency, SameMemory, SameSlots, SameServiceTime bool
 }
@@ -39,11 +40,23 @@ func (s *Learned) Link(l *link.Link, saved *statev1.Estimate) {
 	if l.Within(PeakLife) {
 		link.Plain(l, &s.unhelped.idle.isLimited, &saved.IsLimited)
 		link.Amount(l, &s.unhelped.idle.working, &saved.Working)
+		s.unhelped.serial.link(l, &saved.OneAtATime)
 	}
 }
 
-// Covered is the clock's hand of that name.
-func (s *Learned) Covered() time.Duration { return s.clock.Covered }
+// link is for a finding alone. The evidence for one does not outlast a gap.
+func (s *serialEnds) link(l *link.Link, field **statev1.OneAtATime) {
+	if s.gap == 0 && *field == nil {
+		return
+	}
+	saved := link.Part(field)
+	link.Amount(l, &s.gap, &saved.Gap)
+	link.Amount(l, &s.longestGap, &saved.LongestGap)
+	link.Plain(l, &s.sawStart, &saved.SawStart)
+}
+
+// Clock is as of the last sample.
+func (s *Learned) Clock() Clock { return s.clock }
 
 // Doubt makes the length of jobs a first guess.
 func (s *Learned) Doubt() { s.longestJob.mean.Doubt() }
@@ -52,7 +65,7 @@ func (s *Learned) Doubt() { s.longestJob.mean.Doubt() }
 func (p *Peaks) Link(l *link.Link, saved *[]*statev1.Peak) {
 	link.List(l, p, saved, func(l *link.Link, peak *Peak, saved *statev1.Peak) {
 		link.Amount(l, &peak.Value, &saved.Value)
-		link.Amount(l, &peak.At, &saved.SeenAt)
+		link.Signed(l, &peak.At, &saved.SeenAt)
 	})
 }
 

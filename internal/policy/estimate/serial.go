@@ -63,7 +63,11 @@ func (s *serialEnds) update(config Config, e *Estimate) {
 	}
 
 	gap := now - s.fellAt.At
-	isFaster := fell > 1 || fell > 0 && (gap+s.lastGap).Seconds() < fasterGaps*s.gap.Seconds()
+	if s.lastGap == 0 {
+		// After a restart, only a part of the first gap was seen.
+		gap = max(gap, s.gap)
+	}
+	isFaster := fell > 1 || fell > 0 && s.lastGap > 0 && (gap+s.lastGap).Seconds() < fasterGaps*s.gap.Seconds()
 	if s.gap > 0 && (isFaster || gap > silentGaps*s.gap) {
 		s.gap, s.streak = 0, streak{}
 		s.broken += evenGaps

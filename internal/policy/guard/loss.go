@@ -2,6 +2,7 @@ package guard
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
@@ -48,6 +49,13 @@ type loss struct {
 
 func (l *lostWork) begin(config *trigger.Scaling, e *estimate.Estimate, lastAnswer int) {
 	q, fleet := e.Queue, max(e.Fleet.Current, lastAnswer)
+	if e.Fleet.FirstCount {
+		// A hold from before a restart cannot be for pods that have gone since.
+		l.held = slices.Clone(l.held)
+		for i := range l.held {
+			l.held[i].Value = min(l.held[i].Value, e.Fleet.Current)
+		}
+	}
 	if e.Fleet.Current == 0 {
 		// Nothing can be running on a workload that sleeps.
 		l.suspected = loss{}
@@ -122,15 +130,19 @@ func (l *lostWork) period(in input) time.Duration {
 }
 
 func (l *lostWork) remember(in input) {
-	confirmed := 0
-	if in.Clock.Evidence >= l.suspected.sureAt {
-		confirmed, l.cause = l.suspected.replicas, cmp.Or(l.suspected.cause, l.cause)
-		l.suspected = loss{}
-	}
-	if confirmed > 0 {
+	if l.suspected.replicas > 0 {
 		l.longestJob = in.LongestJob.Bound
 	}
-	l.held.Record(confirmed, in.Clock, l.period(in))
+	if in.Clock.Evidence >= l.suspected.sureAt {
+		l.confirm(in.Clock, l.period(in))
+	}
+	l.held.Record(0, in.Clock, l.period(in))
+}
+
+// confirm turns any suspicion into a hold.
+func (l *lostWork) confirm(clock estimate.Clock, period time.Duration) {
+	l.held.Record(l.suspected.replicas, clock, period)
+	l.cause, l.suspected = cmp.Or(l.suspected.cause, l.cause), loss{}
 }
 
 func (l *lostWork) replicas() int { return max(l.suspected.replicas, l.held.Highest().Value) }

@@ -1,21 +1,20 @@
 package servers
 
 import (
-	"time"
-
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/state/link"
 	statev1 "github.com/inferscale/inferscale/proto/inferscale/state/v1"
 )
 
-// Link ties what was learned to its saved form. now is the covered clock.
-func (s *Learned) Link(to estimate.Saved, now time.Duration, field **statev1.Servers) {
+// Link ties what was learned to its saved form.
+func (s *Learned) Link(to estimate.Saved, field **statev1.Servers) {
 	if s.memory == nil && *field == nil {
 		return
 	}
 	l, saved := to.Link, link.Part(field)
 	if l.IsRestoring() {
+		now := to.Clock.Covered
 		s.memory = &memory{latency: to.Config.Latency, targets: to.Config.Engine, round: round{openedAt: now}}
 		s.memory.forgetPods(now)
 	}

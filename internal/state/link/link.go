@@ -35,6 +35,9 @@ func Restoring(age time.Duration) *Link { return &Link{age: age} }
 // IsRestoring is false while saving.
 func (l *Link) IsRestoring() bool { return !l.isSaving }
 
+// Age is that of the message, or zero while saving.
+func (l *Link) Age() time.Duration { return l.age }
+
 // Within reports whether values that stay true for some time are to be copied. They always are while saving.
 func (l *Link) Within(life time.Duration) bool { return l.age <= life }
 

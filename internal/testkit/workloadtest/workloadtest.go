@@ -89,7 +89,7 @@ func (r *Registry) SetFor(ref workload.Ref, sample source.Sample) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.samples[config.Work()] = sample
+	r.samples[config.Queues()] = sample
 }
 
 // SetFleet dictates the replicas of "namespace/name". Until then there is nothing to count them by.
@@ -116,7 +116,7 @@ func (r *Registry) Call(ref workload.Ref) *workload.Trigger {
 type provider struct{ *Registry }
 
 func (p provider) Open(_ string, config *trigger.Config) source.Reader {
-	return reader{p.Registry, config.Work()}
+	return reader{p.Registry, config.Queues()}
 }
 
 type reader struct {

@@ -39,7 +39,6 @@ type Record struct {
 
 // lastDay is the part of a record that is saved.
 type lastDay struct {
-	// generation is the highest stateGeneration that the workload has had.
 	generation int
 	// latest is when the last sample was taken, and first when the first was.
 	first, latest time.Time
@@ -48,15 +47,18 @@ type lastDay struct {
 	episodes      episodes
 }
 
-// Adopt forgets the last day if a stateGeneration is the highest so far, and reports whether it did.
-func (r *Record) Adopt(generation int) (hasForgotten bool) {
+// Forget drops the last day, for a new stateGeneration.
+func (r *Record) Forget(generation int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if generation <= r.generation {
-		return false
-	}
 	r.lastDay = lastDay{generation: generation}
-	return true
+}
+
+// Generation is the one that Forget was last given.
+func (r *Record) Generation() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.generation
 }
 
 // Add takes in a sample. One that is older than the last is dropped.

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"time"
 	"unique"
 
@@ -17,7 +18,7 @@ func (r *Record) Save() *statev1.History {
 	return saved
 }
 
-// Restore replaces the last day. It changes nothing if it fails.
+// Restore puts a saved day before whatever has been recorded. It changes nothing if it fails.
 func (r *Record) Restore(saved *statev1.History) error {
 	l := link.Restoring(0)
 	var restored lastDay
@@ -32,8 +33,31 @@ func (r *Record) Restore(saved *statev1.History) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lastDay = restored
+	if r.generation <= restored.generation && !restored.first.IsZero() {
+		restored.extend(&r.lastDay)
+		r.lastDay = restored
+	}
 	return nil
+}
+
+// extend adds a record that began later.
+func (d *lastDay) extend(later *lastDay) {
+	if later.first.IsZero() {
+		return
+	}
+	var blank sums[float32]
+	for number, slot := range later.scores.hourRing.all(later.scores.hour[:]) {
+		d.scores.hourRing.advance(d.scores.hour[:], number, blank).add(*slot, 1)
+	}
+	for number, slot := range later.scores.dayRing.all(later.scores.day[:]) {
+		d.scores.dayRing.advance(d.scores.day[:], number, blank).add(*slot, 1)
+	}
+	for _, point := range later.points.list(DayStep, Day) {
+		d.points.add(point, DayStep, Day)
+	}
+	all := slices.Concat(d.episodes.all, later.episodes.all)
+	d.latest, d.episodes = later.latest, later.episodes
+	d.episodes.all = all[max(len(all)-maxEpisodes, 0):]
 }
 
 func (d *lastDay) link(l *link.Link, saved *statev1.History) {

@@ -174,7 +174,7 @@ type History struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	FirstDate  int64                  `protobuf:"varint,1,opt,name=first_date,json=firstDate,proto3" json:"first_date,omitempty"`
 	LatestDate int64                  `protobuf:"varint,2,opt,name=latest_date,json=latestDate,proto3" json:"latest_date,omitempty"`
-	// generation is the highest stateGeneration that has been seen.
+	// generation is the stateGeneration that it began with.
 	Generation int64 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
 	// hour has steps of ten minutes, and day of an hour. Both end with the step that holds latest_date.
 	Hour              []*Score   `protobuf:"bytes,4,rep,name=hour,proto3" json:"hour,omitempty"`
@@ -834,8 +834,9 @@ type Estimate struct {
 	JobTime       *ServiceTime `protobuf:"bytes,7,opt,name=job_time,json=jobTime,proto3" json:"job_time,omitempty"`
 	WarmUp        int64        `protobuf:"varint,8,opt,name=warm_up,json=warmUp,proto3" json:"warm_up,omitempty"`
 	// is_limited means that no more than working pods were seen to get work.
-	IsLimited     bool  `protobuf:"varint,9,opt,name=is_limited,json=isLimited,proto3" json:"is_limited,omitempty"`
-	Working       int64 `protobuf:"varint,10,opt,name=working,proto3" json:"working,omitempty"`
+	IsLimited     bool        `protobuf:"varint,9,opt,name=is_limited,json=isLimited,proto3" json:"is_limited,omitempty"`
+	Working       int64       `protobuf:"varint,10,opt,name=working,proto3" json:"working,omitempty"`
+	OneAtATime    *OneAtATime `protobuf:"bytes,11,opt,name=one_at_a_time,json=oneAtATime,proto3" json:"one_at_a_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -940,6 +941,74 @@ func (x *Estimate) GetWorking() int64 {
 	return 0
 }
 
+func (x *Estimate) GetOneAtATime() *OneAtATime {
+	if x != nil {
+		return x.OneAtATime
+	}
+	return nil
+}
+
+// OneAtATime is the finding that jobs end at even gaps, however many pods are ready.
+type OneAtATime struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gap           int64                  `protobuf:"varint,1,opt,name=gap,proto3" json:"gap,omitempty"`
+	LongestGap    int64                  `protobuf:"varint,2,opt,name=longest_gap,json=longestGap,proto3" json:"longest_gap,omitempty"`
+	SawStart      bool                   `protobuf:"varint,3,opt,name=saw_start,json=sawStart,proto3" json:"saw_start,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OneAtATime) Reset() {
+	*x = OneAtATime{}
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OneAtATime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OneAtATime) ProtoMessage() {}
+
+func (x *OneAtATime) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OneAtATime.ProtoReflect.Descriptor instead.
+func (*OneAtATime) Descriptor() ([]byte, []int) {
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *OneAtATime) GetGap() int64 {
+	if x != nil {
+		return x.Gap
+	}
+	return 0
+}
+
+func (x *OneAtATime) GetLongestGap() int64 {
+	if x != nil {
+		return x.LongestGap
+	}
+	return 0
+}
+
+func (x *OneAtATime) GetSawStart() bool {
+	if x != nil {
+		return x.SawStart
+	}
+	return false
+}
+
 // Peak is a value that may yet be the highest of a period.
 type Peak struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -951,7 +1020,7 @@ type Peak struct {
 
 func (x *Peak) Reset() {
 	*x = Peak{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[9]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1032,7 @@ func (x *Peak) String() string {
 func (*Peak) ProtoMessage() {}
 
 func (x *Peak) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[9]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1045,7 @@ func (x *Peak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peak.ProtoReflect.Descriptor instead.
 func (*Peak) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Peak) GetValue() int64 {
@@ -1005,7 +1074,7 @@ type ServiceTime struct {
 
 func (x *ServiceTime) Reset() {
 	*x = ServiceTime{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[10]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1086,7 @@ func (x *ServiceTime) String() string {
 func (*ServiceTime) ProtoMessage() {}
 
 func (x *ServiceTime) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[10]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1099,7 @@ func (x *ServiceTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceTime.ProtoReflect.Descriptor instead.
 func (*ServiceTime) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ServiceTime) GetBusySeconds() float64 {
@@ -1090,7 +1159,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[11]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1171,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[11]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1184,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Queue) GetService() *ServiceTime {
@@ -1312,7 +1381,7 @@ type Histogram struct {
 
 func (x *Histogram) Reset() {
 	*x = Histogram{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[12]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1393,7 @@ func (x *Histogram) String() string {
 func (*Histogram) ProtoMessage() {}
 
 func (x *Histogram) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[12]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1406,7 @@ func (x *Histogram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Histogram.ProtoReflect.Descriptor instead.
 func (*Histogram) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Histogram) GetAtLeast() []float32 {
@@ -1366,7 +1435,7 @@ type Average struct {
 
 func (x *Average) Reset() {
 	*x = Average{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1447,7 @@ func (x *Average) String() string {
 func (*Average) ProtoMessage() {}
 
 func (x *Average) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1460,7 @@ func (x *Average) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Average.ProtoReflect.Descriptor instead.
 func (*Average) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Average) GetSum() float64 {
@@ -1451,7 +1520,7 @@ type Servers struct {
 
 func (x *Servers) Reset() {
 	*x = Servers{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1532,7 @@ func (x *Servers) String() string {
 func (*Servers) ProtoMessage() {}
 
 func (x *Servers) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1545,7 @@ func (x *Servers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Servers.ProtoReflect.Descriptor instead.
 func (*Servers) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Servers) GetCapacity() *Capacity {
@@ -1669,7 +1738,7 @@ type Capacity struct {
 
 func (x *Capacity) Reset() {
 	*x = Capacity{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1750,7 @@ func (x *Capacity) String() string {
 func (*Capacity) ProtoMessage() {}
 
 func (x *Capacity) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1763,7 @@ func (x *Capacity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capacity.ProtoReflect.Descriptor instead.
 func (*Capacity) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Capacity) GetTokens() *Tokens {
@@ -1750,7 +1819,7 @@ type Tokens struct {
 
 func (x *Tokens) Reset() {
 	*x = Tokens{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +1831,7 @@ func (x *Tokens) String() string {
 func (*Tokens) ProtoMessage() {}
 
 func (x *Tokens) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +1844,7 @@ func (x *Tokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tokens.ProtoReflect.Descriptor instead.
 func (*Tokens) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Tokens) GetPrompt() float64 {
@@ -1809,7 +1878,7 @@ type Prices struct {
 
 func (x *Prices) Reset() {
 	*x = Prices{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1890,7 @@ func (x *Prices) String() string {
 func (*Prices) ProtoMessage() {}
 
 func (x *Prices) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1903,7 @@ func (x *Prices) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prices.ProtoReflect.Descriptor instead.
 func (*Prices) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Prices) GetPrompt() float64 {
@@ -1905,7 +1974,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +1986,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +1999,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Record) GetWork() *Work {
@@ -1968,7 +2037,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1980,7 +2049,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1993,7 +2062,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Work) GetSeconds() float64 {
@@ -2090,7 +2159,7 @@ type Tail struct {
 
 func (x *Tail) Reset() {
 	*x = Tail{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2171,7 @@ func (x *Tail) String() string {
 func (*Tail) ProtoMessage() {}
 
 func (x *Tail) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2184,7 @@ func (x *Tail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tail.ProtoReflect.Descriptor instead.
 func (*Tail) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Tail) GetBuckets() []*Bucket {
@@ -2137,7 +2206,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2218,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2231,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Bucket) GetAbove() int64 {
@@ -2197,7 +2266,7 @@ type Mean struct {
 
 func (x *Mean) Reset() {
 	*x = Mean{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2278,7 @@ func (x *Mean) String() string {
 func (*Mean) ProtoMessage() {}
 
 func (x *Mean) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2291,7 @@ func (x *Mean) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mean.ProtoReflect.Descriptor instead.
 func (*Mean) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Mean) GetWeight() float64 {
@@ -2254,7 +2323,7 @@ type Guard struct {
 
 func (x *Guard) Reset() {
 	*x = Guard{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2335,7 @@ func (x *Guard) String() string {
 func (*Guard) ProtoMessage() {}
 
 func (x *Guard) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2348,7 @@ func (x *Guard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Guard.ProtoReflect.Descriptor instead.
 func (*Guard) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Guard) GetIsSettled() bool {
@@ -2393,7 +2462,7 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\alatency\x18\x02 \x01(\x06R\alatency\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x06R\x06memory\x12\x14\n" +
 	"\x05slots\x18\x04 \x01(\x06R\x05slots\x12!\n" +
-	"\fservice_time\x18\x05 \x01(\x06R\vserviceTime\"\xea\x02\n" +
+	"\fservice_time\x18\x05 \x01(\x06R\vserviceTime\"\xae\x03\n" +
 	"\bEstimate\x12\x18\n" +
 	"\acovered\x18\x01 \x01(\x03R\acovered\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\x03R\bevidence\x12\x1a\n" +
@@ -2406,7 +2475,15 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"is_limited\x18\t \x01(\bR\tisLimited\x12\x18\n" +
 	"\aworking\x18\n" +
-	" \x01(\x03R\aworking\"5\n" +
+	" \x01(\x03R\aworking\x12B\n" +
+	"\rone_at_a_time\x18\v \x01(\v2\x1f.inferscale.state.v1.OneAtATimeR\n" +
+	"oneAtATime\"\\\n" +
+	"\n" +
+	"OneAtATime\x12\x10\n" +
+	"\x03gap\x18\x01 \x01(\x03R\x03gap\x12\x1f\n" +
+	"\vlongest_gap\x18\x02 \x01(\x03R\n" +
+	"longestGap\x12\x1b\n" +
+	"\tsaw_start\x18\x03 \x01(\bR\bsawStart\"5\n" +
 	"\x04Peak\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x03R\x05value\x12\x17\n" +
 	"\aseen_at\x18\x02 \x01(\x03R\x06seenAt\"^\n" +
@@ -2555,7 +2632,7 @@ func file_inferscale_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_inferscale_state_v1_state_proto_rawDescData
 }
 
-var file_inferscale_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_inferscale_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_inferscale_state_v1_state_proto_goTypes = []any{
 	(*Entry)(nil),       // 0: inferscale.state.v1.Entry
 	(*Workload)(nil),    // 1: inferscale.state.v1.Workload
@@ -2566,21 +2643,22 @@ var file_inferscale_state_v1_state_proto_goTypes = []any{
 	(*Trigger)(nil),     // 6: inferscale.state.v1.Trigger
 	(*Keys)(nil),        // 7: inferscale.state.v1.Keys
 	(*Estimate)(nil),    // 8: inferscale.state.v1.Estimate
-	(*Peak)(nil),        // 9: inferscale.state.v1.Peak
-	(*ServiceTime)(nil), // 10: inferscale.state.v1.ServiceTime
-	(*Queue)(nil),       // 11: inferscale.state.v1.Queue
-	(*Histogram)(nil),   // 12: inferscale.state.v1.Histogram
-	(*Average)(nil),     // 13: inferscale.state.v1.Average
-	(*Servers)(nil),     // 14: inferscale.state.v1.Servers
-	(*Capacity)(nil),    // 15: inferscale.state.v1.Capacity
-	(*Tokens)(nil),      // 16: inferscale.state.v1.Tokens
-	(*Prices)(nil),      // 17: inferscale.state.v1.Prices
-	(*Record)(nil),      // 18: inferscale.state.v1.Record
-	(*Work)(nil),        // 19: inferscale.state.v1.Work
-	(*Tail)(nil),        // 20: inferscale.state.v1.Tail
-	(*Bucket)(nil),      // 21: inferscale.state.v1.Bucket
-	(*Mean)(nil),        // 22: inferscale.state.v1.Mean
-	(*Guard)(nil),       // 23: inferscale.state.v1.Guard
+	(*OneAtATime)(nil),  // 9: inferscale.state.v1.OneAtATime
+	(*Peak)(nil),        // 10: inferscale.state.v1.Peak
+	(*ServiceTime)(nil), // 11: inferscale.state.v1.ServiceTime
+	(*Queue)(nil),       // 12: inferscale.state.v1.Queue
+	(*Histogram)(nil),   // 13: inferscale.state.v1.Histogram
+	(*Average)(nil),     // 14: inferscale.state.v1.Average
+	(*Servers)(nil),     // 15: inferscale.state.v1.Servers
+	(*Capacity)(nil),    // 16: inferscale.state.v1.Capacity
+	(*Tokens)(nil),      // 17: inferscale.state.v1.Tokens
+	(*Prices)(nil),      // 18: inferscale.state.v1.Prices
+	(*Record)(nil),      // 19: inferscale.state.v1.Record
+	(*Work)(nil),        // 20: inferscale.state.v1.Work
+	(*Tail)(nil),        // 21: inferscale.state.v1.Tail
+	(*Bucket)(nil),      // 22: inferscale.state.v1.Bucket
+	(*Mean)(nil),        // 23: inferscale.state.v1.Mean
+	(*Guard)(nil),       // 24: inferscale.state.v1.Guard
 }
 var file_inferscale_state_v1_state_proto_depIdxs = []int32{
 	2,  // 0: inferscale.state.v1.Workload.history:type_name -> inferscale.state.v1.History
@@ -2591,45 +2669,46 @@ var file_inferscale_state_v1_state_proto_depIdxs = []int32{
 	5,  // 5: inferscale.state.v1.History.episodes:type_name -> inferscale.state.v1.Episode
 	7,  // 6: inferscale.state.v1.Trigger.keys:type_name -> inferscale.state.v1.Keys
 	8,  // 7: inferscale.state.v1.Trigger.estimate:type_name -> inferscale.state.v1.Estimate
-	11, // 8: inferscale.state.v1.Trigger.queue:type_name -> inferscale.state.v1.Queue
-	14, // 9: inferscale.state.v1.Trigger.servers:type_name -> inferscale.state.v1.Servers
-	23, // 10: inferscale.state.v1.Trigger.guard:type_name -> inferscale.state.v1.Guard
-	9,  // 11: inferscale.state.v1.Estimate.longest_jobs:type_name -> inferscale.state.v1.Peak
-	10, // 12: inferscale.state.v1.Estimate.job_time:type_name -> inferscale.state.v1.ServiceTime
-	10, // 13: inferscale.state.v1.Queue.service:type_name -> inferscale.state.v1.ServiceTime
-	12, // 14: inferscale.state.v1.Queue.lengths:type_name -> inferscale.state.v1.Histogram
-	13, // 15: inferscale.state.v1.Queue.rate_while_busy:type_name -> inferscale.state.v1.Average
-	13, // 16: inferscale.state.v1.Queue.latest_rate:type_name -> inferscale.state.v1.Average
-	13, // 17: inferscale.state.v1.Queue.recent_rate:type_name -> inferscale.state.v1.Average
-	13, // 18: inferscale.state.v1.Queue.surge_rate:type_name -> inferscale.state.v1.Average
-	12, // 19: inferscale.state.v1.Queue.idle_spells:type_name -> inferscale.state.v1.Histogram
-	9,  // 20: inferscale.state.v1.Queue.headroom:type_name -> inferscale.state.v1.Peak
-	9,  // 21: inferscale.state.v1.Queue.cache:type_name -> inferscale.state.v1.Peak
-	15, // 22: inferscale.state.v1.Servers.capacity:type_name -> inferscale.state.v1.Capacity
-	17, // 23: inferscale.state.v1.Servers.prices:type_name -> inferscale.state.v1.Prices
-	18, // 24: inferscale.state.v1.Servers.shown:type_name -> inferscale.state.v1.Record
-	18, // 25: inferscale.state.v1.Servers.recent:type_name -> inferscale.state.v1.Record
-	20, // 26: inferscale.state.v1.Servers.budget:type_name -> inferscale.state.v1.Tail
-	16, // 27: inferscale.state.v1.Servers.surge:type_name -> inferscale.state.v1.Tokens
-	19, // 28: inferscale.state.v1.Servers.mix:type_name -> inferscale.state.v1.Work
-	19, // 29: inferscale.state.v1.Servers.fast:type_name -> inferscale.state.v1.Work
-	19, // 30: inferscale.state.v1.Servers.level:type_name -> inferscale.state.v1.Work
-	19, // 31: inferscale.state.v1.Servers.slow:type_name -> inferscale.state.v1.Work
-	19, // 32: inferscale.state.v1.Servers.settled:type_name -> inferscale.state.v1.Work
-	16, // 33: inferscale.state.v1.Servers.load_before_overload:type_name -> inferscale.state.v1.Tokens
-	22, // 34: inferscale.state.v1.Servers.usual_prompt:type_name -> inferscale.state.v1.Mean
-	22, // 35: inferscale.state.v1.Servers.long_prompt_share:type_name -> inferscale.state.v1.Mean
-	16, // 36: inferscale.state.v1.Capacity.tokens:type_name -> inferscale.state.v1.Tokens
-	19, // 37: inferscale.state.v1.Record.work:type_name -> inferscale.state.v1.Work
-	20, // 38: inferscale.state.v1.Record.tails:type_name -> inferscale.state.v1.Tail
-	16, // 39: inferscale.state.v1.Work.tokens:type_name -> inferscale.state.v1.Tokens
-	21, // 40: inferscale.state.v1.Tail.buckets:type_name -> inferscale.state.v1.Bucket
-	9,  // 41: inferscale.state.v1.Guard.lost_work:type_name -> inferscale.state.v1.Peak
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	12, // 8: inferscale.state.v1.Trigger.queue:type_name -> inferscale.state.v1.Queue
+	15, // 9: inferscale.state.v1.Trigger.servers:type_name -> inferscale.state.v1.Servers
+	24, // 10: inferscale.state.v1.Trigger.guard:type_name -> inferscale.state.v1.Guard
+	10, // 11: inferscale.state.v1.Estimate.longest_jobs:type_name -> inferscale.state.v1.Peak
+	11, // 12: inferscale.state.v1.Estimate.job_time:type_name -> inferscale.state.v1.ServiceTime
+	9,  // 13: inferscale.state.v1.Estimate.one_at_a_time:type_name -> inferscale.state.v1.OneAtATime
+	11, // 14: inferscale.state.v1.Queue.service:type_name -> inferscale.state.v1.ServiceTime
+	13, // 15: inferscale.state.v1.Queue.lengths:type_name -> inferscale.state.v1.Histogram
+	14, // 16: inferscale.state.v1.Queue.rate_while_busy:type_name -> inferscale.state.v1.Average
+	14, // 17: inferscale.state.v1.Queue.latest_rate:type_name -> inferscale.state.v1.Average
+	14, // 18: inferscale.state.v1.Queue.recent_rate:type_name -> inferscale.state.v1.Average
+	14, // 19: inferscale.state.v1.Queue.surge_rate:type_name -> inferscale.state.v1.Average
+	13, // 20: inferscale.state.v1.Queue.idle_spells:type_name -> inferscale.state.v1.Histogram
+	10, // 21: inferscale.state.v1.Queue.headroom:type_name -> inferscale.state.v1.Peak
+	10, // 22: inferscale.state.v1.Queue.cache:type_name -> inferscale.state.v1.Peak
+	16, // 23: inferscale.state.v1.Servers.capacity:type_name -> inferscale.state.v1.Capacity
+	18, // 24: inferscale.state.v1.Servers.prices:type_name -> inferscale.state.v1.Prices
+	19, // 25: inferscale.state.v1.Servers.shown:type_name -> inferscale.state.v1.Record
+	19, // 26: inferscale.state.v1.Servers.recent:type_name -> inferscale.state.v1.Record
+	21, // 27: inferscale.state.v1.Servers.budget:type_name -> inferscale.state.v1.Tail
+	17, // 28: inferscale.state.v1.Servers.surge:type_name -> inferscale.state.v1.Tokens
+	20, // 29: inferscale.state.v1.Servers.mix:type_name -> inferscale.state.v1.Work
+	20, // 30: inferscale.state.v1.Servers.fast:type_name -> inferscale.state.v1.Work
+	20, // 31: inferscale.state.v1.Servers.level:type_name -> inferscale.state.v1.Work
+	20, // 32: inferscale.state.v1.Servers.slow:type_name -> inferscale.state.v1.Work
+	20, // 33: inferscale.state.v1.Servers.settled:type_name -> inferscale.state.v1.Work
+	17, // 34: inferscale.state.v1.Servers.load_before_overload:type_name -> inferscale.state.v1.Tokens
+	23, // 35: inferscale.state.v1.Servers.usual_prompt:type_name -> inferscale.state.v1.Mean
+	23, // 36: inferscale.state.v1.Servers.long_prompt_share:type_name -> inferscale.state.v1.Mean
+	17, // 37: inferscale.state.v1.Capacity.tokens:type_name -> inferscale.state.v1.Tokens
+	20, // 38: inferscale.state.v1.Record.work:type_name -> inferscale.state.v1.Work
+	21, // 39: inferscale.state.v1.Record.tails:type_name -> inferscale.state.v1.Tail
+	17, // 40: inferscale.state.v1.Work.tokens:type_name -> inferscale.state.v1.Tokens
+	22, // 41: inferscale.state.v1.Tail.buckets:type_name -> inferscale.state.v1.Bucket
+	10, // 42: inferscale.state.v1.Guard.lost_work:type_name -> inferscale.state.v1.Peak
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_inferscale_state_v1_state_proto_init() }
@@ -2637,14 +2716,14 @@ func file_inferscale_state_v1_state_proto_init() {
 	if File_inferscale_state_v1_state_proto != nil {
 		return
 	}
-	file_inferscale_state_v1_state_proto_msgTypes[11].OneofWrappers = []any{}
+	file_inferscale_state_v1_state_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inferscale_state_v1_state_proto_rawDesc), len(file_inferscale_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
