@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -23,12 +24,14 @@ func TestDisruptionsSpareBusyFleets(t *testing.T) {
 	}{
 		{"DeletedPods", deleteServingPods},
 		{"HelmUpgrade", upgradeChart},
+		{"KilledLeader", killLeader},
 		{"HungReplica", hangServingReplica},
 		{"LostReplica", loseServingReplica},
 	} {
 		t.Run(disruption.name, func(t *testing.T) {
 			began := time.Now()
 			disruption.cause(t, fleets)
+			expectOneService(t, fleets[0])
 			for _, f := range fleets {
 				f.expectSpared(t, began, busyPods)
 			}
@@ -41,35 +44,62 @@ func TestDisruptionsSpareBusyFleets(t *testing.T) {
 
 func deleteServingPods(t *testing.T, fleets []*fleet) {
 	began := time.Now()
-	for range 3 {
-		mustRun(t, "kubectl", "delete", "pod", "--namespace=inferscale", fleets[0].awaitCall(t))
+	expectNoGap(t)
+	// The last of them has no standby, and must wait for a new pod.
+	for _, replicas := range []string{"2", "2", "1"} {
+		mustRun(t, "kubectl", "scale", "--namespace=inferscale", "deployment/inferscale", "--replicas="+replicas)
 		awaitRollout(t)
+		mustRun(t, "kubectl", "delete", "pod", "--namespace=inferscale", fleets[0].awaitCall(t))
 	}
+	mustRun(t, "kubectl", "scale", "--namespace=inferscale", "deployment/inferscale", "--replicas=2")
 	awaitRecovery(t, fleets)
 	expectNoFailedCalls(t, began)
 }
 
 func upgradeChart(t *testing.T, fleets []*fleet) {
 	began := time.Now()
-	before := scalerPods()
-	mustRun(t, "helm", "upgrade", "inferscale", chart, "--namespace=inferscale", "--reuse-values", "--set=logLevel=debug")
-	awaitRollout(t)
-	mustRun(t, append([]string{"kubectl", "wait", "--timeout=5m", "--for=delete", "--namespace=inferscale", "pod"}, before...)...)
+	expectNoGap(t)
+	rollOut(t, "upgrade", "inferscale", chart, "--reuse-values", "--set=logLevel=debug")
 	awaitRecovery(t, fleets)
 	expectNoFailedCalls(t, began)
 }
 
+// rollOut runs Helm, and waits until every pod from before has gone.
+func rollOut(t *testing.T, arguments ...string) {
+	t.Helper()
+	before := scalerPods()
+	mustRun(t, append([]string{"helm", "--namespace=inferscale"}, arguments...)...)
+	awaitRollout(t)
+	mustRun(t, append([]string{"kubectl", "wait", "--timeout=5m", "--for=delete", "--namespace=inferscale", "pod"}, before...)...)
+}
+
+// The container restarts in its pod, and takes the Lease up again unless the standby is quicker.
+func killLeader(t *testing.T, fleets []*fleet) {
+	replica := processOf(t, "inferscale", leader(t), "inferscale")
+	began := time.Now()
+	replica.signal(t, "KILL")
+	replica.awaitEnd(t)
+	expectFailover(t, fleets, began)
+	awaitRecovery(t, fleets)
+}
+
 // After 60 s the HPA's request times out, and KEDA then reads its scaler as inactive.
 func hangServingReplica(t *testing.T, fleets []*fleet) {
-	const limit = 45 * time.Second
-	replica := processOf(t, "inferscale", fleets[0].awaitCall(t), "inferscale")
+	hung := leader(t)
+	replica := processOf(t, "inferscale", hung, "inferscale")
 	began := time.Now()
 	replica.signal(t, "STOP")
+	eventually(t, func() error {
+		if leader(t) == hung {
+			return fmt.Errorf("%s still holds the Lease", hung)
+		}
+		return nil
+	})
+	t.Logf("the standby took the Lease after %s", since(began))
+	// Only this closes KEDA's connection.
 	replica.awaitEnd(t)
 	t.Logf("the liveness probe ended it after %s", since(began))
-	if time.Since(began) > limit {
-		t.Errorf("that is more than %s", limit)
-	}
+	expectFailover(t, fleets, began)
 	awaitRecovery(t, fleets)
 	if len(failedCalls(t, began)) == 0 {
 		t.Error("KEDA's log shows no failed call even now, so the other disruptions' silence proves nothing")
@@ -92,10 +122,7 @@ func loseServingReplica(t *testing.T, fleets []*fleet) {
 	lost := f.awaitCall(t)
 	processOf(t, "inferscale", lost, "inferscale").dropPackets(t)
 	began := time.Now()
-	t.Cleanup(func() {
-		mustRun(t, "kubectl", "delete", "pod", "--namespace=inferscale", lost)
-		awaitRollout(t)
-	})
+	defer mustRun(t, "kubectl", "delete", "pod", "--namespace=inferscale", lost)
 	stranded := sleeper.send(t, 1, time.Second)[0]
 	duringOutage := func(what string, check func() error) {
 		err := testkit.Retry(outage-time.Since(began), time.Second, check)

@@ -4,7 +4,7 @@
 #
 #   test/cluster/images.sh FOLDER KEDA_FOLDER
 #
-# FOLDER gets images/NAME.tar, and bin/inferscale out of its image.
+# FOLDER gets images/NAME.tar, bin/inferscale out of its image, and the last release's baseline-chart/.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 out=$1
@@ -46,6 +46,14 @@ build --tag localhost/inferscale
 save localhost/inferscale registry.example.com/inferscale:$version
 save localhost/inferscale example.com/inferscale:$version
 cp "$(buildah mount "$(buildah from --pull-never localhost/inferscale)")/inferscale" "$out/bin/"
+
+baseline=$(scripts/baseline.sh)
+cp -r "$baseline/deploy/helm/inferscale" "$out/baseline-chart"
+install -D -t "$work/baseline" "$baseline/bin/inferscale"
+if ldd "$baseline/bin/inferscale" >/dev/null 2>&1; then
+	copy_libraries "$work/baseline" "$baseline/bin/inferscale"
+fi
+image registry.example.com/inferscale:baseline "$work/baseline" --user 65532 --entrypoint '["/inferscale"]'
 
 program_image docker.io/library/redis:7 /usr/bin/redis-server '["--protected-mode", "no", "--save", ""]'
 program_image localhost/prometheus:test /usr/bin/prometheus '[]'

@@ -20,7 +20,7 @@ import (
 var (
 	kubeconfig = flag.String("kubeconfig", "", "the kubeconfig of a cluster that the tests may ruin")
 	nodeExec   = flag.String("node-exec", "", "a command that runs its arguments as root on the cluster's one node")
-	work       = flag.String("work", "", "the folder that has images/ and keda/, and gets logs/")
+	work       = flag.String("work", "", "the folder that has images/, keda/ and baseline-chart/, and gets logs/")
 )
 
 const (
