@@ -76,7 +76,8 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context), resign f
 	if hasLed {
 		if !e.elector.IsLeader() {
 			e.client.log.Warn("the election is denied, so every replica answers by itself: " +
-				"let inferscale get, create and update its Lease, and get and patch its own pods")
+				"let inferscale get, create and update its Lease, and get and patch its own pods. " +
+				"No admission policy may require their label " + e.Label)
 		}
 		e.lock.hasRival.Store(false)
 		silent := e.lock.lastHolder()
@@ -124,7 +125,7 @@ func (e *Election) keepLabel(ctx context.Context, silent string) {
 				silent = ""
 			}
 		}
-		if due = time.Now().Add(relabelEvery); err != nil && !apierrors.IsForbidden(err) {
+		if due = time.Now().Add(relabelEvery); err != nil && !isRefusal(err) {
 			due = time.Now().Add(retryPeriod)
 		}
 	}

@@ -80,13 +80,18 @@ func (l *leaseLock) Update(ctx context.Context, record resourcelock.LeaderElecti
 
 // note passes its error on.
 func (l *leaseLock) note(err error) error {
-	if apierrors.IsForbidden(err) {
+	if isRefusal(err) {
 		l.refusals.Add(1)
 	}
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		l.warnings.Do(func() { l.log.Warn("a request for the election failed", zap.Error(explain("elect a leader", err))) })
 	}
 	return err
+}
+
+// isRefusal covers a missing right, and the codes that admission policies and webhooks deny with.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 func (l *leaseLock) isDenied() bool { return l.refusals.Load() >= maxRefusals }

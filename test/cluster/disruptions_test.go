@@ -21,17 +21,20 @@ func TestDisruptionsSpareBusyFleets(t *testing.T) {
 	for _, disruption := range []struct {
 		name  string
 		cause func(*testing.T, []*fleet)
+		// mayLose is how much of the scorecard.
+		mayLose time.Duration
 	}{
-		{"DeletedPods", deleteServingPods},
-		{"HelmUpgrade", upgradeChart},
-		{"KilledLeader", killLeader},
-		{"HungReplica", hangServingReplica},
-		{"LostReplica", loseServingReplica},
+		{"DeletedPods", deleteServingPods, 0},
+		{"HelmUpgrade", upgradeChart, 0},
+		{"KilledLeader", killLeader, 5 * time.Minute},
+		{"HungReplica", hangServingReplica, 5 * time.Minute},
+		{"LostReplica", loseServingReplica, 5 * time.Minute},
 	} {
 		t.Run(disruption.name, func(t *testing.T) {
-			began := time.Now()
+			before, began := fleets[0].explain(t), time.Now()
 			disruption.cause(t, fleets)
 			expectOneService(t, fleets[0])
+			expectMemory(t, before, fleets[0].explain(t), disruption.mayLose)
 			for _, f := range fleets {
 				f.expectSpared(t, began, busyPods)
 			}

@@ -66,6 +66,17 @@ func expectOneService(t *testing.T, f *fleet) {
 	}
 }
 
+// expectMemory checks that a leader has gone on from what an earlier one knew.
+func expectMemory(t *testing.T, before, after *inferscalev1.Workload, mayLose time.Duration) {
+	t.Helper()
+	since := func(w *inferscalev1.Workload) time.Time { return w.GetTriggers()[0].GetLearningSinceTime().AsTime() }
+	covered := func(w *inferscalev1.Workload) time.Duration { return w.GetLastDay().GetCovered().AsDuration() }
+	t.Logf("the scorecard covered %s, and now covers %s", covered(before), covered(after))
+	if !since(after).Equal(since(before)) || covered(after) < covered(before)-mayLose {
+		t.Errorf("it had learned since %s, and now since %s", since(before), since(after))
+	}
+}
+
 // expectNoGap fails the test if the Service ever has no endpoint that kube-proxy would use.
 func expectNoGap(t *testing.T) {
 	t.Helper()

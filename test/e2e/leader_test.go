@@ -138,3 +138,24 @@ func TestReplicasThatAreDeniedTheElectionAllAnswer(t *testing.T) {
 		})
 	}
 }
+
+// Such a policy answers 422, and not 403.
+func TestAPolicyThatRequiresTheLabelLeavesEveryReplicaAnswering(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, "patchPods: false", func(n *rig.Namespace) {
+		cluster.Apply(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: labels},
+  spec: {validations: [{expression: "'%s' in object.metadata.labels"}],
+    matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]}}}`, serviceLabel)
+		cluster.Apply(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: labels},
+  spec: {policyName: labels, validationActions: [Deny],
+    matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}}}}`, n.Name)
+		// The API server takes a moment to enforce a policy.
+		time.Sleep(5 * time.Second)
+	})
+	// Once a replica leads it keeps the label, which the policy allows, so the election then goes ahead.
+	rig.Eventually(t, func() error {
+		page, _ := p.replicas[0].Get("/metrics")
+		other, _ := p.replicas[1].Get("/metrics")
+		return contains(page+other, `name="pinned"`)
+	})
+}

@@ -23,7 +23,7 @@ func (t *takeover) begin(e *estimate.Estimate) {
 	if e.Fleet.FirstCount {
 		t.replicas, t.at = e.Fleet.Current, e.Clock.Evidence
 	}
-	// Another replica of inferscale may know better and have shrunk the fleet. That must not be undone.
+	// A user, or a replica of inferscale that knew better, may have shrunk the fleet. That must not be undone.
 	t.replicas = min(t.replicas, e.Fleet.Current)
 }
 
