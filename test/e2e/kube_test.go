@@ -39,7 +39,8 @@ type follower struct {
 func newFollower(t *testing.T, patchPods bool) *follower {
 	t.Helper()
 	f := &follower{Namespace: cluster.Namespace(t), t: t, path: cluster.Proxy(t, cluster.APIServer)}
-	release := f.Install(fmt.Sprintf("rbac: {namespaces: [%s], patchPods: %t}", f.Name, patchPods))
+	// The workloads share inferscale's namespace, where the election's right would reach them.
+	release := f.Install(fmt.Sprintf("rbac: {namespaces: [%s], patchPods: %t, patchOwnPods: false}", f.Name, patchPods))
 	config := cluster.Config(f.path.Address, release.Token())
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		f.next = next

@@ -140,7 +140,7 @@ func TestReplicasThatAreDeniedTheElectionAllAnswer(t *testing.T) {
 }
 
 // Such a policy answers 422, and not 403.
-func TestAPolicyThatRequiresTheLabelLeavesEveryReplicaAnswering(t *testing.T) {
+func TestAPolicyThatRequiresTheLabelDoesNotLeaveTheServiceWithoutAnAnswer(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, "patchPods: false", func(n *rig.Namespace) {
 		cluster.Apply(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: labels},

@@ -199,7 +199,7 @@ func TestScaleInSparesBusyServers(t *testing.T) {
 
 func TestProtectBusyPodsNamesTheMissingRight(t *testing.T) {
 	t.Parallel()
-	s, q := newScene(t, "rbac: {patchPods: false}"), newQueue(t, "stream")
+	s, q := newScene(t, "rbac: {patchPods: false, patchOwnPods: false}"), newQueue(t, "stream")
 	s.run(0, q.worker(0))
 	s.scale(scaling{trigger: q.trigger().with(keys{"protectBusyPods": "true"})})
 	s.awaitEvent("rbac.patchPods=true")
