@@ -201,7 +201,7 @@ func (f *fleet) measure(s section, length time.Duration) observation {
 func (f *fleet) reportService(s section, seen observation, slowestCalls float64) {
 	seen.reportService(s, slowestCalls)
 	s.atMost("Watches a namespace", (f.kubernetes.watches(f.b)-f.ownWatches)/float64(f.namespaces), 3, average)
-	s.under("Writes a second, for the saved state and the Lease", seen.ownWrites, 5, average)
+	s.under("Writes a second, to ConfigMaps and Leases", seen.ownWrites, 5, average)
 	s.atLeast("Open streams", float64(f.keda.streams.Load()), float64(len(f.workloads)), count)
 	s.none("Failed or incomplete scrapes of `/metrics`", seen.scrapes)
 	if len(f.sleepers) < len(f.workloads) {
