@@ -115,15 +115,13 @@ groups:
           description: "Late requests run at {{ printf \"%.0f\" $value }} times the budget. For the episodes, run: inferscale explain {{ $labels.namespace }}/{{ $labels.name }}"
 
       # These two counters may first be scraped above zero, which increase does not count. The hour keeps a failed
-      # scrape from making an old series look new. Nor is a count new that another pod had before a handover.
+      # scrape from making an old series look new.
       - alert: InferscaleJobsKilled
         expr: |
           max by (namespace, name) (
             increase(inferscale_killed_jobs_total[15m]) > 0
             or inferscale_killed_jobs_total > 0
               unless last_over_time(inferscale_killed_jobs_total[1h] offset 15m)
-              unless on (namespace, name) max by (namespace, name) (inferscale_killed_jobs_total)
-                == max by (namespace, name) (last_over_time(inferscale_killed_jobs_total[1h] offset 15m))
           )
           unless on (namespace, name) inferscale_paused
         labels:
@@ -138,8 +136,6 @@ groups:
             increase(inferscale_zeroed_while_active_total[15m]) > 0
             or inferscale_zeroed_while_active_total > 0
               unless last_over_time(inferscale_zeroed_while_active_total[1h] offset 15m)
-              unless on (namespace, name) max by (namespace, name) (inferscale_zeroed_while_active_total)
-                == max by (namespace, name) (last_over_time(inferscale_zeroed_while_active_total[1h] offset 15m))
           )
           unless on (namespace, name) inferscale_paused
         labels:

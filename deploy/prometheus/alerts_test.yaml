@@ -154,8 +154,6 @@ tests:
       - {series: 'inferscale_killed_jobs_total{namespace="ml",name="quiet"}', values: 0x130}
       - {series: 'inferscale_killed_jobs_total{namespace="ml",name="old"}', values: 3x130}
       - {series: 'inferscale_killed_jobs_total{namespace="ml",name="gap"}', values: 3x56 stale _x9 3x63}
-      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="handed-over",pod="a"}', values: 3x70 stale}
-      - {series: 'inferscale_killed_jobs_total{namespace="ml",name="handed-over",pod="b"}', values: _x72 3x60}
       - {series: 'inferscale_killed_jobs_total{namespace="ml",name="restarted"}', values: 3x70 0x60}
       - {series: 'inferscale_killed_jobs_total{namespace="ml",name="paused"}', values: 0x70 1x60}
       - {series: 'inferscale_paused{namespace="ml",name="paused"}', values: 1x130}
@@ -182,8 +180,6 @@ tests:
       - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="quiet"}', values: 0x130}
       - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="old"}', values: 3x130}
       - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="gap"}', values: 3x56 stale _x9 3x63}
-      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="handed-over",pod="a"}', values: 3x70 stale}
-      - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="handed-over",pod="b"}', values: _x72 3x60}
       - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="restarted"}', values: 3x70 0x60}
       - {series: 'inferscale_zeroed_while_active_total{namespace="ml",name="paused"}', values: 0x70 1x60}
       - {series: 'inferscale_paused{namespace="ml",name="paused"}', values: 1x130}
