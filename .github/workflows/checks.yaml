@@ -20,6 +20,9 @@ jobs:
       options: --privileged
     steps:
       - uses: actions/checkout@v7
+        with:
+          # The upgrade test builds the last release from its commit.
+          fetch-depth: 0
       - name: Trust the checkout, which another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/setup-node@v7
