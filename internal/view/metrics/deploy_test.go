@@ -57,6 +57,7 @@ func fullScrape(t *testing.T) (served string) {
 		r.Call(workloadtest.Ref("ml/rq", "", "prometheusURL", "", "queueSource", "redis",
 			"redisURL", "127.0.0.1:6379", "redisLayout", "rq", "redisQueue", "jobs"))
 		m.ObserveRead("redis", time.Millisecond, false)
+		m.CountStateErrors(r.StoreFailures)
 		handle := func(context.Context, any) (any, error) { return struct{}{}, nil }
 		if _, err := m.GRPC.UnaryServerInterceptor()(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/a/b"}, handle); err != nil {
 			t.Fatal(err)
