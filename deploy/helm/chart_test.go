@@ -105,7 +105,8 @@ const (
 	pod       = ".spec.template.spec"
 	container = pod + ".containers[0]"
 	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info --shutdown-delay=5s"
-	leaseArgs = " --lease=inferscale/inferscale --pod-name=$(POD_NAME) --leader-label=app.kubernetes.io/managed-by=Helm"
+	leaseArgs = " --state-namespace=inferscale --state-name=inferscale-state" +
+		" --lease=inferscale/inferscale --pod-name=$(POD_NAME) --leader-label=app.kubernetes.io/managed-by=Helm"
 	tlsArgs   = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
 )
 
@@ -227,7 +228,7 @@ func TestPatchesAreGrantedOnlyWithThePolicyUnlessAskedFor(t *testing.T) {
 }
 
 func TestReplicasElectWhereTheyMayHaveTheRights(t *testing.T) {
-	const stateOnly, all = "configmaps", "configmaps leases leases pods"
+	const stateOnly, all = "configmaps configmaps", "configmaps configmaps leases leases pods"
 	for values, want := range map[string]struct {
 		elects    bool
 		resources string

@@ -48,18 +48,20 @@ func (s Subject) readsJobs(t *testing.T) bool {
 	return config.QueueFrom(s.Kind.Name) && config.Upstream == s.Kind.Name && config.RunsJobs()
 }
 
-// checkIdlePods has one of 20 pods work through a backlog, a job every 30 s.
+// checkIdlePods has one of 20 pods work through a backlog, a job every 75 s. That outlasts startDeadline,
+// since nothing has shown how long these pods take to warm up.
 func checkIdlePods(t *testing.T, subject Subject) {
 	r := newRig(t, subject)
 	server := r.start()
-	reader := r.open(t, server.address, fixedSizing)
+	// A source that shows no running work needs serviceTime, to tell one pod from many that are out of step.
+	reader := r.open(t, server.address, Keys{"queueTarget": "1", "scaleDownCooldown": "0s", "serviceTime": "75s"})
 	fleet := newJudged(reader, 20)
 	for done := range 16 {
 		work := Work{Waiting: 60 - done, Running: 1, Completed: busy.Completed + done}
 		server.SetWork(work)
 		fleet.show(reader.until("one job running", func(sample source.Sample) bool {
 			return reader.shows(sample, work, 1) && (sample.Queue.Running == 1 || !sample.Queue.SeesRunning)
-		}), 30*time.Second)
+		}), 75*time.Second)
 	}
 	if fleet.last.Replicas != 2 || len(fleet.last.Warnings) == 0 {
 		t.Errorf("want 2 replicas and a warning, got %q and %q", fleet.last.Reasons(), fleet.last.Warnings)
