@@ -107,7 +107,7 @@ const (
 	baseArgs  = "serve --grpc-address=:6000 --http-address=:8080 --sample-interval=1s --log-level=info --shutdown-delay=5s"
 	leaseArgs = " --state-namespace=inferscale --state-name=inferscale-state" +
 		" --lease=inferscale/inferscale --pod-name=$(POD_NAME) --leader-label=app.kubernetes.io/managed-by=Helm"
-	tlsArgs   = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
+	tlsArgs = " --tls-cert=/etc/inferscale/tls/tls.crt --tls-key=/etc/inferscale/tls/tls.key"
 )
 
 func TestLint(t *testing.T) {
