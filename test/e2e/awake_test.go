@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -203,7 +204,11 @@ func TestCallerCannotPinAnothersFleet(t *testing.T) {
 func TestWithoutTheRightAZeroingIsCounted(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, "rbac: {admissionPolicy: false}"), newQueue(t, "list")
-	replicas := s.run(0, readyAtOnce)
+	// Pods that were replaced and ready between two samples would leave no sign of it.
+	replicas := s.run(0, func(ctx context.Context, pod *rig.Pod) {
+		time.Sleep(1500 * time.Millisecond)
+		readyAtOnce(ctx, pod)
+	})
 	s.scale(scaling{trigger: q.trigger(), times: noCooldown})
 	q.hold(4)
 	s.awaitExplanation("rbac.patchScaledObjects=true")

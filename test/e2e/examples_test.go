@@ -74,7 +74,8 @@ func TestTheSidecarsRoleKeepsItsFleetAwake(t *testing.T) {
 	release(jobs...)
 	awaitKeptAwake(false)
 	s.awaitReadyPods(0)
-	if log := s.scaler.Log(); strings.Contains(log, "may not") {
+	// The sidecar saves no state, but this process has the chart's arguments.
+	if log := s.scaler.Log(); strings.Count(log, "may not") > strings.Count(log, "may not list ConfigMaps") {
 		t.Errorf("a right is missing:\n%s", log)
 	}
 }

@@ -137,6 +137,8 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			// While KEDA cannot connect to Kafka, it polls none of the object's triggers.
 			time.Sleep(outlastKEDA)
 			broker.start()
+			// Jobs that ended before the broker was read again would be held as lost.
+			s.awaitExplanation(`"summary": "queue: 0 waiting + 4 running`)
 			replicas.Stayed(busy, 4, 4)
 
 			jobs.finishAll(4)
