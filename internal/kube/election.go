@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -170,8 +169,8 @@ func (e *Election) checkSuccessor(ctx context.Context) error {
 	if err := e.client.api.pods(http.MethodGet, e.Namespace).Name(record.HolderIdentity).Do(ctx).Into(&pod); err != nil {
 		return err
 	}
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	if pod.Labels[e.Label] != e.Value || pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.Conditions, isReady) {
+	isReady := PodCondition(&pod, corev1.PodReady).Status == corev1.ConditionTrue
+	if pod.Labels[e.Label] != e.Value || pod.DeletionTimestamp != nil || !isReady {
 		return errors.New("the Service does not lead to the new leader yet")
 	}
 	return nil

@@ -121,6 +121,9 @@ type Pod struct {
 	Workers []Pod
 }
 
+// IsSame goes by creation too, since a StatefulSet gives a new pod the name of the old one.
+func (p *Pod) IsSame(other Pod) bool { return p.Name == other.Name && p.Created.Equal(other.Created) }
+
 // IsOutOfGrace reports that a pod which ends now has been killed, and has not ended by itself.
 func (p *Pod) IsOutOfGrace(now time.Time) bool {
 	return !p.GraceEnds.IsZero() && now.After(p.GraceEnds)

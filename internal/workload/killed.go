@@ -66,8 +66,6 @@ func (k *killWatch) update(now time.Time, load replicaLoad, o *signal.Observatio
 
 // hasGone looks first at the place that the pod had in the previous list, where it nearly always still is.
 func hasGone(pod *signal.Pod, place int, pods []signal.Pod) bool {
-	// A StatefulSet gives a new pod the name of the old one.
-	isSame := func(other signal.Pod) bool { return other.Name == pod.Name && other.Created.Equal(pod.Created) }
-	hasStayed := place < len(pods) && isSame(pods[place])
-	return !hasStayed && !slices.ContainsFunc(pods, isSame)
+	hasStayed := place < len(pods) && pod.IsSame(pods[place])
+	return !hasStayed && !slices.ContainsFunc(pods, pod.IsSame)
 }

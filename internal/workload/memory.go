@@ -134,10 +134,13 @@ func (t *Trigger) workDigest(config *trigger.Config) []byte {
 
 // learned has nothing for a trigger that has been replaced, or has yet to be sampled.
 func (t *Trigger) learned() []*statev1.Trigger {
+	if t.IsSuperseded() {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	saved := t.decider.Save(&t.current.Scaling)
-	if saved == nil || t.IsSuperseded() {
+	if saved == nil {
 		return nil
 	}
 	saved.Work = t.workDigest(t.current)

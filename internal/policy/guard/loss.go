@@ -135,8 +135,9 @@ func (l *lostWork) remember(in input) {
 	}
 	if in.Clock.Evidence >= l.suspected.sureAt {
 		l.confirm(in.Clock, l.period(in))
+	} else {
+		l.held.Record(0, in.Clock, l.period(in))
 	}
-	l.held.Record(0, in.Clock, l.period(in))
 }
 
 // confirm turns any suspicion into a hold.

@@ -50,14 +50,11 @@ func (h *podHistory) update(fleet signal.Fleet, now time.Time) {
 	if !h.isCurrent {
 		return
 	}
-	if !slices.EqualFunc(h.pods, fleet.Pods, isSamePod) {
+	if !slices.EqualFunc(h.pods, fleet.Pods, func(a, b signal.Pod) bool { return a.IsSame(b) }) {
 		h.replace(fleet.Pods)
 	}
 	h.pods, h.updated = fleet.Pods, now
 }
-
-// isSamePod goes by creation too, since a StatefulSet uses a name again.
-func isSamePod(a, b signal.Pod) bool { return a.Name == b.Name && a.Created.Equal(b.Created) }
 
 func (h *podHistory) replace(pods []signal.Pod) {
 	before := make(map[string]signal.Pod, len(h.pods))
@@ -67,7 +64,7 @@ func (h *podHistory) replace(pods []signal.Pod) {
 	earliest := make(map[string]time.Time, len(pods))
 	for _, pod := range pods {
 		earliest[pod.Name] = h.earliestOf(pod)
-		if isSamePod(before[pod.Name], pod) {
+		if pod.IsSame(before[pod.Name]) {
 			earliest[pod.Name] = h.earliest[pod.Name]
 		}
 		delete(before, pod.Name)
