@@ -2,6 +2,7 @@ package kedaapi
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,6 +56,23 @@ func (o *Object) MetricAt(index int) string {
 		}
 	}
 	return ""
+}
+
+// Floor is the replicas that KEDA keeps when no other trigger is active: those of minReplicaCount, and of the cron
+// triggers that it last found active.
+func (o *Object) Floor() int {
+	floor := o.Spec.MinReplicaCount
+	if o.Spec.IdleReplicaCount != nil {
+		floor = *o.Spec.IdleReplicaCount
+	}
+	for i, t := range o.Spec.Triggers {
+		if t.Type == "cron" && o.Status.TriggersActivity[o.MetricAt(i)].IsActive {
+			// KEDA refuses a cron trigger without this number, so it is never active.
+			desired, _ := strconv.Atoi(t.Metadata["desiredReplicas"])
+			floor = max(floor, o.Spec.MinReplicaCount, desired)
+		}
+	}
+	return floor
 }
 
 func metricPrefix(index int) string { return fmt.Sprintf("s%d-", index) }

@@ -23,6 +23,8 @@ type owner struct {
 	// target holds only the name for a ScaledJob.
 	target      kedaapi.ScaleTarget
 	maxReplicas int
+	// floor is signal.Fleet's.
+	floor int
 	// job is nil for a ScaledObject.
 	job      *signal.JobScaling
 	triggers []ownerTrigger
@@ -56,7 +58,7 @@ func trimOwner(manifest *kedaapi.Object, previous *owner, public publicKeys) *ow
 		triggers: trimTriggers(manifest, public), paused: pause.StopsKEDA,
 		hasFallback: spec.Fallback != nil, hasModifiers: modifiers.Formula != "" || modifiers.Target != "",
 		name: manifest.Name, uid: manifest.UID, version: manifest.ResourceVersion,
-		forcing: forcingOf(manifest.Annotations),
+		forcing: forcingOf(manifest.Annotations), floor: manifest.Floor(),
 	}
 	maySleep := spec.ScaleTargetRef != nil && !kept.paused && (spec.MinReplicaCount == 0 || spec.IdleReplicaCount != nil)
 	kept.sleepsOnTriggers, kept.sleepsOnFormula = maySleep && !kept.hasModifiers, maySleep && kept.hasModifiers

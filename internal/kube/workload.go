@@ -119,7 +119,8 @@ func (w *Workload) Fleet(ctx context.Context) signal.Fleet {
 	if target != nil {
 		var stale error
 		fleet, _, stale = target.current()
-		fleet.Max, fleet.Job, fleet.Paused = owner.maxReplicas, owner.job, owner.paused
+		fleet.Floor, fleet.Max = owner.floor, owner.maxReplicas
+		fleet.Job, fleet.Paused = owner.job, owner.paused
 		fleet.SleepsOnOurWord = owner.sleepsOnTriggers && owner.triggerWith(w.literals) != nil
 		fleet.DeactivatedAt = owner.deactivatedAt
 		err = cmp.Or(err, stale)

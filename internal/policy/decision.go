@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/policy/forecast"
 	"github.com/inferscale/inferscale/internal/policy/guard"
 	"github.com/inferscale/inferscale/internal/policy/plan"
 )
@@ -34,6 +35,8 @@ type Decision struct {
 	PlacementWait time.Duration
 	// Learned is nil with fixed sizing.
 	Learned *Learned
+	// Outlook is the rises of load that replicas will be started for.
+	Outlook forecast.Outlook
 	// Warnings name what a user should fix. Their text is stable while the problem lasts.
 	Warnings []string
 	// TargetUnreachable is set while more replicas cannot meet the latency target.

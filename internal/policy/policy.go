@@ -70,6 +70,7 @@ func Decide(config Config, state *State, observation *signal.Observation, now ti
 		Votes:             planned.Votes,
 		Winner:            planned.Winner,
 		Learned:           learned,
+		Outlook:           planned.Outlook,
 		TargetUnreachable: planned.TargetUnreachable,
 
 		Replicas:   answer.Replicas,
@@ -93,6 +94,7 @@ func (s *State) vote(config Config, in plan.Input, p *plan.Plan) (learned *Learn
 	switch config.Sizing {
 	case trigger.FixedSizing:
 		p.Add(steps.FixedVote(in))
+		p.Occupied = p.Votes[0].Replicas
 	case trigger.QueueSizing:
 		learned = s.voteAsQueue(config, in, s.steps.MemoryIsMuted(), p)
 	case trigger.ServerSizing:

@@ -35,6 +35,8 @@ type Fleet struct {
 	Removal Removal
 	// Max is the most replicas that the HPA allows, or zero if that is not known.
 	Max int
+	// Floor is the replicas that run whatever the answer is, for minReplicaCount or a cron trigger.
+	Floor int
 	// Pods is shared between readings and must not be changed. It is nil without Kubernetes access.
 	Pods []Pod
 	// Job is set for a ScaledJob.

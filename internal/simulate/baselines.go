@@ -30,6 +30,8 @@ type KEDASetup struct {
 	// Window is the HPA's stabilization window, and KEDA's cooldown too.
 	Window      time.Duration `json:"window"`
 	MinReplicas int           `json:"minReplicas,omitempty"`
+	// Cron are triggers beside it.
+	Cron []CronWindow `json:"-"`
 }
 
 // ruleOfThumb is what someone who knows the target, the mean job and the cold start would set.
@@ -49,8 +51,8 @@ func (r Replay) ruleOfThumb() KEDASetup {
 }
 
 // kedaLoops keeps KEDA's defaults, but for the target.
-func kedaLoops(c *cluster) []loop {
-	return KEDASetup{Metric: Demand, Target: c.settings.kedaTarget(), Window: hpaWindow}.loops(c)
+func kedaLoops(c *cluster, cron []CronWindow) []loop {
+	return KEDASetup{Metric: Demand, Target: c.settings.kedaTarget(), Window: hpaWindow, Cron: cron}.loops(c)
 }
 
 func (setup KEDASetup) loops(c *cluster) []loop {
@@ -63,9 +65,11 @@ func (setup KEDASetup) loops(c *cluster) []loop {
 	}
 	autoscaler := newHPA(c, behavior{downWindow: setup.Window.Seconds()})
 	keda := operator{cluster: c, cooldown: setup.Window}
+	poll := func() { keda.poll(work()+c.scheduled(setup.Cron) > 0) }
+	isAtRest := func(quiet time.Duration) bool { return quiet >= setup.Window && setup.Cron == nil }
 	return []loop{
-		{period: kedaPollingInterval, run: func() { keda.poll(work() > 0) }, isAtRest: restsAfter(setup.Window)},
-		hpaLoop(c, func() { autoscaler.sync(float64(work()) / setup.Target) }),
+		{period: kedaPollingInterval, run: poll, isAtRest: isAtRest},
+		hpaLoop(c, func() { autoscaler.sync(max(float64(work())/setup.Target, float64(c.scheduled(setup.Cron)))) }),
 	}
 }
 

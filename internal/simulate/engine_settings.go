@@ -120,13 +120,14 @@ func (s *Settings) engineKeys(given map[string]string) map[string]string {
 
 // Policies lists those that can run under the settings.
 func (s *Settings) Policies() []Policy {
-	switch {
-	case s.Engine == nil:
-		return Policies()
-	case s.hasTokenTargets():
-		return EnginePolicies()
+	policies := Policies()
+	if s.Engine != nil {
+		policies = slices.DeleteFunc(EnginePolicies(), func(p Policy) bool { return p == LLMD && !s.hasTokenTargets() })
 	}
-	return slices.DeleteFunc(EnginePolicies(), func(policy Policy) bool { return policy == LLMD })
+	if s.Cron != nil {
+		policies = append(policies, Cron)
+	}
+	return policies
 }
 
 // CheckPolicy says why a policy cannot run under the settings.
@@ -134,6 +135,8 @@ func (s *Settings) CheckPolicy(policy Policy) error {
 	switch {
 	case slices.Contains(s.Policies(), policy):
 		return nil
+	case policy == Cron:
+		return errors.New("--policy cron needs a schedule, such as --cron 8h50m-10h=7")
 	case policy == LLMD:
 		return errors.New("--policy llmd needs --engine, with --first-token-target or --per-token-target")
 	}

@@ -39,6 +39,9 @@ func (l *lull) skip(loops []loop, now time.Duration) {
 	margin := lullMargin
 	for _, controller := range loops {
 		margin = max(margin, lullMargin+controller.period)
+		if controller.restsUntil != nil {
+			end = min(end, controller.restsUntil())
+		}
 	}
 	quiet, resume := now-l.since-margin, end-margin
 	mayAct := func(controller loop) bool { return controller.isAtRest != nil && !controller.isAtRest(quiet) }

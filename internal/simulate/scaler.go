@@ -56,7 +56,7 @@ func (s *scaler) loops() []loop {
 	c := s.cluster
 	autoscaler, keda := newHPA(c, behavior{}), operator{cluster: c, cooldown: setup.CooldownPeriod}
 	return []loop{
-		{period: c.settings.SampleInterval, isAtRest: s.isAtRest, run: func() {
+		{period: c.settings.SampleInterval, isAtRest: s.isAtRest, restsUntil: s.restsUntil, run: func() {
 			s.restartIfDue()
 			s.decide(s.observe())
 		}},
@@ -124,6 +124,20 @@ func (s *scaler) isAtRest(quiet time.Duration) bool {
 	return isVoteFinal && !slices.ContainsFunc(d.Holds, hasEnd)
 }
 
+// restsUntil is when the forecast next starts pods. It looks only a day ahead, so it must be asked again before then.
+func (s *scaler) restsUntil() time.Duration {
+	c, outlook := s.cluster, &s.decision.Outlook
+	const halfADay, remembered = 12 * 3600, 16 * 24 * 3600
+	if c.arrived == 0 || c.now-c.requests[c.arrived-1].Arrival > remembered {
+		return math.MaxInt64
+	}
+	until := seconds(c.now + halfADay)
+	if next, found := outlook.Next(s.now()); found {
+		until = min(until, outlook.StartsAt(next).Sub(time.Unix(0, 0)))
+	}
+	return until
+}
+
 func (s *scaler) now() time.Time { return time.Unix(0, 0).Add(seconds(s.cluster.now)) }
 
 func (s *scaler) observe() signal.Observation {
@@ -189,7 +203,7 @@ func (s *scaler) readFleet() signal.Fleet {
 	}
 	ready, starting := c.count()
 	return signal.Fleet{
-		Status: signal.OK(), Wanted: c.wanted, Max: c.settings.MaxReplicas, Pods: s.pods,
+		Status: signal.OK(), Wanted: c.wanted, Floor: c.settings.MinReplicas, Max: c.settings.MaxReplicas, Pods: s.pods,
 		Ready: ready, Starting: starting, Terminating: len(c.pods) - ready - starting,
 	}
 }

@@ -44,6 +44,8 @@ type Settings struct {
 
 	// KEDATarget is the keda baseline's work per replica, or zero for its default.
 	KEDATarget float64
+	// Cron is what the cron baseline has beside that trigger.
+	Cron []CronWindow
 
 	EngineSettings
 

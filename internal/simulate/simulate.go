@@ -18,6 +18,7 @@ type Policy string
 const (
 	Inferscale  Policy = "inferscale"
 	KEDA        Policy = "keda"
+	Cron        Policy = "cron"
 	RuleOfThumb Policy = "rule-of-thumb"
 	CPU         Policy = "cpu"
 	Knative     Policy = "knative"
@@ -60,6 +61,8 @@ type loop struct {
 	// isAtRest reports whether the loop will do nothing until a request comes, when nothing has happened for
 	// lullMargin and some time more. It is nil for a loop that always rests by then.
 	isAtRest func(quiet time.Duration) bool
+	// restsUntil, if set, is when the loop may act with no request.
+	restsUntil func() time.Duration
 }
 
 // Run replays the requests under one policy. The same replay always gives the same result.
@@ -137,7 +140,9 @@ func (c *cluster) loops(policy Policy) []loop {
 	case Inferscale:
 		return newScaler(c).loops()
 	case KEDA:
-		return kedaLoops(c)
+		return kedaLoops(c, nil)
+	case Cron:
+		return kedaLoops(c, c.settings.Cron)
 	case CPU:
 		return cpuLoops(c, defaultTargetCPU, hpaWindow)
 	case Knative:

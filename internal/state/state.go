@@ -21,7 +21,7 @@ import (
 const (
 	format = "inferscale"
 	// Version is that of the format which this release writes.
-	Version = 1
+	Version = 2
 	// MaxEntryBytes is several times what a busy model server takes.
 	MaxEntryBytes = 32 << 10
 	// maxPlainBytes limits an entry once it is decompressed.

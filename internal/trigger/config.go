@@ -68,10 +68,28 @@ type Scaling struct {
 	ServiceTime     time.Duration
 	LongestJob      time.Duration
 	ProtectBusyPods Protection
+	// Spare takes the place of learned headroom, if it is given.
+	Spare    Spare
+	Forecast Forecast
 
 	// Traits are those of the trigger's sources together.
 	Traits Traits
 }
+
+// Spare is the key spareReplicas, for which zero is a value.
+type Spare struct {
+	Replicas int
+	IsGiven  bool
+}
+
+// Forecast says whether replicas are started for load that recurs.
+type Forecast string
+
+// The values of forecast.
+const (
+	ForecastAuto Forecast = "auto"
+	ForecastOff  Forecast = "off"
+)
 
 // Latency configures the latency signal.
 type Latency struct {

@@ -12,6 +12,7 @@ func (s Schema) coreSections() []Section {
 		{"Queue", s.queueKeys()},
 		{"Latency", append(targetKeys(), s.latencyKeys()...)},
 		{"GPU memory", s.memoryKeys()},
+		{"Headroom", headroomKeys()},
 		{"Holds", holdKeys()},
 		{"Saved state", stateKeys()},
 	}
@@ -123,6 +124,21 @@ func (s Schema) memoryKeys() []Key {
 			Name: "gpuMemoryLow", Default: "60%",
 			bind: func(c *Config) setter { return Into(&c.Memory.Low, parseFraction) },
 			Doc:  "Allow a step down below this.",
+		},
+	}
+}
+
+func headroomKeys() []Key {
+	return []Key{
+		{
+			Name: "forecast", Default: "auto",
+			bind: func(c *Config) setter { return Into(&c.Forecast, parseForecast) },
+			Doc:  "With `auto`, learned sizing has replicas ready for load that comes each day or week. `off` never does.",
+		},
+		{
+			Name: "spareReplicas", DefaultDoc: "learned",
+			bind: func(c *Config) setter { return Into(&c.Spare, parseSpare) },
+			Doc:  "Idle replicas to keep while the workload is awake, in place of learned headroom. `0` keeps none.",
 		},
 	}
 }

@@ -54,6 +54,22 @@ func parsePositive(text string) (float64, error) {
 	return value, err
 }
 
+func parseSpare(text string) (Spare, error) {
+	value, err := ParseNumber(text)
+	if err != nil || value != math.Trunc(value) {
+		return Spare{}, errors.New("not a whole number: write one such as 2, or 0 for none")
+	}
+	return Spare{Replicas: int(value), IsGiven: true}, nil
+}
+
+// parseForecast also takes false, which is what Helm and kubectl make of an off that has no quotes.
+func parseForecast(text string) (Forecast, error) {
+	if isOn, err := ParseBool(text); err == nil && !isOn {
+		return ForecastOff, nil
+	}
+	return OneOf(ForecastAuto, ForecastOff)(text)
+}
+
 func parseCount(text string) (int, error) {
 	value, err := ParseNumber(text)
 	if err != nil || value < 1 || value != math.Trunc(value) {

@@ -19,6 +19,8 @@ type Fleet struct {
 	Blocked int
 	// Max is the most replicas that the HPA allows, or zero if that is not known.
 	Max int
+	// Floor is the replicas that run whatever the answer is.
+	Floor int
 	// Counted means that the replicas have been counted at least once, and FirstCount that this sample
 	// is that first time.
 	Counted, FirstCount bool
@@ -96,7 +98,8 @@ func (f *fleetState) update(config Config, clock Clock, reading signal.Fleet, qu
 
 	sinceGrowth := clock.Covered - f.grewAt.At
 	return Fleet{
-		Status: reading.Status, Current: f.current, Ready: f.ready, Blocked: f.blocked, Max: reading.Max,
+		Status: reading.Status, Current: f.current, Ready: f.ready, Blocked: f.blocked,
+		Max: reading.Max, Floor: reading.Floor,
 		Started: f.ready + f.terminating, Counted: f.counted, FirstCount: firstCount, SurelyRunning: f.surelyRunning,
 		MostServing: f.mostServing, SinceGrowth: sinceGrowth,
 		ReadingsAreFresh: !f.grewAt.Set || sinceGrowth >= config.Latency.Window,

@@ -6,12 +6,12 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
-	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const noWork = "inactive: there is no work"
 
-// activation is whether the workload should have any replica at all. Only the queue wakes it.
+// activation is whether the workload should have any replica at all. Only the queue and the forecast
+// wake it.
 type activation struct {
 	awake bool
 	// unservedSince is set while the workload is awake and no pod is ready.
@@ -24,7 +24,8 @@ type activation struct {
 
 // wake wakes the workload if it has cause to, and returns why it is active or not. moved means that work
 // came and went since the previous sample.
-func (a *activation) wake(config *trigger.Scaling, e *estimate.Estimate, moved bool) (reason string) {
+func (a *activation) wake(in input, moved bool) (reason string) {
+	e := in.Estimate
 	now := estimate.MomentAt(e.Clock.Covered)
 	switch {
 	case e.Queue.Waiting > 0 && !a.waitingSince.Set:
@@ -35,7 +36,7 @@ func (a *activation) wake(config *trigger.Scaling, e *estimate.Estimate, moved b
 
 	reason = "active until the work is drained and the answer is zero"
 	if !a.awake {
-		a.awake, reason = a.causeToWake(config, e, moved)
+		a.awake, reason = a.causeToWake(in, moved)
 	}
 
 	switch {
@@ -66,7 +67,9 @@ func (a *activation) sleepIfDrained(e *estimate.Estimate, answer *Answer) {
 	answer.Activation = noWork
 }
 
-func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, moved bool) (wake bool, reason string) {
+func (a *activation) causeToWake(in input, moved bool) (wake bool, reason string) {
+	e, config := in.Estimate, in.config
+	expected, _ := in.plan.Outlook.Floor(e.Clock.Now)
 	q, depth := e.Queue, config.ActivationDepth
 	waited := max(q.OldestAge, e.Clock.Covered-a.waitingSince.At)
 	switch {
@@ -81,6 +84,8 @@ func (a *activation) causeToWake(config *trigger.Scaling, e *estimate.Estimate, 
 		return true, "active: work came and went between samples"
 	case q.Waiting > 0 && config.ActivationMaxWait > 0 && waited >= config.ActivationMaxWait:
 		return true, "active: the oldest item has waited " + words.Duration(waited)
+	case expected > 0 && q.State != signal.Unknown:
+		return true, "active: load is expected"
 	case q.Waiting > 0:
 		return false, fmt.Sprintf("inactive: %s waiting is not above activationQueueDepth %s",
 			words.Count(q.Waiting), words.Count(depth))

@@ -33,9 +33,11 @@ type State struct {
 	// answer is the previous count, before busy pods raised it.
 	answer      int
 	recentVotes estimate.Peaks
-	takeover    takeover
-	activation  activation
-	busyPods    busyPods
+	// recentlyOccupied is kept only with spareReplicas.
+	recentlyOccupied estimate.Peaks
+	takeover         takeover
+	activation       activation
+	busyPods         busyPods
 }
 
 // Learned is the part of State that outlives an edit of the trigger: the work that may be running out of sight.
@@ -70,7 +72,7 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 	}
 	a := Answer{Replicas: p.Replicas, Warnings: unknownSignalWarnings(in)}
 	s.handOver.update(e)
-	a.Activation = s.activation.wake(config, e, e.Queue.Moved() || s.handOver.mayBeRunning > 0)
+	a.Activation = s.activation.wake(in, e.Queue.Moved() || s.handOver.mayBeRunning > 0)
 	if !s.activation.awake && e.Fleet.Current == 0 {
 		// With no replica, what leaves the queue was removed from it.
 		s.handOver = handOver{}
@@ -92,7 +94,7 @@ func (s *State) Decide(config *trigger.Scaling, e *estimate.Estimate, p *plan.Pl
 // ScaledJob is active only while there is work, and not for work that has come and gone.
 func (s *State) decideJobs(in input) Answer {
 	s.activation.awake = false
-	a := Answer{Replicas: in.plan.Replicas, Activation: s.activation.wake(in.config, in.Estimate, false)}
+	a := Answer{Replicas: in.plan.Replicas, Activation: s.activation.wake(in, false)}
 	a.Active = s.activation.awake
 	// The value depends on the scaling strategy, and on the Jobs that run if the source cannot see them.
 	needsFleet := !in.Fleet.Counted || !in.Queue.SeesRunning

@@ -21,6 +21,8 @@ const (
 	RunningWork   HoldKind = "runningWork"
 	FirstPod      HoldKind = "firstPod"
 	KeptWarm      HoldKind = "keptWarm"
+	Spare         HoldKind = "spare"
+	Forecast      HoldKind = "forecast"
 	BusyPods      HoldKind = "busyPods"
 )
 
@@ -37,6 +39,10 @@ type Hold struct {
 func (s *State) remember(in input) {
 	if s.activation.awake || in.Fleet.Current > 0 {
 		s.recentVotes.Record(in.plan.Replicas, in.Clock, in.plan.Cooldown)
+	}
+	if in.config.Spare.Replicas > 0 {
+		// A spare that left with each lull would never be ready.
+		s.recentlyOccupied.Record(in.plan.Occupied, in.Clock, max(in.plan.Cooldown, in.Startup.Time))
 	}
 	s.takeover.expire(in)
 	s.lostWork.remember(in)
@@ -57,6 +63,8 @@ func (s *State) applyHolds(in input, a *Answer) {
 	apply(s.reserveHold(Cooldown, in.plan.Headroom))
 	apply(s.reserveHold(KeptWarm, in.plan.Warm))
 	apply(s.firstPodHold(in))
+	apply(s.spareHold(in, a.Replicas))
+	apply(forecastHold(in))
 	apply(s.unknownHold(in, "the queue", in.Queue.Status))
 	apply(s.unknownHold(in, "the fleet", in.Fleet.Status))
 	apply(overdueHold(in))
@@ -100,6 +108,25 @@ func (s *State) reserveHold(kind HoldKind, reserve plan.Reserve) Hold {
 		return Hold{}
 	}
 	return Hold{kind, reserve.Replicas, reserve.Reason, reserve.Until}
+}
+
+// spareHold lasts while something else keeps a replica, so it never keeps a workload awake.
+func (s *State) spareHold(in input, kept int) Hold {
+	spare, occupied := in.config.Spare.Replicas, s.recentlyOccupied.Highest().Value
+	if spare == 0 || kept == 0 || !s.activation.awake {
+		return Hold{}
+	}
+	reason := fmt.Sprintf("spareReplicas %d, beside the %d that work has lately filled", spare, occupied)
+	return Hold{Kind: Spare, Replicas: occupied + spare, Reason: reason}
+}
+
+// forecastHold is the one hold that wakes a workload. It is no vote, so no cooldown follows it.
+func forecastHold(in input) Hold {
+	replicas, rise := in.plan.Outlook.Floor(in.Clock.Now)
+	if replicas <= in.plan.Replicas || in.Queue.State == signal.Unknown {
+		return Hold{}
+	}
+	return Hold{Forecast, replicas, rise.Reason(), rise.Until}
 }
 
 func (s *State) firstPodHold(in input) Hold {

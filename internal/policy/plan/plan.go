@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/forecast"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
@@ -43,6 +44,10 @@ type Plan struct {
 	SettleTime time.Duration
 	// Headroom is the spare capacity that recent peaks called for, and Warm the last pod of an idle workload.
 	Headroom, Warm Reserve
+	// Occupied is the replicas that the work fills, whatever the size of the fleet. spareReplicas are added to it.
+	Occupied int
+	// Outlook is the load that is expected, where a pod that waited for it would come too late.
+	Outlook forecast.Outlook
 	// UnseenUntil, on the evidence clock, is how long work that the source cannot see may still run.
 	UnseenUntil estimate.Moment
 
@@ -87,6 +92,9 @@ func (p *Plan) Add(vote Vote) { p.Votes = append(p.Votes, vote) }
 func (p *Plan) Settle(in Input) {
 	p.allowForStrandedWork(in)
 	p.limitToWhatMayRun(in)
+	if in.Fleet.Max > 0 {
+		p.Outlook.LimitTo(in.Fleet.Max)
+	}
 	for _, vote := range p.Votes {
 		if !vote.Abstains && (p.Winner == "" || vote.Replicas > p.Replicas) {
 			p.Winner, p.Replicas = vote.Signal, vote.Replicas

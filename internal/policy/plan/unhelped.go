@@ -48,6 +48,8 @@ func (p *Plan) limitToWhatMayRun(in Input) {
 
 func (p *Plan) limitTo(replicas int, reason string) {
 	p.Headroom.Replicas = min(p.Headroom.Replicas, replicas)
+	p.Occupied = min(p.Occupied, replicas)
+	p.Outlook.LimitTo(replicas)
 	for i := range p.Votes {
 		if vote := &p.Votes[i]; vote.Replicas > replicas {
 			vote.Replicas = replicas

@@ -3,17 +3,12 @@ package queue
 import (
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
-	"github.com/inferscale/inferscale/internal/policy/plan"
-	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/signal"
 )
 
 const (
-	// longestHold is the most that headroom stays for, however many requests miss.
-	longestHold = 4 * time.Hour
 	// swingDeviations of random arrivals are covered where requests cannot wait at all.
 	swingDeviations = 2
 	// Headroom is capped at demandCap times the work that is seen, plus demandCapDeviations.
@@ -59,38 +54,6 @@ func (h headroom) reason(in input) string {
 	}
 	return fmt.Sprintf("headroom for %s, since a new pod takes %s and work may wait %s",
 		sum, inWords(m.Delay()), inWords(m.Slack))
-}
-
-// recentHeadroom keeps the highest headroom for longer as more of the budget is spent.
-func (s *Learned) recentHeadroom(in input, voted int) plan.Reserve {
-	m := &in.Work.Model
-	// Peaks must run out even while the queue casts no vote.
-	s.headroomPeaks.Record(0, in.Clock, longestHold)
-	seconds := m.Exposure * m.Tuning.HoldSeconds * m.Budget.Caution
-	period := min(estimate.Duration(seconds), longestHold)
-	peak := s.headroomPeaks.HighestWithin(period, in.Clock)
-	if peak.Value <= voted {
-		return plan.Reserve{}
-	}
-	reason := "the most headroom that load called for in the last " + words.Duration(period.Round(time.Second))
-	return plan.Reserve{Replicas: peak.Value, Reason: reason, Until: in.Clock.WhenEvidence(peak.At + period)}
-}
-
-// warmPod keeps the last pod through all but the longest idle spells, as many as the budget has cold starts for.
-func warmPod(in input) plan.Reserve {
-	wakes := in.Work.Wakes
-	if !in.Standing.Awake || wakes.IdleFor >= wakes.RareIdle {
-		return plan.Reserve{}
-	}
-	reason := fmt.Sprintf("kept warm because a cold start would miss the target for %s on average, and ",
-		words.Counted(wakes.Misses, "request"))
-	if wakes.RareIdle == forever {
-		reason += "the budget has too few misses for that: set scaleDownCooldown to sleep anyway"
-		return plan.Reserve{Replicas: 1, Reason: reason}
-	}
-	reason += fmt.Sprintf("the budget covers %s, as many as idle spells of over %s",
-		words.Counted(math.Floor(wakes.Affordable), "such start"), words.Duration(wakes.RareIdle))
-	return plan.Reserve{Replicas: 1, Reason: reason, Until: in.Clock.Now.Add(wakes.RareIdle - wakes.IdleFor)}
 }
 
 // recordCacheUse notes how many replicas' KV cache is full, and returns the fleet that holds the recent

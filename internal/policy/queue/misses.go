@@ -13,6 +13,12 @@ type misses struct {
 	budget budget
 	// queuedAt is when work last waited for half the slack, and overdueAt for so long that it had to miss.
 	queuedAt, overdueAt estimate.Moment
+	// waitedAt is when a request last missed for having waited.
+	waitedAt estimate.Moment
+}
+
+func (s *misses) wereLately(clock estimate.Clock) bool {
+	return s.waitedAt.Set && clock.Covered-s.waitedAt.At < usedMemory
 }
 
 // update spends the budget of misses, or earns it back. It returns Flow.SlowMisses.
@@ -27,6 +33,9 @@ func (s *misses) update(config Config, e *estimate.Estimate, flow Flow) (slowMis
 
 	proven := provenMisses(config, e, flow.Completed)
 	waited, unavoidable := s.blame(config, e, flow, proven)
+	if waited > 0 {
+		s.waitedAt = estimate.MomentAt(e.Clock.Covered)
+	}
 	if isAtMost := e.Fleet.Max > 0 && e.Fleet.Ready >= e.Fleet.Max; isAtMost || m.Unreachable {
 		// Asking for more would have changed nothing.
 		waited = 0

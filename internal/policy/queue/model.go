@@ -107,6 +107,9 @@ func (m Model) RecentSpan() float64 { return m.Startup + m.Service }
 // SurgeSpan is the time over which Arrivals.Surge is averaged.
 func (m Model) SurgeSpan() float64 { return m.Service + m.Tuning.SurgeSlacks*m.Slack }
 
+// burstSpan is about the time within which a burst must be served. It does not move with the budget.
+func (m Model) burstSpan() float64 { return max(m.Target/2, m.Service, leastBurstSpan) }
+
 // expectedWait is the longer of the wait that the queue's length implies and the wait that is seen.
 func (m Model) expectedWait(e *estimate.Estimate) float64 {
 	serving := e.Fleet.Serving()

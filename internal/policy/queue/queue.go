@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/forecast"
 	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -33,8 +34,8 @@ type Learned struct {
 	arrivals arrivalRates
 	idle     idleSpells
 	unseen   unseenWork
-	// headroomPeaks holds replicas.
-	headroomPeaks estimate.Peaks
+	headroom heldHeadroom
+	days     forecast.Learned
 
 	// drain holds for the key serviceTime.
 	serviceTime time.Duration
@@ -75,13 +76,17 @@ func (s *Learned) adopt(config *trigger.Scaling) {
 type input struct {
 	plan.Input
 	Work *Work
+	// Foreseen is the replicas that the forecast has ready.
+	Foreseen int
 }
 
 // Propose takes in one sample, and casts the queue's and latency's votes.
 func (s *Learned) Propose(config Config, in plan.Input, memoryIsMuted bool, p *plan.Plan) Findings {
 	s.adopt(config.Scaling)
 	work := s.update(config, in.Estimate)
-	s.vote(input{in, &work}, memoryIsMuted, p)
+	p.Outlook = s.outlook(in, &work)
+	foreseen, _ := p.Outlook.Floor(in.Clock.Now)
+	s.vote(config, input{in, &work, foreseen}, memoryIsMuted, p)
 	if warning := s.drain.warning(config); warning != "" {
 		p.Warnings = append(p.Warnings, warning)
 	}

@@ -25,6 +25,7 @@ func (s *Learned) Link(to estimate.Saved, saved *statev1.Queue) {
 		link.Amount(l, &budget.watched, &saved.WatchedSeconds)
 		link.Amount(l, &budget.waited, &saved.Waited)
 		link.Amount(l, &budget.unavoidable, &saved.Unavoidable)
+		s.misses.waitedAt.Link(l, &saved.WaitedAt)
 		link.Amount(l, &s.batching.emptyShare, &saved.EmptyShare)
 		l.Require(s.batching.emptyShare <= maxEmptyShare)
 		s.batching.gaveUpAt.Link(l, &saved.BatchingGaveUpAt)
@@ -55,8 +56,16 @@ func (s *Learned) linkLoad(to estimate.Saved, saved *statev1.Queue) {
 	s.arrivals.whileBusy.link(l, link.Part(&saved.RateWhileBusy))
 	s.idle.lengths.link(l, &saved.IdleSpells)
 	link.Amount(l, &s.idle.kept, &saved.IdleSpellsKept)
+	link.Amount(l, &s.idle.helped, &saved.HelpedIdleSeconds)
+	link.Amount(l, &s.idle.futile, &saved.FutileIdleSeconds)
+	s.days.Link(l, link.Part(&saved.Forecast))
+	if to.SameSlots {
+		s.headroom.used.Link(l, &saved.UsedHeadroom)
+		s.headroom.wasted.Link(l, &saved.WastedHeadroom)
+	}
 	if l.Within(estimate.PeakLife) {
-		s.headroomPeaks.Link(l, &saved.Headroom)
+		s.headroom.peaks.Link(l, &saved.Headroom)
+		link.Amount(l, &s.headroom.trough, &saved.HeadroomTrough)
 	}
 	if l.Within(estimate.PeakLife) && to.SameMemory {
 		s.cachePeaks.Link(l, &saved.Cache)

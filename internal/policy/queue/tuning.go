@@ -29,6 +29,8 @@ const (
 	peakMemory = 15 * time.Minute
 	// busyRateMemory is the seconds of work that the arrival rate after a wake is judged by.
 	busyRateMemory = 3600
+	// leastBurstSpan is the fewest seconds over which samples can show a rate.
+	leastBurstSpan = 10
 	// silentArrivals ends a rate: after a silence in which it would have brought this many requests, it
 	// is no longer believed.
 	silentArrivals = 3
@@ -43,6 +45,10 @@ const (
 	leastWakeRequests = 10
 	// A pod that would have to outlast longestIdle stays for good.
 	longestIdle = 24 * time.Hour
+	// A burst is too large for a warm pod from overwhelmed times the requests that it can start in time.
+	overwhelmed = 1.25
+	// futileMemory is the seconds of idle spells over which those with the other outcome fade.
+	futileMemory = 24 * 3600
 )
 
 // Running work that the source cannot see.

@@ -19,11 +19,13 @@ const (
 const warnUnreachable = "latencyTarget is below the service time, so no number of replicas can meet it and none is " +
 	"added for it: raise the target, or lower concurrency if requests slow down as a replica fills"
 
-func (s *Learned) vote(in input, memoryIsMuted bool, p *plan.Plan) {
+func (s *Learned) vote(config Config, in input, memoryIsMuted bool, p *plan.Plan) {
 	m := in.Work.Model
 	s.urgent.advance(in)
 	s.batching.learn(in)
-	p.Add(s.queueVote(in, memoryIsMuted))
+	vote, t := s.queueVote(in, memoryIsMuted)
+	p.Add(vote)
+	p.Occupied = max(t.inTime, t.keptBusy, estimate.ReplicasFor(in.Work.Running, m.Slots))
 	s.batching.vote(in, p)
 
 	p.UnseenUntil = in.Work.UnseenUntil
@@ -35,11 +37,29 @@ func (s *Learned) vote(in input, memoryIsMuted bool, p *plan.Plan) {
 	if in.Config.LearnsCooldown {
 		s.proposeTiming(in, p)
 	}
-	if in.Config.LearnsCooldown && !m.Unreachable && in.Unhelped.Replicas == 0 {
-		p.Headroom = s.recentHeadroom(in, p.Votes[0].Replicas)
-		p.Warm = warmPod(in)
-	} else {
-		s.headroomPeaks = nil
+	s.reserve(config, in, t.headroom.replicas, p)
+}
+
+// reserve keeps idle replicas for work that new pods would come too late for. needed is the present headroom.
+func (s *Learned) reserve(config Config, in input, needed int, p *plan.Plan) {
+	m, spare := &in.Work.Model, in.Config.Spare
+	if in.Work.WasRead {
+		s.idle.update(in, budgetKept(config, in.Work.Flow))
+	}
+	if !in.Config.LearnsCooldown || m.Unreachable || in.Unhelped.Replicas > 0 || spare.IsGiven && spare.Replicas == 0 {
+		s.headroom = heldHeadroom{}
+		return
+	}
+	p.Warm = warmPod(in, s.wakes(config, in))
+	if spare.IsGiven {
+		return
+	}
+	p.Headroom = s.headroom.hold(in, needed, p.Votes[0].Replicas)
+	refused := s.headroom.refused()
+	isMissed := m.Budget.Spent > m.Budget.Allowed && s.misses.wereLately(in.Clock)
+	isForeseen := len(p.Outlook.Coming) > 0 && s.days.Foresees(float64(refused)*m.Slots)
+	if refused > 0 && isMissed && !isForeseen {
+		p.Warnings = append(p.Warnings, plan.WarnBursts)
 	}
 }
 
@@ -73,21 +93,21 @@ func (t *terms) highest() int {
 	return max(t.busy, t.keptBusy, t.inTime, t.first, t.cache, t.headroom.replicas)
 }
 
-func (s *Learned) queueVote(in input, memoryIsMuted bool) plan.Vote {
+func (s *Learned) queueVote(in input, memoryIsMuted bool) (plan.Vote, terms) {
 	q := in.Queue
 	if !q.HasValue() {
-		return plan.Abstain(plan.Queue, q.Cause)
+		return plan.Abstain(plan.Queue, q.Cause), terms{}
 	}
 	isIdle := q.Demand() == 0 && !q.Moved()
 	if isIdle && (!in.Standing.Awake || !in.Config.LearnsCooldown) {
-		return plan.Vote{Signal: plan.Queue, Reason: "there is no work"}
+		return plan.Vote{Signal: plan.Queue, Reason: "there is no work"}, terms{}
 	}
 	t := s.terms(in, memoryIsMuted)
 	reason := words.Queue(q)
 	if q.Prefetched > 0 {
 		reason += ", with " + words.Count(q.Prefetched) + " of the waiting reserved by busy workers"
 	}
-	return plan.Vote{Signal: plan.Queue, Replicas: t.highest(), Reason: reason + ": " + t.reason(in)}
+	return plan.Vote{Signal: plan.Queue, Replicas: t.highest(), Reason: reason + ": " + t.reason(in)}, t
 }
 
 func (s *Learned) terms(in input, memoryIsMuted bool) (t terms) {
@@ -108,9 +128,8 @@ func (s *Learned) terms(in input, memoryIsMuted bool) (t terms) {
 		t.first = max(t.first, min(t.fillable, guessedReplicas))
 	}
 	// Headroom is held for long, so it is never bought on a guess at the service time.
-	if in.Standing.Awake && !isGuess {
+	if in.Standing.Awake && !isGuess && !in.Config.Spare.IsGiven {
 		t.headroom = headroomFor(in)
-		s.headroomPeaks.Record(t.headroom.replicas, in.Clock, longestHold)
 	}
 	return t
 }

@@ -20,7 +20,6 @@ type Work struct {
 	ExpectedWait float64
 	// HeldShare is the share of the slots whose jobs are expected to outlast the slack, while work waits.
 	HeldShare float64
-	Wakes     Wakes
 	// HeadStart is the seconds that the pods which are starting have behind them, in all.
 	HeadStart float64
 	// QueuedLately means that waiting could account for what the latency window shows.
@@ -34,8 +33,8 @@ type Work struct {
 
 // Flow is what happened between two readings of the queue.
 type Flow struct {
-	Seconds            float64
-	Started, Completed float64
+	Seconds                     float64
+	Arrived, Started, Completed float64
 	// SlowMisses is the misses that waiting does not explain, less the budget for them. It is negative
 	// while that budget is being earned back.
 	SlowMisses float64
@@ -59,11 +58,9 @@ func (s *Learned) update(config Config, e *estimate.Estimate) Work {
 	s.lengths.update(config, e, s.misses.budget.estimate(config).Caution)
 	if work.WasRead {
 		work.Flow = s.learn(config, e)
-		s.idle.update(e, budgetKept(config, work.Flow))
 	}
 	work.Model = s.model(config, e.Startup)
 	work.Lengths = s.lengths.summary
-	work.Wakes = s.wakes(config, e.Clock, work.Model)
 	if e.Queue.Waiting > 0 {
 		slots := max(float64(e.Fleet.Serving())*work.Model.Slots, e.Queue.Running, 1)
 		work.HeldShare = min(s.lengths.stillRunning(e.Jobs.RunningFor, work.Model.Slack)/slots, 1)
@@ -146,5 +143,5 @@ func (s *Learned) measureFlow(q signal.Queue, now queueReading, m Model) Flow {
 	if now.waiting+now.running > 0 || completed > 0 {
 		s.arrivals.whileBusy.add(rate, seconds, busyRateMemory)
 	}
-	return Flow{Seconds: seconds, Started: max(started, 0), Completed: completed, Model: m}
+	return Flow{Seconds: seconds, Arrived: rate * seconds, Started: max(started, 0), Completed: completed, Model: m}
 }

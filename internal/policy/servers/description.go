@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -98,6 +99,9 @@ func (f *Findings) warnings(config *trigger.Scaling) (warnings []string) {
 	if f.Capacity.isAtFloor {
 		warnings = append(warnings, f.Capacity.Objective.Key(config)+" is missed on replicas that are nearly empty, "+
 			"and no more are added for it: raise it, or lower latencyPercentile")
+	}
+	if f.refusesRoom {
+		warnings = append(warnings, plan.WarnBursts)
 	}
 	var isNamed [len(oddWarnings)]bool
 	for _, p := range f.odd {

@@ -35,6 +35,7 @@ func (m *memory) observe(in sample) {
 	if in.Queue.Demand()+served.started+served.completed > 0 || in.Engines.Partial {
 		m.activeAt = in.now()
 	}
+	m.teachForecast(in, &served, lost)
 	if in.Engines.Partial && len(readings) > 0 {
 		// The pods that answered stand for those that did not.
 		served.add(max(float64(in.Fleet.Serving())/float64(len(readings)), 1), &work{})

@@ -1,6 +1,10 @@
 package servers
 
-import "time"
+import (
+	"time"
+
+	"github.com/inferscale/inferscale/internal/trigger"
+)
 
 // overload follows a time in which the fleet was swamped. Its latencies come from queues that built up, and
 // say nothing of what a replica can serve.
@@ -65,4 +69,24 @@ func (m *memory) rememberSurge(in sample) {
 		o.surge = rise
 	}
 	o.loadBefore = tokens{}
+}
+
+// roomForSurge is the requests a second to keep room for, since the error budget could not pay for another surge.
+// It is refused if it would take many times the replicas of a usual day.
+func (m *memory) roomForSurge(in sample) (rate float64, isRefused bool) {
+	surge := m.overload.surge
+	if surge == (tokens{}) || in.config.Spare.IsGiven {
+		return 0, false
+	}
+	isHalfSpent := m.budget.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()/2
+	isForeseen := in.config.Forecast != trigger.ForecastOff && m.days.Foresees(surge.sum())
+	if !isHalfSpent || isForeseen {
+		return 0, false
+	}
+	rate = m.traffic.inRequests(surge, m.fit.prices)
+	usualRate := m.budget.count() / min(in.now(), in.duration(dayWindows)).Seconds()
+	if rate > mostRoom*max(usualRate, float64(max(in.Fleet.Floor, 1))*m.found.Capacity.Rate) {
+		return 0, true
+	}
+	return rate, false
 }

@@ -21,6 +21,7 @@ func (s *Learned) Link(to estimate.Saved, field **statev1.Servers) {
 	m := s.memory
 	m.linkCapacity(l, saved)
 	m.linkLoad(l, saved)
+	m.days.Link(l, link.Part(&saved.Forecast))
 	if !l.Within(estimate.TrustLife) {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/forecast"
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -54,6 +55,10 @@ type memory struct {
 	// budget is the typical pods' latencies over about a day, overloads too.
 	budget   tails
 	overload overload
+	days     forecast.Learned
+	// demand is the requests that waited or ran at the previous sample, if all pods were read.
+	demand   float64
+	wasWhole bool
 }
 
 // Findings is what has been found out about the servers, as of one sample.
@@ -85,6 +90,9 @@ type Findings struct {
 	silence  time.Duration
 	odd      []oddPod
 	hung     int
+	outlook  forecast.Outlook
+	// refusesRoom means that room for a surge is called for, and would cost too much.
+	refusesRoom bool
 }
 
 // Request is the mean one.
@@ -152,7 +160,7 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 
 // forgetPods follows a gap in the counts, after which nothing is known to be idle.
 func (m *memory) forgetPods(now time.Duration) {
-	m.pods, m.activeAt = nil, now
+	m.pods, m.activeAt, m.wasWhole = nil, now, false
 	m.queue = queue{shortAt: now, noneHeldAt: now, tickedAt: now}
 }
 
@@ -173,9 +181,6 @@ func (m *memory) sumUp(in sample) {
 		found.Load.Expected = max(m.queue.offered, found.Load.lasting)
 	}
 	found.crowding = m.crowding.value()
-	hasSurged := m.overload.surge != tokens{}
-	if hasSurged && m.budget.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()/2 {
-		// Over half of the error budget is spent.
-		found.Load.Surge = m.traffic.inRequests(m.overload.surge, prices)
-	}
+	found.Load.Surge, found.refusesRoom = m.roomForSurge(in)
+	found.outlook = m.outlook(in)
 }

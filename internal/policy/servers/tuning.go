@@ -41,6 +41,8 @@ const (
 	trendGain = 0.5
 	// For the few minutes of a surge, a replica can bear surgeStretch times its capacity.
 	surgeStretch = 1.3
+	// Room for a surge may be mostRoom times the fleet that the day's mean load needs.
+	mostRoom = 10
 )
 
 // Capacity.

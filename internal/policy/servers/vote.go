@@ -37,6 +37,13 @@ func (f *Findings) Propose(in plan.Input, p *plan.Plan) {
 	default:
 		p.Add(f.learningVote(in))
 	}
+	p.Outlook = f.outlook
+	if !isIdle {
+		p.Occupied = 1
+	}
+	if !isIdle && f.Learned {
+		p.Occupied = max(estimate.ReplicasFor(f.Load.Expected, f.Capacity.Rate), 1)
+	}
 	p.Add(plan.Abstain(plan.Latency, f.describeMisses(in.Config)))
 	p.Warnings = append(p.Warnings, f.warnings(in.Config)...)
 	p.TargetUnreachable = f.Unreachable != [objectives]bool{}

@@ -7,6 +7,8 @@ type tokens struct{ prompt, output float64 }
 
 func (t tokens) times(factor float64) tokens { return tokens{t.prompt * factor, t.output * factor} }
 
+func (t tokens) sum() float64 { return t.prompt + t.output }
+
 // work adds up what pods did over some seconds. Older work can fade from it, which makes it a moving average.
 type work struct {
 	seconds float64

@@ -56,6 +56,10 @@ func (v *verdicts) judge(group group, outcomes []outcome) {
 		v.judgeWarnings(outcomes)
 		return
 	}
+	if group == days {
+		v.judgeDays(outcomes)
+		return
+	}
 	reached, falseAlarms := bar{lowest: 1, cost: geometricMean(outcomes, outcome.cost)}, 0
 	for _, o := range outcomes {
 		if o.ours.Attainment >= goal {
@@ -109,6 +113,20 @@ func (v *verdicts) judgeBaselines(outcomes []outcome) {
 	keda := geometricMean(outcomes, func(o outcome) float64 { return o.keda.GPUHours / o.TunedHours })
 	llmd := geometricMean(outcomes, func(o outcome) float64 { return o.llmd.GPUHours / o.TunedHours })
 	fmt.Printf("keda uses %.3f of the tuned cost, and llmd %.3f\n\n", keda, llmd)
+}
+
+func (v *verdicts) judgeDays(outcomes []outcome) {
+	for _, o := range outcomes {
+		if o.Schedule == nil {
+			v.require(o.cost() <= 0.75 && o.ours.Attainment >= 0.97,
+				"%s: 97%% good at no more than 0.75 of the tuned cost: %s at %.3f", o.Name, o.ours.Percent(), o.cost())
+			continue
+		}
+		v.require(o.cost() <= 0.45 && o.ours.Attainment >= goal,
+			"%s: 99%% good at no more than 0.45 of the tuned cost: %s at %.3f", o.Name, o.ours.Percent(), o.cost())
+		overCron := o.ours.GPUHours / o.cron.GPUHours
+		v.hope(overCron <= 1.25, "%s: at most 1.25 of the cost of KEDA with a cron trigger: %.3f", o.Name, overCron)
+	}
 }
 
 func (v *verdicts) judgeWarnings(outcomes []outcome) {

@@ -45,7 +45,7 @@ func (o options) run() error {
 	}
 
 	var verdicts verdicts
-	for _, group := range []group{reference, bent, variations, heldOut, unreachable} {
+	for _, group := range []group{reference, bent, variations, heldOut, unreachable, days} {
 		outcomes, err := measure(scenarios, group, traces)
 		if err != nil {
 			return err

@@ -21,6 +21,8 @@ type outcome struct {
 	ours simulate.Result
 	// keda, llmd and restarted are run on reference scenarios, and reachable on unreachable ones.
 	keda, llmd, restarted, reachable simulate.Result
+	// cron is run where there is a schedule.
+	cron simulate.Result
 }
 
 // cost is replica-hours over those of the scenario's yardstick.
@@ -69,6 +71,9 @@ func (s scenario) measure(requests []trace.Request) (o outcome, err error) {
 		s.targets = s.Reachable
 		o.reachable, err = s.run(requests, simulate.Inferscale, 0)
 	}
+	if s.Schedule != nil {
+		o.cron, err = s.runOnSchedule(requests)
+	}
 	if s.Group == reference {
 		if o.keda, err = s.run(requests, simulate.KEDA, loadTestShare*s.LoadTest.Concurrency); err != nil {
 			return o, err
@@ -82,6 +87,22 @@ func (s scenario) measure(requests []trace.Request) (o outcome, err error) {
 	return o, err
 }
 
+// runOnSchedule gives KEDA a cron trigger with the fewest replicas that meet the goal.
+func (s scenario) runOnSchedule(requests []trace.Request) (result simulate.Result, err error) {
+	const fewest, most = 5, 12
+	s.cron = make([]simulate.CronWindow, len(s.Schedule))
+	for replicas := fewest; replicas <= most && err == nil && result.Attainment < goal; replicas++ {
+		for i, text := range s.Schedule {
+			if s.cron[i], err = simulate.ParseCronWindow(text); err != nil {
+				return result, err
+			}
+			s.cron[i].Replicas = replicas
+		}
+		result, err = s.run(requests, simulate.Cron, loadTestShare*s.LoadTest.Concurrency)
+	}
+	return result, err
+}
+
 func printTable(group group, outcomes []outcome) error {
 	fmt.Printf("%s: simulated replica-hours, and the share of requests that met the targets\n", group)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
@@ -91,6 +112,8 @@ func printTable(group group, outcomes []outcome) error {
 		fmt.Fprintln(table, "tuned\tkeda\t\tother simulator's\t\tllmd\t\t")
 	case unreachable:
 		fmt.Fprintln(table, "reachable\twarned after\t")
+	case days:
+		fmt.Fprintln(table, "tuned\tkeda with cron\t\t")
 	default:
 		fmt.Fprintln(table, "tuned\t")
 	}
@@ -106,6 +129,8 @@ func printTable(group group, outcomes []outcome) error {
 				warned = after.String()
 			}
 			fmt.Fprintf(table, "%.1f\t%s\t\n", o.reachable.GPUHours, warned)
+		case days:
+			fmt.Fprintf(table, "%.1f\t%s\n", o.TunedHours, cells(o.cron))
 		default:
 			fmt.Fprintf(table, "%.1f\t\n", o.TunedHours)
 		}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 
 	"github.com/inferscale/inferscale/internal/simulate/trace"
 	"github.com/inferscale/inferscale/test/bench/internal/resample"
@@ -16,6 +18,8 @@ type stream struct {
 	// Curve names an invented one, or says where Points are from.
 	Curve  string    `json:"curve"`
 	Points []float64 `json:"points"`
+	// Steps each have a start and a length in seconds, and a height.
+	Steps [][3]float64 `json:"steps"`
 	// OutputTimes lengthens the outputs, as a reasoning model does.
 	OutputTimes float64 `json:"outputTimes"`
 }
@@ -37,10 +41,23 @@ func surges(at float64) float64 {
 	return max(min(rising, falling, 1), 0)
 }
 
+// stepAt has each step rise in its first minute and fall in its last.
+func (s stream) stepAt(at float64) float64 {
+	const edge = 60
+	next, _ := slices.BinarySearchFunc(s.Steps, at, func(step [3]float64, at float64) int { return cmp.Compare(step[0], at) })
+	if next == 0 {
+		return 0
+	}
+	start, length, height := s.Steps[next-1][0], s.Steps[next-1][1], s.Steps[next-1][2]
+	return height * max(min((at-start)/edge, (start+length-at)/edge, 1), 0)
+}
+
 func (s stream) curve(runSeconds float64) resample.Curve {
 	switch {
 	case s.Points != nil:
 		return resample.Through(s.Points, runSeconds)
+	case s.Steps != nil:
+		return s.stepAt
 	case s.Curve == "surges":
 		return surges
 	}

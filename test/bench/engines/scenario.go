@@ -30,6 +30,8 @@ const (
 	// heldOut scenarios played no part in choosing the rule or its constants.
 	heldOut     group = "held out"
 	unreachable group = "unreachable"
+	// days last for weeks, with steps that recur or come at any time. Their costs are from the other simulator.
+	days group = "days"
 )
 
 type targets struct {
@@ -61,6 +63,9 @@ type scenario struct {
 	TunedHours float64 `json:"tunedHours"`
 	// LoadTest is what the other simulator found for KEDA, with a target from a load test.
 	LoadTest struct{ Concurrency, Hours, Attainment float64 } `json:"loadTest"`
+	// Schedule is what a cron trigger is told. The benchmark finds the replicas.
+	Schedule []string `json:"schedule"`
+	cron     []simulate.CronWindow
 	// Reachable are the targets that an unreachable scenario's cost is set against.
 	Reachable targets `json:"reachable"`
 }
@@ -77,7 +82,7 @@ func (s scenario) run(requests []trace.Request, policy simulate.Policy, kedaTarg
 	if err != nil {
 		return simulate.Result{}, fmt.Errorf("%s: %w", s.Name, err)
 	}
-	settings.KEDATarget = kedaTarget
+	settings.KEDATarget, settings.Cron = kedaTarget, s.cron
 	return simulate.Replay{Requests: requests, Settings: settings}.Run(context.Background(), policy)
 }
 

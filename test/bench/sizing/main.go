@@ -59,6 +59,7 @@ const (
 	heldOutSet    = "held-out"
 	celerySet     = "celery"
 	sweepsSet     = "sweeps"
+	daysSet       = "days"
 )
 
 func (l *library) sets(crossCheck []scenario) []scenarioSet {
@@ -107,7 +108,7 @@ func (o options) run() error {
 
 func (o options) judge(b bench, l *library, sets []scenarioSet) error {
 	isWanted := func(name string) bool { return o.only == "" || slices.Contains(strings.Split(o.only, ","), name) }
-	v, names := verdicts{results: map[string]outcomes{}}, []string{sweepsSet}
+	v, names := verdicts{results: map[string]outcomes{}}, []string{sweepsSet, daysSet}
 	var err error
 	for _, set := range sets {
 		names = append(names, set.name)
@@ -118,15 +119,22 @@ func (o options) judge(b bench, l *library, sets []scenarioSet) error {
 	if isWanted(sweepsSet) && err == nil {
 		v.sweeps, err = b.sweep(l)
 	}
+	var days []dayOutcome
+	if isWanted(daysSet) && err == nil {
+		days, err = b.measureDays(l.days())
+	}
 	if o.search && err == nil {
 		err = b.hindsight.save()
 	}
 	switch {
 	case err != nil:
 		return err
-	case len(v.results)+len(v.sweeps) == 0:
+	case len(v.results)+len(v.sweeps)+len(days) == 0:
 		return fmt.Errorf("-only %s: choose from %s", o.only, strings.Join(names, ", "))
 	}
 	v.summarize(sets)
-	return v.judge()
+	if days != nil {
+		err = v.judgeDays(b, days)
+	}
+	return errors.Join(err, v.judge())
 }

@@ -1146,6 +1146,13 @@ type Queue struct {
 	IdleAt              *int64                 `protobuf:"varint,17,opt,name=idle_at,json=idleAt,proto3,oneof" json:"idle_at,omitempty"`
 	Headroom            []*Peak                `protobuf:"bytes,18,rep,name=headroom,proto3" json:"headroom,omitempty"`
 	Cache               []*Peak                `protobuf:"bytes,19,rep,name=cache,proto3" json:"cache,omitempty"`
+	HelpedIdleSeconds   float64                `protobuf:"fixed64,27,opt,name=helped_idle_seconds,json=helpedIdleSeconds,proto3" json:"helped_idle_seconds,omitempty"`
+	FutileIdleSeconds   float64                `protobuf:"fixed64,28,opt,name=futile_idle_seconds,json=futileIdleSeconds,proto3" json:"futile_idle_seconds,omitempty"`
+	HeadroomTrough      int64                  `protobuf:"varint,29,opt,name=headroom_trough,json=headroomTrough,proto3" json:"headroom_trough,omitempty"`
+	UsedHeadroom        []*Peak                `protobuf:"bytes,30,rep,name=used_headroom,json=usedHeadroom,proto3" json:"used_headroom,omitempty"`
+	WastedHeadroom      []*Peak                `protobuf:"bytes,31,rep,name=wasted_headroom,json=wastedHeadroom,proto3" json:"wasted_headroom,omitempty"`
+	// Its work is in seconds of run time.
+	Forecast *Forecast `protobuf:"bytes,32,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	// The error budget.
 	Finished         float64 `protobuf:"fixed64,20,opt,name=finished,proto3" json:"finished,omitempty"`
 	WatchedSeconds   float64 `protobuf:"fixed64,21,opt,name=watched_seconds,json=watchedSeconds,proto3" json:"watched_seconds,omitempty"`
@@ -1153,6 +1160,7 @@ type Queue struct {
 	Unavoidable      float64 `protobuf:"fixed64,23,opt,name=unavoidable,proto3" json:"unavoidable,omitempty"`
 	EmptyShare       float64 `protobuf:"fixed64,24,opt,name=empty_share,json=emptyShare,proto3" json:"empty_share,omitempty"`
 	BatchingGaveUpAt *int64  `protobuf:"varint,25,opt,name=batching_gave_up_at,json=batchingGaveUpAt,proto3,oneof" json:"batching_gave_up_at,omitempty"`
+	WaitedAt         *int64  `protobuf:"varint,33,opt,name=waited_at,json=waitedAt,proto3,oneof" json:"waited_at,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -1327,6 +1335,48 @@ func (x *Queue) GetCache() []*Peak {
 	return nil
 }
 
+func (x *Queue) GetHelpedIdleSeconds() float64 {
+	if x != nil {
+		return x.HelpedIdleSeconds
+	}
+	return 0
+}
+
+func (x *Queue) GetFutileIdleSeconds() float64 {
+	if x != nil {
+		return x.FutileIdleSeconds
+	}
+	return 0
+}
+
+func (x *Queue) GetHeadroomTrough() int64 {
+	if x != nil {
+		return x.HeadroomTrough
+	}
+	return 0
+}
+
+func (x *Queue) GetUsedHeadroom() []*Peak {
+	if x != nil {
+		return x.UsedHeadroom
+	}
+	return nil
+}
+
+func (x *Queue) GetWastedHeadroom() []*Peak {
+	if x != nil {
+		return x.WastedHeadroom
+	}
+	return nil
+}
+
+func (x *Queue) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
 func (x *Queue) GetFinished() float64 {
 	if x != nil {
 		return x.Finished
@@ -1369,6 +1419,214 @@ func (x *Queue) GetBatchingGaveUpAt() int64 {
 	return 0
 }
 
+func (x *Queue) GetWaitedAt() int64 {
+	if x != nil && x.WaitedAt != nil {
+		return *x.WaitedAt
+	}
+	return 0
+}
+
+// Forecast is the rises of load of the last two weeks.
+type Forecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These are the ends of the time that was watched, but for the gaps.
+	FirstDate     int64   `protobuf:"varint,1,opt,name=first_date,json=firstDate,proto3" json:"first_date,omitempty"`
+	LatestDate    int64   `protobuf:"varint,2,opt,name=latest_date,json=latestDate,proto3" json:"latest_date,omitempty"`
+	Gaps          []*Gap  `protobuf:"bytes,3,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Rises         []*Rise `protobuf:"bytes,4,rep,name=rises,proto3" json:"rises,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Forecast) GetFirstDate() int64 {
+	if x != nil {
+		return x.FirstDate
+	}
+	return 0
+}
+
+func (x *Forecast) GetLatestDate() int64 {
+	if x != nil {
+		return x.LatestDate
+	}
+	return 0
+}
+
+func (x *Forecast) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+func (x *Forecast) GetRises() []*Rise {
+	if x != nil {
+		return x.Rises
+	}
+	return nil
+}
+
+// Gap is a time in which arrivals could not be counted.
+type Gap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FromDate      int64                  `protobuf:"varint,1,opt,name=from_date,json=fromDate,proto3" json:"from_date,omitempty"`
+	UntilDate     int64                  `protobuf:"varint,2,opt,name=until_date,json=untilDate,proto3" json:"until_date,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Gap) GetFromDate() int64 {
+	if x != nil {
+		return x.FromDate
+	}
+	return 0
+}
+
+func (x *Gap) GetUntilDate() int64 {
+	if x != nil {
+		return x.UntilDate
+	}
+	return 0
+}
+
+// Rise is load that grew faster than new pods could follow.
+type Rise struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	StartDate int64                  `protobuf:"varint,1,opt,name=start_date,json=startDate,proto3" json:"start_date,omitempty"`
+	Length    int64                  `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
+	// rate is the peak in requests a second, count all the requests, and size the work of a mean one.
+	Rate          float32 `protobuf:"fixed32,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	Count         float32 `protobuf:"fixed32,4,opt,name=count,proto3" json:"count,omitempty"`
+	Size          float32 `protobuf:"fixed32,5,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rise) Reset() {
+	*x = Rise{}
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rise) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rise) ProtoMessage() {}
+
+func (x *Rise) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rise.ProtoReflect.Descriptor instead.
+func (*Rise) Descriptor() ([]byte, []int) {
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Rise) GetStartDate() int64 {
+	if x != nil {
+		return x.StartDate
+	}
+	return 0
+}
+
+func (x *Rise) GetLength() int64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *Rise) GetRate() float32 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Rise) GetCount() float32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Rise) GetSize() float32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 // Histogram is a distribution of times.
 type Histogram struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1381,7 +1639,7 @@ type Histogram struct {
 
 func (x *Histogram) Reset() {
 	*x = Histogram{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1651,7 @@ func (x *Histogram) String() string {
 func (*Histogram) ProtoMessage() {}
 
 func (x *Histogram) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[13]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1664,7 @@ func (x *Histogram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Histogram.ProtoReflect.Descriptor instead.
 func (*Histogram) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Histogram) GetAtLeast() []float32 {
@@ -1435,7 +1693,7 @@ type Average struct {
 
 func (x *Average) Reset() {
 	*x = Average{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1705,7 @@ func (x *Average) String() string {
 func (*Average) ProtoMessage() {}
 
 func (x *Average) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[14]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1718,7 @@ func (x *Average) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Average.ProtoReflect.Descriptor instead.
 func (*Average) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Average) GetSum() float64 {
@@ -1514,13 +1772,15 @@ type Servers struct {
 	Unreachable     []bool `protobuf:"varint,23,rep,packed,name=unreachable,proto3" json:"unreachable,omitempty"`
 	UsualPrompt     *Mean  `protobuf:"bytes,24,opt,name=usual_prompt,json=usualPrompt,proto3" json:"usual_prompt,omitempty"`
 	LongPromptShare *Mean  `protobuf:"bytes,25,opt,name=long_prompt_share,json=longPromptShare,proto3" json:"long_prompt_share,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Its work is in tokens.
+	Forecast      *Forecast `protobuf:"bytes,26,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Servers) Reset() {
 	*x = Servers{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1792,7 @@ func (x *Servers) String() string {
 func (*Servers) ProtoMessage() {}
 
 func (x *Servers) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[15]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1805,7 @@ func (x *Servers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Servers.ProtoReflect.Descriptor instead.
 func (*Servers) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Servers) GetCapacity() *Capacity {
@@ -1723,6 +1983,13 @@ func (x *Servers) GetLongPromptShare() *Mean {
 	return nil
 }
 
+func (x *Servers) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
 // Capacity is what one replica can serve.
 type Capacity struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1738,7 +2005,7 @@ type Capacity struct {
 
 func (x *Capacity) Reset() {
 	*x = Capacity{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +2017,7 @@ func (x *Capacity) String() string {
 func (*Capacity) ProtoMessage() {}
 
 func (x *Capacity) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[16]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +2030,7 @@ func (x *Capacity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capacity.ProtoReflect.Descriptor instead.
 func (*Capacity) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Capacity) GetTokens() *Tokens {
@@ -1819,7 +2086,7 @@ type Tokens struct {
 
 func (x *Tokens) Reset() {
 	*x = Tokens{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +2098,7 @@ func (x *Tokens) String() string {
 func (*Tokens) ProtoMessage() {}
 
 func (x *Tokens) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[17]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +2111,7 @@ func (x *Tokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tokens.ProtoReflect.Descriptor instead.
 func (*Tokens) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Tokens) GetPrompt() float64 {
@@ -1878,7 +2145,7 @@ type Prices struct {
 
 func (x *Prices) Reset() {
 	*x = Prices{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1890,7 +2157,7 @@ func (x *Prices) String() string {
 func (*Prices) ProtoMessage() {}
 
 func (x *Prices) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[18]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2170,7 @@ func (x *Prices) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prices.ProtoReflect.Descriptor instead.
 func (*Prices) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Prices) GetPrompt() float64 {
@@ -1974,7 +2241,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1986,7 +2253,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[19]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2266,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Record) GetWork() *Work {
@@ -2037,7 +2304,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2316,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[20]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2329,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Work) GetSeconds() float64 {
@@ -2159,7 +2426,7 @@ type Tail struct {
 
 func (x *Tail) Reset() {
 	*x = Tail{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2438,7 @@ func (x *Tail) String() string {
 func (*Tail) ProtoMessage() {}
 
 func (x *Tail) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[21]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2451,7 @@ func (x *Tail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tail.ProtoReflect.Descriptor instead.
 func (*Tail) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Tail) GetBuckets() []*Bucket {
@@ -2206,7 +2473,7 @@ type Bucket struct {
 
 func (x *Bucket) Reset() {
 	*x = Bucket{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2218,7 +2485,7 @@ func (x *Bucket) String() string {
 func (*Bucket) ProtoMessage() {}
 
 func (x *Bucket) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[22]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2498,7 @@ func (x *Bucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bucket.ProtoReflect.Descriptor instead.
 func (*Bucket) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Bucket) GetAbove() int64 {
@@ -2266,7 +2533,7 @@ type Mean struct {
 
 func (x *Mean) Reset() {
 	*x = Mean{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2545,7 @@ func (x *Mean) String() string {
 func (*Mean) ProtoMessage() {}
 
 func (x *Mean) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[23]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2558,7 @@ func (x *Mean) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mean.ProtoReflect.Descriptor instead.
 func (*Mean) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Mean) GetWeight() float64 {
@@ -2323,7 +2590,7 @@ type Guard struct {
 
 func (x *Guard) Reset() {
 	*x = Guard{}
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2602,7 @@ func (x *Guard) String() string {
 func (*Guard) ProtoMessage() {}
 
 func (x *Guard) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_state_v1_state_proto_msgTypes[24]
+	mi := &file_inferscale_state_v1_state_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2615,7 @@ func (x *Guard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Guard.ProtoReflect.Descriptor instead.
 func (*Guard) Descriptor() ([]byte, []int) {
-	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{24}
+	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Guard) GetIsSettled() bool {
@@ -2490,7 +2757,7 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\vServiceTime\x12!\n" +
 	"\fbusy_seconds\x18\x01 \x01(\x01R\vbusySeconds\x12\x16\n" +
 	"\x06served\x18\x02 \x01(\x01R\x06served\x12\x14\n" +
-	"\x05timed\x18\x03 \x01(\x01R\x05timed\"\xd1\t\n" +
+	"\x05timed\x18\x03 \x01(\x01R\x05timed\"\xc9\f\n" +
 	"\x05Queue\x12:\n" +
 	"\aservice\x18\x01 \x01(\v2 .inferscale.state.v1.ServiceTimeR\aservice\x12#\n" +
 	"\rdrain_seconds\x18\x02 \x01(\x01R\fdrainSeconds\x12\x1b\n" +
@@ -2516,25 +2783,52 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\x10idle_spells_kept\x18\x10 \x01(\x01R\x0eidleSpellsKept\x12\x1c\n" +
 	"\aidle_at\x18\x11 \x01(\x03H\x01R\x06idleAt\x88\x01\x01\x125\n" +
 	"\bheadroom\x18\x12 \x03(\v2\x19.inferscale.state.v1.PeakR\bheadroom\x12/\n" +
-	"\x05cache\x18\x13 \x03(\v2\x19.inferscale.state.v1.PeakR\x05cache\x12\x1a\n" +
+	"\x05cache\x18\x13 \x03(\v2\x19.inferscale.state.v1.PeakR\x05cache\x12.\n" +
+	"\x13helped_idle_seconds\x18\x1b \x01(\x01R\x11helpedIdleSeconds\x12.\n" +
+	"\x13futile_idle_seconds\x18\x1c \x01(\x01R\x11futileIdleSeconds\x12'\n" +
+	"\x0fheadroom_trough\x18\x1d \x01(\x03R\x0eheadroomTrough\x12>\n" +
+	"\rused_headroom\x18\x1e \x03(\v2\x19.inferscale.state.v1.PeakR\fusedHeadroom\x12B\n" +
+	"\x0fwasted_headroom\x18\x1f \x03(\v2\x19.inferscale.state.v1.PeakR\x0ewastedHeadroom\x129\n" +
+	"\bforecast\x18  \x01(\v2\x1d.inferscale.state.v1.ForecastR\bforecast\x12\x1a\n" +
 	"\bfinished\x18\x14 \x01(\x01R\bfinished\x12'\n" +
 	"\x0fwatched_seconds\x18\x15 \x01(\x01R\x0ewatchedSeconds\x12\x16\n" +
 	"\x06waited\x18\x16 \x01(\x01R\x06waited\x12 \n" +
 	"\vunavoidable\x18\x17 \x01(\x01R\vunavoidable\x12\x1f\n" +
 	"\vempty_share\x18\x18 \x01(\x01R\n" +
 	"emptyShare\x122\n" +
-	"\x13batching_gave_up_at\x18\x19 \x01(\x03H\x02R\x10batchingGaveUpAt\x88\x01\x01B\x12\n" +
+	"\x13batching_gave_up_at\x18\x19 \x01(\x03H\x02R\x10batchingGaveUpAt\x88\x01\x01\x12 \n" +
+	"\twaited_at\x18! \x01(\x03H\x03R\bwaitedAt\x88\x01\x01B\x12\n" +
 	"\x10_unseen_taken_atB\n" +
 	"\n" +
 	"\b_idle_atB\x16\n" +
-	"\x14_batching_gave_up_at\"O\n" +
+	"\x14_batching_gave_up_atB\f\n" +
+	"\n" +
+	"_waited_at\"\xa9\x01\n" +
+	"\bForecast\x12\x1d\n" +
+	"\n" +
+	"first_date\x18\x01 \x01(\x03R\tfirstDate\x12\x1f\n" +
+	"\vlatest_date\x18\x02 \x01(\x03R\n" +
+	"latestDate\x12,\n" +
+	"\x04gaps\x18\x03 \x03(\v2\x18.inferscale.state.v1.GapR\x04gaps\x12/\n" +
+	"\x05rises\x18\x04 \x03(\v2\x19.inferscale.state.v1.RiseR\x05rises\"A\n" +
+	"\x03Gap\x12\x1b\n" +
+	"\tfrom_date\x18\x01 \x01(\x03R\bfromDate\x12\x1d\n" +
+	"\n" +
+	"until_date\x18\x02 \x01(\x03R\tuntilDate\"{\n" +
+	"\x04Rise\x12\x1d\n" +
+	"\n" +
+	"start_date\x18\x01 \x01(\x03R\tstartDate\x12\x16\n" +
+	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x12\n" +
+	"\x04rate\x18\x03 \x01(\x02R\x04rate\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x02R\x05count\x12\x12\n" +
+	"\x04size\x18\x05 \x01(\x02R\x04size\"O\n" +
 	"\tHistogram\x12\x19\n" +
 	"\bat_least\x18\x01 \x03(\x02R\aatLeast\x12'\n" +
 	"\x0flongest_seconds\x18\x02 \x01(\x01R\x0elongestSeconds\"V\n" +
 	"\aAverage\x12\x10\n" +
 	"\x03sum\x18\x01 \x01(\x01R\x03sum\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x01R\x06weight\x12!\n" +
-	"\fspan_seconds\x18\x03 \x01(\x01R\vspanSeconds\"\xa4\t\n" +
+	"\fspan_seconds\x18\x03 \x01(\x01R\vspanSeconds\"\xdf\t\n" +
 	"\aServers\x129\n" +
 	"\bcapacity\x18\x01 \x01(\v2\x1d.inferscale.state.v1.CapacityR\bcapacity\x123\n" +
 	"\x06prices\x18\x02 \x01(\v2\x1b.inferscale.state.v1.PricesR\x06prices\x12\x1d\n" +
@@ -2563,7 +2857,8 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"boundUntil\x12 \n" +
 	"\vunreachable\x18\x17 \x03(\bR\vunreachable\x12<\n" +
 	"\fusual_prompt\x18\x18 \x01(\v2\x19.inferscale.state.v1.MeanR\vusualPrompt\x12E\n" +
-	"\x11long_prompt_share\x18\x19 \x01(\v2\x19.inferscale.state.v1.MeanR\x0flongPromptShare\"\xc7\x01\n" +
+	"\x11long_prompt_share\x18\x19 \x01(\v2\x19.inferscale.state.v1.MeanR\x0flongPromptShare\x129\n" +
+	"\bforecast\x18\x1a \x01(\v2\x1d.inferscale.state.v1.ForecastR\bforecast\"\xc7\x01\n" +
 	"\bCapacity\x123\n" +
 	"\x06tokens\x18\x01 \x01(\v2\x1b.inferscale.state.v1.TokensR\x06tokens\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\tR\x05limit\x12\x1c\n" +
@@ -2632,7 +2927,7 @@ func file_inferscale_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_inferscale_state_v1_state_proto_rawDescData
 }
 
-var file_inferscale_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_inferscale_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_inferscale_state_v1_state_proto_goTypes = []any{
 	(*Entry)(nil),       // 0: inferscale.state.v1.Entry
 	(*Workload)(nil),    // 1: inferscale.state.v1.Workload
@@ -2647,18 +2942,21 @@ var file_inferscale_state_v1_state_proto_goTypes = []any{
 	(*Peak)(nil),        // 10: inferscale.state.v1.Peak
 	(*ServiceTime)(nil), // 11: inferscale.state.v1.ServiceTime
 	(*Queue)(nil),       // 12: inferscale.state.v1.Queue
-	(*Histogram)(nil),   // 13: inferscale.state.v1.Histogram
-	(*Average)(nil),     // 14: inferscale.state.v1.Average
-	(*Servers)(nil),     // 15: inferscale.state.v1.Servers
-	(*Capacity)(nil),    // 16: inferscale.state.v1.Capacity
-	(*Tokens)(nil),      // 17: inferscale.state.v1.Tokens
-	(*Prices)(nil),      // 18: inferscale.state.v1.Prices
-	(*Record)(nil),      // 19: inferscale.state.v1.Record
-	(*Work)(nil),        // 20: inferscale.state.v1.Work
-	(*Tail)(nil),        // 21: inferscale.state.v1.Tail
-	(*Bucket)(nil),      // 22: inferscale.state.v1.Bucket
-	(*Mean)(nil),        // 23: inferscale.state.v1.Mean
-	(*Guard)(nil),       // 24: inferscale.state.v1.Guard
+	(*Forecast)(nil),    // 13: inferscale.state.v1.Forecast
+	(*Gap)(nil),         // 14: inferscale.state.v1.Gap
+	(*Rise)(nil),        // 15: inferscale.state.v1.Rise
+	(*Histogram)(nil),   // 16: inferscale.state.v1.Histogram
+	(*Average)(nil),     // 17: inferscale.state.v1.Average
+	(*Servers)(nil),     // 18: inferscale.state.v1.Servers
+	(*Capacity)(nil),    // 19: inferscale.state.v1.Capacity
+	(*Tokens)(nil),      // 20: inferscale.state.v1.Tokens
+	(*Prices)(nil),      // 21: inferscale.state.v1.Prices
+	(*Record)(nil),      // 22: inferscale.state.v1.Record
+	(*Work)(nil),        // 23: inferscale.state.v1.Work
+	(*Tail)(nil),        // 24: inferscale.state.v1.Tail
+	(*Bucket)(nil),      // 25: inferscale.state.v1.Bucket
+	(*Mean)(nil),        // 26: inferscale.state.v1.Mean
+	(*Guard)(nil),       // 27: inferscale.state.v1.Guard
 }
 var file_inferscale_state_v1_state_proto_depIdxs = []int32{
 	2,  // 0: inferscale.state.v1.Workload.history:type_name -> inferscale.state.v1.History
@@ -2670,45 +2968,51 @@ var file_inferscale_state_v1_state_proto_depIdxs = []int32{
 	7,  // 6: inferscale.state.v1.Trigger.keys:type_name -> inferscale.state.v1.Keys
 	8,  // 7: inferscale.state.v1.Trigger.estimate:type_name -> inferscale.state.v1.Estimate
 	12, // 8: inferscale.state.v1.Trigger.queue:type_name -> inferscale.state.v1.Queue
-	15, // 9: inferscale.state.v1.Trigger.servers:type_name -> inferscale.state.v1.Servers
-	24, // 10: inferscale.state.v1.Trigger.guard:type_name -> inferscale.state.v1.Guard
+	18, // 9: inferscale.state.v1.Trigger.servers:type_name -> inferscale.state.v1.Servers
+	27, // 10: inferscale.state.v1.Trigger.guard:type_name -> inferscale.state.v1.Guard
 	10, // 11: inferscale.state.v1.Estimate.longest_jobs:type_name -> inferscale.state.v1.Peak
 	11, // 12: inferscale.state.v1.Estimate.job_time:type_name -> inferscale.state.v1.ServiceTime
 	9,  // 13: inferscale.state.v1.Estimate.one_at_a_time:type_name -> inferscale.state.v1.OneAtATime
 	11, // 14: inferscale.state.v1.Queue.service:type_name -> inferscale.state.v1.ServiceTime
-	13, // 15: inferscale.state.v1.Queue.lengths:type_name -> inferscale.state.v1.Histogram
-	14, // 16: inferscale.state.v1.Queue.rate_while_busy:type_name -> inferscale.state.v1.Average
-	14, // 17: inferscale.state.v1.Queue.latest_rate:type_name -> inferscale.state.v1.Average
-	14, // 18: inferscale.state.v1.Queue.recent_rate:type_name -> inferscale.state.v1.Average
-	14, // 19: inferscale.state.v1.Queue.surge_rate:type_name -> inferscale.state.v1.Average
-	13, // 20: inferscale.state.v1.Queue.idle_spells:type_name -> inferscale.state.v1.Histogram
+	16, // 15: inferscale.state.v1.Queue.lengths:type_name -> inferscale.state.v1.Histogram
+	17, // 16: inferscale.state.v1.Queue.rate_while_busy:type_name -> inferscale.state.v1.Average
+	17, // 17: inferscale.state.v1.Queue.latest_rate:type_name -> inferscale.state.v1.Average
+	17, // 18: inferscale.state.v1.Queue.recent_rate:type_name -> inferscale.state.v1.Average
+	17, // 19: inferscale.state.v1.Queue.surge_rate:type_name -> inferscale.state.v1.Average
+	16, // 20: inferscale.state.v1.Queue.idle_spells:type_name -> inferscale.state.v1.Histogram
 	10, // 21: inferscale.state.v1.Queue.headroom:type_name -> inferscale.state.v1.Peak
 	10, // 22: inferscale.state.v1.Queue.cache:type_name -> inferscale.state.v1.Peak
-	16, // 23: inferscale.state.v1.Servers.capacity:type_name -> inferscale.state.v1.Capacity
-	18, // 24: inferscale.state.v1.Servers.prices:type_name -> inferscale.state.v1.Prices
-	19, // 25: inferscale.state.v1.Servers.shown:type_name -> inferscale.state.v1.Record
-	19, // 26: inferscale.state.v1.Servers.recent:type_name -> inferscale.state.v1.Record
-	21, // 27: inferscale.state.v1.Servers.budget:type_name -> inferscale.state.v1.Tail
-	17, // 28: inferscale.state.v1.Servers.surge:type_name -> inferscale.state.v1.Tokens
-	20, // 29: inferscale.state.v1.Servers.mix:type_name -> inferscale.state.v1.Work
-	20, // 30: inferscale.state.v1.Servers.fast:type_name -> inferscale.state.v1.Work
-	20, // 31: inferscale.state.v1.Servers.level:type_name -> inferscale.state.v1.Work
-	20, // 32: inferscale.state.v1.Servers.slow:type_name -> inferscale.state.v1.Work
-	20, // 33: inferscale.state.v1.Servers.settled:type_name -> inferscale.state.v1.Work
-	17, // 34: inferscale.state.v1.Servers.load_before_overload:type_name -> inferscale.state.v1.Tokens
-	23, // 35: inferscale.state.v1.Servers.usual_prompt:type_name -> inferscale.state.v1.Mean
-	23, // 36: inferscale.state.v1.Servers.long_prompt_share:type_name -> inferscale.state.v1.Mean
-	17, // 37: inferscale.state.v1.Capacity.tokens:type_name -> inferscale.state.v1.Tokens
-	20, // 38: inferscale.state.v1.Record.work:type_name -> inferscale.state.v1.Work
-	21, // 39: inferscale.state.v1.Record.tails:type_name -> inferscale.state.v1.Tail
-	17, // 40: inferscale.state.v1.Work.tokens:type_name -> inferscale.state.v1.Tokens
-	22, // 41: inferscale.state.v1.Tail.buckets:type_name -> inferscale.state.v1.Bucket
-	10, // 42: inferscale.state.v1.Guard.lost_work:type_name -> inferscale.state.v1.Peak
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	10, // 23: inferscale.state.v1.Queue.used_headroom:type_name -> inferscale.state.v1.Peak
+	10, // 24: inferscale.state.v1.Queue.wasted_headroom:type_name -> inferscale.state.v1.Peak
+	13, // 25: inferscale.state.v1.Queue.forecast:type_name -> inferscale.state.v1.Forecast
+	14, // 26: inferscale.state.v1.Forecast.gaps:type_name -> inferscale.state.v1.Gap
+	15, // 27: inferscale.state.v1.Forecast.rises:type_name -> inferscale.state.v1.Rise
+	19, // 28: inferscale.state.v1.Servers.capacity:type_name -> inferscale.state.v1.Capacity
+	21, // 29: inferscale.state.v1.Servers.prices:type_name -> inferscale.state.v1.Prices
+	22, // 30: inferscale.state.v1.Servers.shown:type_name -> inferscale.state.v1.Record
+	22, // 31: inferscale.state.v1.Servers.recent:type_name -> inferscale.state.v1.Record
+	24, // 32: inferscale.state.v1.Servers.budget:type_name -> inferscale.state.v1.Tail
+	20, // 33: inferscale.state.v1.Servers.surge:type_name -> inferscale.state.v1.Tokens
+	23, // 34: inferscale.state.v1.Servers.mix:type_name -> inferscale.state.v1.Work
+	23, // 35: inferscale.state.v1.Servers.fast:type_name -> inferscale.state.v1.Work
+	23, // 36: inferscale.state.v1.Servers.level:type_name -> inferscale.state.v1.Work
+	23, // 37: inferscale.state.v1.Servers.slow:type_name -> inferscale.state.v1.Work
+	23, // 38: inferscale.state.v1.Servers.settled:type_name -> inferscale.state.v1.Work
+	20, // 39: inferscale.state.v1.Servers.load_before_overload:type_name -> inferscale.state.v1.Tokens
+	26, // 40: inferscale.state.v1.Servers.usual_prompt:type_name -> inferscale.state.v1.Mean
+	26, // 41: inferscale.state.v1.Servers.long_prompt_share:type_name -> inferscale.state.v1.Mean
+	13, // 42: inferscale.state.v1.Servers.forecast:type_name -> inferscale.state.v1.Forecast
+	20, // 43: inferscale.state.v1.Capacity.tokens:type_name -> inferscale.state.v1.Tokens
+	23, // 44: inferscale.state.v1.Record.work:type_name -> inferscale.state.v1.Work
+	24, // 45: inferscale.state.v1.Record.tails:type_name -> inferscale.state.v1.Tail
+	20, // 46: inferscale.state.v1.Work.tokens:type_name -> inferscale.state.v1.Tokens
+	25, // 47: inferscale.state.v1.Tail.buckets:type_name -> inferscale.state.v1.Bucket
+	10, // 48: inferscale.state.v1.Guard.lost_work:type_name -> inferscale.state.v1.Peak
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_inferscale_state_v1_state_proto_init() }
@@ -2723,7 +3027,7 @@ func file_inferscale_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inferscale_state_v1_state_proto_rawDesc), len(file_inferscale_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

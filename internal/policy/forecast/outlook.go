@@ -1,0 +1,112 @@
+package forecast
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"strings"
+	"time"
+
+	"github.com/inferscale/inferscale/internal/policy/estimate"
+	"github.com/inferscale/inferscale/internal/policy/words"
+)
+
+const (
+	// Pods are asked for slowStart times a start ahead, and margin more. That is for the HPA, which can only double
+	// a fleet every 15 s, and for a rise that comes early.
+	slowStart, margin = 1.2, 3 * time.Minute
+	// spare is room for a rise that is larger than any before it.
+	spare = 1.1
+	// namedDays is the most earlier days that a reason lists.
+	namedDays = 3
+)
+
+// Expected is a rise of the coming day.
+type Expected struct {
+	// From and Until are the earliest that it has started, and the latest that it has ended.
+	From, Until time.Time
+	load
+	// cameOn has bit n set if it came n days before.
+	cameOn uint16
+}
+
+// Sizing is what a planner knows of its replicas now.
+type Sizing struct {
+	// PerReplica is the work that one can do in a second, and Slots the requests that it is sure to run at once.
+	PerReplica, Slots float64
+	// UsualSize stands in for requests whose work was never seen.
+	UsualSize float64
+	Startup   time.Duration
+	// A rise of no more requests than Ignored gets no replica.
+	Ignored float64
+}
+
+// Outlook is the coming day. The zero value expects nothing.
+type Outlook struct {
+	// Coming is in order of time. It is shared, and must not be changed.
+	Coming []Expected
+	most   int
+	sizing Sizing
+}
+
+// Outlook sizes the coming rises.
+func (l *Learned) Outlook(sizing Sizing) Outlook {
+	return Outlook{Coming: l.recalled.coming, most: estimate.MaxReplicas, sizing: sizing}
+}
+
+// LimitTo asks for no more than some replicas.
+func (o *Outlook) LimitTo(replicas int) { o.most = min(o.most, replicas) }
+
+// Replicas is the fleet for a rise.
+func (o *Outlook) Replicas(e Expected) int {
+	s := &o.sizing
+	if e.count <= s.Ignored {
+		return 0
+	}
+	forWork := estimate.ReplicasFor(spare*e.rate*cmp.Or(e.size, s.UsualSize), s.PerReplica)
+	return min(forWork, estimate.ReplicasFor(e.count, s.Slots), o.most)
+}
+
+// StartsAt is when the replicas for a rise are asked for.
+func (o *Outlook) StartsAt(e Expected) time.Time {
+	return e.From.Add(-margin - estimate.Duration(slowStart*o.sizing.Startup.Seconds()))
+}
+
+// Floor returns the replicas that are wanted at a time, and the rise that they are for.
+func (o *Outlook) Floor(now time.Time) (replicas int, cause Expected) {
+	for _, e := range o.Coming {
+		if now.Before(o.StartsAt(e)) {
+			break
+		}
+		if wanted := o.Replicas(e); wanted > replicas && now.Before(e.Until) {
+			replicas, cause = wanted, e
+		}
+	}
+	return replicas, cause
+}
+
+// Next returns the first rise that is not over.
+func (o *Outlook) Next(now time.Time) (next Expected, found bool) {
+	for _, e := range o.Coming {
+		if now.Before(e.Until) && o.Replicas(e) > 0 {
+			return e, true
+		}
+	}
+	return next, false
+}
+
+// Reason is like "a rise to 12 requests a second is expected at 09:00 UTC, as on Tue 5 Jan and Mon 4 Jan".
+func (e Expected) Reason() string {
+	var days []string
+	for ago := 1; ago <= historyDays && len(days) < namedDays; ago++ {
+		if e.cameOn&(1<<ago) != 0 {
+			days = append(days, e.From.UTC().AddDate(0, 0, -ago).Format("Mon 2 Jan"))
+		}
+	}
+	if more := bits.OnesCount16(e.cameOn) - len(days); more > 0 {
+		days = append(days, words.Counted(more, "earlier day"))
+	}
+	last := len(days) - 1
+	return fmt.Sprintf("a rise to %s requests a second is expected at %s, as on %s and %s",
+		words.Rate(e.rate), e.From.UTC().Format("15:04 MST"), strings.Join(days[:last], ", "), days[last])
+}

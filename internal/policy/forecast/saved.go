@@ -1,0 +1,36 @@
+package forecast
+
+import (
+	"slices"
+
+	"github.com/inferscale/inferscale/internal/state/link"
+	statev1 "github.com/inferscale/inferscale/proto/inferscale/state/v1"
+)
+
+// Link ties the history to its saved form. Its dates are real, so it stays true however old it is.
+func (l *Learned) Link(to *link.Link, saved *statev1.Forecast) {
+	h := &l.history
+	if !to.IsRestoring() {
+		// A rise that is still being followed is saved as it stands.
+		copied := *l
+		copied.keep(copied.watcher.end())
+		h = &copied.history
+	}
+	link.Date(to, &h.first, &saved.FirstDate)
+	link.Date(to, &h.latest, &saved.LatestDate)
+	link.List(to, &h.gaps, &saved.Gaps, func(to *link.Link, g *gap, saved *statev1.Gap) {
+		link.Date(to, &g.from, &saved.FromDate)
+		link.Date(to, &g.until, &saved.UntilDate)
+	})
+	link.List(to, &h.rises, &saved.Rises, linkRise)
+	isInOrder := slices.IsSortedFunc(h.rises, func(a, b rise) int { return a.start.Compare(b.start) })
+	to.Require(isInOrder && len(h.rises) <= mostRises && len(h.gaps) <= mostGaps)
+}
+
+func linkRise(to *link.Link, r *rise, saved *statev1.Rise) {
+	link.Date(to, &r.start, &saved.StartDate)
+	link.Amount(to, &r.length, &saved.Length)
+	link.Amount(to, &r.rate, &saved.Rate)
+	link.Amount(to, &r.count, &saved.Count)
+	link.Amount(to, &r.size, &saved.Size)
+}
