@@ -23,6 +23,8 @@ type Sample struct {
 	Seconds float64
 	// Arrived and Finished count requests, and Work is that of the finished ones.
 	Arrived, Finished, Work float64
+	// Late is the requests that waited too long, less those that may. It can be negative.
+	Late float64
 	// Span is the seconds over which arrivals are averaged. A queue absorbs a burst that is shorter.
 	Span float64
 	// Startup is how long a new pod takes.
@@ -40,20 +42,22 @@ type Learned struct {
 	recalledAt time.Time
 }
 
-// Update takes in one sample.
-func (l *Learned) Update(s Sample) {
-	if s.Seconds > 0 {
-		l.watch(s)
-	}
-	if s.Now.Sub(l.recalledAt).Abs() >= recallEvery {
-		l.history.forgetOld(s.Now)
-		l.recalled, l.recalledAt = l.history.recall(s.Now), s.Now
+// Recall brings what is expected up to date. It comes before any question at each sample.
+func (l *Learned) Recall(now time.Time) {
+	if now.Sub(l.recalledAt).Abs() >= recallEvery {
+		l.history.forgetOld(now)
+		l.recalled, l.recalledAt = l.history.recall(now), now
 	}
 }
 
-func (l *Learned) watch(s Sample) {
+// Watch takes in one sample.
+func (l *Learned) Watch(s Sample) {
+	if s.Seconds == 0 {
+		return
+	}
 	if hadGap := l.history.noteWatched(s); hadGap || l.watcher.minute == 0 {
 		l.keep(l.watcher.restart(s))
+		l.history.noteGap(s.Now, l.watcher.blindUntil)
 	}
 	l.keep(l.watcher.add(s))
 }
@@ -71,3 +75,6 @@ func (l *Learned) keep(ended *rise) {
 func (l *Learned) Foresees(work float64) bool {
 	return l.recalled.largestRoutine*alike >= work && l.recalled.largestSurprise*alike < work
 }
+
+// LargestRoutine is the work a second of the largest rise that recurs, or zero.
+func (l *Learned) LargestRoutine() float64 { return l.recalled.largestRoutine }

@@ -33,13 +33,19 @@ func (h *history) noteWatched(s Sample) (hadGap bool) {
 	from := s.Now.Add(-estimate.Duration(s.Seconds))
 	unwatched := from.Sub(h.latest)
 	switch {
-	case h.first.IsZero() || from.Before(h.first):
-		*h = history{first: from}
+	case h.first.IsZero() || s.Now.Before(h.first):
+		*h = history{first: s.Now}
 	case unwatched >= shortestGap:
-		h.gaps = append(slices.Clip(h.gaps[max(len(h.gaps)+1-mostGaps, 0):]), gap{h.latest, from})
+		h.noteGap(h.latest, from)
 	}
 	h.latest = s.Now
 	return unwatched.Abs() >= shortestGap
+}
+
+func (h *history) noteGap(from, until time.Time) {
+	if until.After(from) {
+		h.gaps = append(slices.Clip(h.gaps[max(len(h.gaps)+1-mostGaps, 0):]), gap{from, until})
+	}
 }
 
 // add drops a small or old rise if there are too many.

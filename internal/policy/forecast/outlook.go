@@ -28,6 +28,8 @@ type Expected struct {
 	load
 	// cameOn has bit n set if it came n days before.
 	cameOn uint16
+	// wasLate means that too many of its requests were late on at least half of those days.
+	wasLate bool
 }
 
 // Sizing is what a planner knows of its replicas now.
@@ -37,6 +39,9 @@ type Sizing struct {
 	// UsualSize stands in for requests whose work was never seen.
 	UsualSize float64
 	Startup   time.Duration
+	// StartsInTime means that pods which wait for a rise should be in time. They are then started ahead only for
+	// one that has shown otherwise.
+	StartsInTime bool
 	// A rise of no more requests than Ignored gets no replica.
 	Ignored float64
 }
@@ -60,7 +65,7 @@ func (o *Outlook) LimitTo(replicas int) { o.most = min(o.most, replicas) }
 // Replicas is the fleet for a rise.
 func (o *Outlook) Replicas(e Expected) int {
 	s := &o.sizing
-	if e.count <= s.Ignored {
+	if e.count <= s.Ignored || s.StartsInTime && !e.wasLate {
 		return 0
 	}
 	forWork := estimate.ReplicasFor(spare*e.rate*cmp.Or(e.size, s.UsualSize), s.PerReplica)

@@ -12,8 +12,9 @@ const (
 	alike = 2.5
 	// A pattern is believed if chance would make fewer than mostByChance a day that look as good.
 	mostByChance = 0.06
-	// One that needs a clock change to explain it must be shiftDoubt times less likely.
-	shiftDoubt = 4
+	// Chance has more ways to make one that is not daily, or that takes a clock change. Each must be doubt times
+	// less likely.
+	doubt = 4
 	// A pattern has ended once it has failed to come on endedAfter days on which it came a week before.
 	endedAfter = 3
 	// Expected rises that are less than joinedWithin apart are one.
@@ -61,14 +62,17 @@ func (h *history) recall(now time.Time) (found recalled) {
 func (h *history) judge(r rise, at time.Time, daysBefore int) (isRoutine bool, due *evidence) {
 	perDay := h.countLike(r) / h.watchedDays()
 	for _, shift := range [...]time.Duration{0, time.Hour, -time.Hour} {
-		limit := mostByChance
-		if shift != 0 {
-			limit /= shiftDoubt
-		}
 		for _, tolerance := range tolerances {
 			days := h.lookBack(r, at, daysBefore, shift, tolerance)
 			chance := perDay * float64(2*tolerance) / float64(day)
-			if perDay*days.likelihood(chance, daysBefore) > limit {
+			byChance := perDay * days.likelihood(chance, daysBefore)
+			if shift != 0 {
+				byChance *= doubt
+			}
+			if !days.isDaily() {
+				byChance *= doubt
+			}
+			if byChance > mostByChance {
 				continue
 			}
 			isRoutine = true
@@ -106,6 +110,8 @@ type evidence struct {
 	outcomes [historyDays + 1]outcome
 	// size is that of the requests when they last came.
 	size float64
+	// lateDays counts the days on which too many of them were late, less the other days on which they came.
+	lateDays int
 }
 
 // lookBack finds the rises like r at a time of day. On the days before r's own, the clocks differed by shift.
@@ -118,6 +124,7 @@ func (h *history) lookBack(r rise, at time.Time, daysBefore int, shift, toleranc
 		near := h.rises[h.indexAt(then.Add(-tolerance)):h.indexAt(then.Add(tolerance))]
 		if i := slices.IndexFunc(near, func(other rise) bool { return other.bearsOut(r) }); i >= 0 {
 			e.outcomes[ago], e.size = came, cmp.Or(e.size, near[i].size)
+			e.lateDays += cmp.Or(cmp.Compare(near[i].late, 0), -1)
 		} else if h.wasWatched(then) {
 			e.outcomes[ago] = absent
 		}
@@ -188,7 +195,7 @@ func cameOn(outcomes []outcome, days int) (count int) {
 }
 
 func (e *evidence) expect(r rise, at time.Time) Expected {
-	expected := Expected{From: at, Until: at.Add(r.length), load: load{r.rate, r.count, e.size}}
+	expected := Expected{From: at, Until: at.Add(r.length), load: load{r.rate, r.count, e.size}, wasLate: e.lateDays >= 0}
 	for ago, result := range e.outcomes {
 		if result == came {
 			expected.cameOn |= 1 << ago
@@ -210,7 +217,7 @@ func join(all []Expected) (joined []Expected) {
 			last.Until = next.Until
 		}
 		if next.rate*next.size > last.rate*last.size {
-			last.load = next.load
+			last.load, last.wasLate = next.load, next.wasLate
 		}
 		last.cameOn |= next.cameOn
 	}

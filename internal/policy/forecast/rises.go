@@ -23,6 +23,8 @@ type rise struct {
 	// length ends when pods that were asked for at the start would have caught up.
 	length time.Duration
 	load
+	// late adds up Sample.Late.
+	late float64
 }
 
 // load is what came in a rise.
@@ -77,6 +79,7 @@ func (w *watcher) add(s Sample) (ended *rise) {
 
 	w.finished += s.Finished
 	w.work += s.Work
+	r.late += s.Late
 	if w.isRising {
 		r.length, r.rate, r.count = s.Now.Sub(r.start), max(r.rate, w.rate), r.count+s.Arrived
 		w.isRising = isAboveBase || r.length < time.Duration(startMinutes(s))*time.Minute

@@ -33,4 +33,5 @@ func linkRise(to *link.Link, r *rise, saved *statev1.Rise) {
 	link.Amount(to, &r.rate, &saved.Rate)
 	link.Amount(to, &r.count, &saved.Count)
 	link.Amount(to, &r.size, &saved.Size)
+	link.Signed(to, &r.late, &saved.Late)
 }

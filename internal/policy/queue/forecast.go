@@ -3,16 +3,31 @@ package queue
 import (
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/forecast"
-	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
 
-// outlook teaches the forecast, whose work is in seconds of run time, and returns what it expects.
-func (s *Learned) outlook(in plan.Input, work *Work) forecast.Outlook {
-	m, flow := &work.Model, &work.Flow
+// outlook is the rises that replicas are started ahead for. The forecast's work is in seconds of run time.
+func (s *Learned) outlook(config Config, e *estimate.Estimate, m *Model) forecast.Outlook {
+	if config.Forecast == trigger.ForecastOff || m.Unreachable || s.days.LargestRoutine() == 0 {
+		return forecast.Outlook{}
+	}
+	return s.days.Outlook(forecast.Sizing{
+		PerReplica: m.Slots, Slots: m.Slots, UsualSize: m.Service, Startup: e.Startup.Time,
+		StartsInTime: s.missesAfter(config, *m, m.Delay()) < min(manyMisses*config.Latency.MissShare(), 0.5),
+		Ignored:      config.ActivationDepth,
+	})
+}
+
+func (s *Learned) teachForecast(in input) {
+	m, flow := &in.Work.Model, &in.Work.Flow
 	sample := forecast.Sample{
 		Now: in.Clock.Now, Seconds: flow.Seconds, Arrived: flow.Arrived,
+		Late: flow.Waited - lateRise*in.Config.Latency.MissShare()*flow.Completed,
 		Span: m.burstSpan(), Startup: in.Startup.Time, IsAsleep: in.Fleet.Ready == 0,
+	}
+	if in.Foreseen > in.Fleet.Floor {
+		// A forecast that works must not look needless.
+		sample.Late = flow.Completed
 	}
 	if !in.Jobs.Timed && m.ServiceBasis != estimate.Guessed {
 		sample.Finished, sample.Work = flow.Completed, flow.Completed*m.Service
@@ -21,14 +36,5 @@ func (s *Learned) outlook(in plan.Input, work *Work) forecast.Outlook {
 		sample.Finished += job.Count
 		sample.Work += job.Count * job.Run.Seconds()
 	}
-	s.days.Update(sample)
-
-	// Without exposure, pods that start when the load comes are in time.
-	if in.Config.Forecast == trigger.ForecastOff || m.Exposure == 0 {
-		return forecast.Outlook{}
-	}
-	return s.days.Outlook(forecast.Sizing{
-		PerReplica: m.Slots, Slots: m.Slots, UsualSize: m.Service, Startup: in.Startup.Time,
-		Ignored: in.Config.ActivationDepth,
-	})
+	s.days.Watch(sample)
 }

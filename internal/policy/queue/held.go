@@ -37,7 +37,7 @@ func (h *heldHeadroom) hold(in input, needed, voted int) plan.Reserve {
 		// A rise that was foreseen is no sign of another.
 		needed = 0
 	}
-	h.noteUse(max(needed, in.Fleet.Floor), h.peaks.HighestWithin(period, clock).Value, clock)
+	h.noteUse(max(needed, in.Fleet.Floor), h.peaks.HighestWithin(period, clock), in)
 	h.peaks.Record(needed, clock, longestHold)
 
 	peak := h.peaks.HighestWithin(period, clock)
@@ -60,9 +60,14 @@ func (h *heldHeadroom) hold(in input, needed, voted int) plan.Reserve {
 	return plan.Reserve{Replicas: provided + extra, Reason: reason, Until: clock.WhenEvidence(peak.At + period)}
 }
 
-func (h *heldHeadroom) noteUse(needed, held int, clock estimate.Clock) {
-	h.used.Record(min(needed, held)-h.trough, clock, usedMemory)
-	if needed >= held || needed < h.trough {
+func (h *heldHeadroom) noteUse(needed int, held estimate.Peak, in input) {
+	used := min(needed, held.Value) - h.trough
+	if (in.Clock.Evidence - held.At).Seconds() < in.Work.Model.Delay() {
+		// The pods of that peak would still be starting.
+		used = 0
+	}
+	h.used.Record(used, in.Clock, usedMemory)
+	if needed >= held.Value || needed < h.trough {
 		h.trough = needed
 	}
 }

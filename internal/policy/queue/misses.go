@@ -21,8 +21,8 @@ func (s *misses) wereLately(clock estimate.Clock) bool {
 	return s.waitedAt.Set && clock.Covered-s.waitedAt.At < usedMemory
 }
 
-// update spends the budget of misses, or earns it back. It returns Flow.SlowMisses.
-func (s *misses) update(config Config, e *estimate.Estimate, flow Flow) (slowMisses float64) {
+// update spends the budget of misses, or earns it back. It returns Flow.Waited and Flow.SlowMisses.
+func (s *misses) update(config Config, e *estimate.Estimate, flow Flow) (waited, slowMisses float64) {
 	m, oldest := flow.Model, e.Queue.OldestAge.Seconds()
 	if max(m.expectedWait(e), oldest) > m.Slack/queuedSlackDivisor {
 		s.queuedAt = estimate.MomentAt(e.Clock.Covered)
@@ -36,18 +36,19 @@ func (s *misses) update(config Config, e *estimate.Estimate, flow Flow) (slowMis
 	if waited > 0 {
 		s.waitedAt = estimate.MomentAt(e.Clock.Covered)
 	}
+	avoidable := waited
 	if isAtMost := e.Fleet.Max > 0 && e.Fleet.Ready >= e.Fleet.Max; isAtMost || m.Unreachable {
 		// Asking for more would have changed nothing.
-		waited = 0
+		avoidable = 0
 	}
-	s.budget.add(config, flow, waited, unavoidable)
+	s.budget.add(config, flow, avoidable, unavoidable)
 
 	if isInLatencyWindow(s.overdueAt, config, e.Clock) {
 		proven = 0
 	}
 	// This counts in requests, or in seconds of requests where more than one finishes a second.
 	allowed := slowMissShare * config.Latency.MissShare() * flow.Completed
-	return (proven - allowed) / max(flow.Completed/flow.Seconds, 1)
+	return waited, (proven - allowed) / max(flow.Completed/flow.Seconds, 1)
 }
 
 // blame divides the misses since the previous reading by their cause.

@@ -84,8 +84,10 @@ type input struct {
 func (s *Learned) Propose(config Config, in plan.Input, memoryIsMuted bool, p *plan.Plan) Findings {
 	s.adopt(config.Scaling)
 	work := s.update(config, in.Estimate)
-	p.Outlook = s.outlook(in, &work)
+	s.days.Recall(in.Clock.Now)
+	p.Outlook = s.outlook(config, in.Estimate, &work.Model)
 	foreseen, _ := p.Outlook.Floor(in.Clock.Now)
+	s.teachForecast(input{in, &work, foreseen})
 	s.vote(config, input{in, &work, foreseen}, memoryIsMuted, p)
 	if warning := s.drain.warning(config); warning != "" {
 		p.Warnings = append(p.Warnings, warning)

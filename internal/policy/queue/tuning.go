@@ -36,6 +36,10 @@ const (
 	silentArrivals = 3
 )
 
+// The forecast is acted on if a cold start would make manyMisses times the allowed share of requests late, or if
+// lateRise times that share were late in a rise.
+const manyMisses, lateRise = 10, 2
+
 // Idle spells.
 const (
 	// idleMargin covers the width of a histogram's bucket, so that spells of one length are all outlasted.
@@ -48,7 +52,7 @@ const (
 	// A burst is too large for a warm pod from overwhelmed times the requests that it can start in time.
 	overwhelmed = 1.25
 	// futileMemory is the seconds of idle spells over which those with the other outcome fade.
-	futileMemory = 24 * 3600
+	futileMemory = 12 * 3600
 )
 
 // Running work that the source cannot see.

@@ -35,6 +35,8 @@ type Work struct {
 type Flow struct {
 	Seconds                     float64
 	Arrived, Started, Completed float64
+	// Waited is the requests that missed the target for having waited.
+	Waited float64
 	// SlowMisses is the misses that waiting does not explain, less the budget for them. It is negative
 	// while that budget is being earned back.
 	SlowMisses float64
@@ -105,7 +107,7 @@ func (s *Learned) learn(config Config, e *estimate.Estimate) (flow Flow) {
 		}
 		// What more replicas cannot help would miss on any fleet.
 		if !q.IsAtItsLimit() && !isUnhelped {
-			flow.SlowMisses = s.misses.update(config, e, flow)
+			flow.Waited, flow.SlowMisses = s.misses.update(config, e, flow)
 		}
 		s.capacity.update(config, e, flow, s.previous.waiting > 0)
 	}

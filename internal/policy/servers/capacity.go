@@ -59,6 +59,10 @@ func (r *record) add(kept float64, more *record) {
 // they are owed.
 func (m *memory) allowance(in sample) float64 {
 	aim := budgetUse * in.config.Latency.MissShare()
+	if m.reliesOnForecast(in) {
+		// The rest of the budget is for the days on which the forecast is wrong.
+		return leastAllowed * aim
+	}
 	saved := (aim - m.budget.missShare(m.reachableTargets(in), 1)) * min(float64(m.watched), dayWindows)
 	return min(estimate.Clamp(aim+saved/longWindows, aim*leastAllowed, aim*mostAllowed), 0.5)
 }

@@ -17,8 +17,13 @@ func (m *memory) teachForecast(in sample, served *work, lost float64) {
 	if isWhole && m.wasWhole {
 		seen.Seconds = in.sinceLast.Seconds()
 	}
-	m.days.Update(seen)
+	m.days.Watch(seen)
 	m.demand, m.wasWhole = in.Queue.Demand(), isWhole
+}
+
+// reliesOnForecast reports a recurring rise that is more than one replica can serve.
+func (m *memory) reliesOnForecast(in sample) bool {
+	return in.config.Forecast != trigger.ForecastOff && m.days.LargestRoutine() > m.found.Capacity.tokens.sum()
 }
 
 func (m *memory) outlook(in sample) forecast.Outlook {

@@ -154,6 +154,7 @@ func (s *State) Update(config estimate.Config, e *estimate.Estimate) *Findings {
 	if length := in.duration(roundWindows); in.now().Truncate(length) > m.round.openedAt {
 		m.closeRound(in)
 	}
+	m.days.Recall(e.Clock.Now)
 	m.sumUp(in)
 	return new(m.found)
 }

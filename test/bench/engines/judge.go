@@ -118,8 +118,10 @@ func (v *verdicts) judgeBaselines(outcomes []outcome) {
 func (v *verdicts) judgeDays(outcomes []outcome) {
 	for _, o := range outcomes {
 		if o.Schedule == nil {
-			v.require(o.cost() <= 0.75 && o.ours.Attainment >= 0.97,
-				"%s: 97%% good at no more than 0.75 of the tuned cost: %s at %.3f", o.Name, o.ours.Percent(), o.cost())
+			// With no pattern to find, it must do as well as it would with no forecast.
+			isAsGood := o.ours.GPUHours <= 1.02*o.reactive.GPUHours && o.ours.Attainment >= o.reactive.Attainment-0.001
+			v.require(isAsGood, "%s: within 2%% and 0.1 points of no forecast: %.1f with %s, against %.1f with %s",
+				o.Name, o.ours.GPUHours, o.ours.Percent(), o.reactive.GPUHours, o.reactive.Percent())
 			continue
 		}
 		v.require(o.cost() <= 0.45 && o.ours.Attainment >= goal,

@@ -21,8 +21,8 @@ type outcome struct {
 	ours simulate.Result
 	// keda, llmd and restarted are run on reference scenarios, and reachable on unreachable ones.
 	keda, llmd, restarted, reachable simulate.Result
-	// cron is run where there is a schedule.
-	cron simulate.Result
+	// cron is run where there is a schedule, and reactive, which has no forecast, on days.
+	cron, reactive simulate.Result
 }
 
 // cost is replica-hours over those of the scenario's yardstick.
@@ -71,7 +71,11 @@ func (s scenario) measure(requests []trace.Request) (o outcome, err error) {
 		s.targets = s.Reachable
 		o.reachable, err = s.run(requests, simulate.Inferscale, 0)
 	}
-	if s.Schedule != nil {
+	if s.Group == days {
+		s.forecast = "off"
+		o.reactive, err = s.run(requests, simulate.Inferscale, 0)
+	}
+	if s.Schedule != nil && err == nil {
 		o.cron, err = s.runOnSchedule(requests)
 	}
 	if s.Group == reference {
@@ -87,20 +91,26 @@ func (s scenario) measure(requests []trace.Request) (o outcome, err error) {
 	return o, err
 }
 
-// runOnSchedule gives KEDA a cron trigger with the fewest replicas that meet the goal.
-func (s scenario) runOnSchedule(requests []trace.Request) (result simulate.Result, err error) {
-	const fewest, most = 5, 12
+// runOnSchedule gives KEDA a cron trigger with the cheapest number of replicas that meets the goal.
+func (s scenario) runOnSchedule(requests []trace.Request) (best simulate.Result, err error) {
+	const fewest, most = 4, 7
 	s.cron = make([]simulate.CronWindow, len(s.Schedule))
-	for replicas := fewest; replicas <= most && err == nil && result.Attainment < goal; replicas++ {
+	for replicas := fewest; replicas <= most; replicas++ {
 		for i, text := range s.Schedule {
 			if s.cron[i], err = simulate.ParseCronWindow(text); err != nil {
-				return result, err
+				return best, err
 			}
 			s.cron[i].Replicas = replicas
 		}
-		result, err = s.run(requests, simulate.Cron, loadTestShare*s.LoadTest.Concurrency)
+		result, err := s.run(requests, simulate.Cron, loadTestShare*s.LoadTest.Concurrency)
+		if err != nil {
+			return best, err
+		}
+		if best.Attainment < goal || result.Met() && result.GPUHours < best.GPUHours {
+			best = result
+		}
 	}
-	return result, err
+	return best, nil
 }
 
 func printTable(group group, outcomes []outcome) error {
@@ -113,7 +123,7 @@ func printTable(group group, outcomes []outcome) error {
 	case unreachable:
 		fmt.Fprintln(table, "reachable\twarned after\t")
 	case days:
-		fmt.Fprintln(table, "tuned\tkeda with cron\t\t")
+		fmt.Fprintln(table, "tuned\tno forecast\t\tkeda with cron\t\t")
 	default:
 		fmt.Fprintln(table, "tuned\t")
 	}
@@ -130,7 +140,7 @@ func printTable(group group, outcomes []outcome) error {
 			}
 			fmt.Fprintf(table, "%.1f\t%s\t\n", o.reachable.GPUHours, warned)
 		case days:
-			fmt.Fprintf(table, "%.1f\t%s\n", o.TunedHours, cells(o.cron))
+			fmt.Fprintf(table, "%.1f\t%s%s\n", o.TunedHours, cells(o.reactive), cells(o.cron))
 		default:
 			fmt.Fprintf(table, "%.1f\t\n", o.TunedHours)
 		}

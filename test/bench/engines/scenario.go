@@ -66,6 +66,7 @@ type scenario struct {
 	// Schedule is what a cron trigger is told. The benchmark finds the replicas.
 	Schedule []string `json:"schedule"`
 	cron     []simulate.CronWindow
+	forecast string
 	// Reachable are the targets that an unreachable scenario's cost is set against.
 	Reachable targets `json:"reachable"`
 }
@@ -103,6 +104,8 @@ func (s scenario) settings(minReplicas int) (simulate.Settings, error) {
 	settings.ColdStart, settings.Jitter = seconds(s.ColdStartSeconds), 0.2
 	settings.InitialReplicas, settings.MinReplicas = s.InitialReplicas, minReplicas
 	settings.Until = seconds(s.Hours * 3600)
-	err = settings.Configure(map[string]string{"podServer": cmp.Or(s.PodServer, "vllm")})
+	err = settings.Configure(map[string]string{
+		"podServer": cmp.Or(s.PodServer, "vllm"), "forecast": cmp.Or(s.forecast, "auto"),
+	})
 	return settings, err
 }

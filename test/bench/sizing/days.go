@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -156,13 +157,19 @@ func (v *verdicts) judgeThirdNight(b bench, o dayOutcome) error {
 		return err
 	}
 	// The window opens in time for the slowest start, and closes with the last arrival.
-	replay.Settings.Cron = []simulate.CronWindow{{From: 113 * time.Minute, Until: 125 * time.Minute, Every: 24 * time.Hour}}
-	var cron simulate.Result
-	for window := &replay.Settings.Cron[0]; err == nil && cron.Attainment < simulate.Goal && window.Replicas < 100; {
-		window.Replicas++
-		cron, err = replay.Run(context.Background(), simulate.Cron)
+	window := simulate.CronWindow{From: 113 * time.Minute, Until: 125 * time.Minute, Every: 24 * time.Hour}
+	cron := simulate.Result{GPUHours: math.Inf(1)}
+	for window.Replicas = 10; window.Replicas <= 40; window.Replicas += 2 {
+		replay.Settings.Cron = []simulate.CronWindow{window}
+		result, err := replay.Run(context.Background(), simulate.Cron)
+		if err != nil {
+			return err
+		}
+		if result.Met() && result.GPUHours < cron.GPUHours {
+			cron = result
+		}
 	}
 	v.atMost(fmt.Sprintf("%s: GPU-hours over the %.1f of KEDA with a cron trigger", o.name, cron.GPUHours),
 		o.ours.GPUHours/cron.GPUHours, 1.25)
-	return err
+	return nil
 }

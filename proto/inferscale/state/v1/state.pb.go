@@ -1555,9 +1555,11 @@ type Rise struct {
 	StartDate int64                  `protobuf:"varint,1,opt,name=start_date,json=startDate,proto3" json:"start_date,omitempty"`
 	Length    int64                  `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
 	// rate is the peak in requests a second, count all the requests, and size the work of a mean one.
-	Rate          float32 `protobuf:"fixed32,3,opt,name=rate,proto3" json:"rate,omitempty"`
-	Count         float32 `protobuf:"fixed32,4,opt,name=count,proto3" json:"count,omitempty"`
-	Size          float32 `protobuf:"fixed32,5,opt,name=size,proto3" json:"size,omitempty"`
+	Rate  float32 `protobuf:"fixed32,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	Count float32 `protobuf:"fixed32,4,opt,name=count,proto3" json:"count,omitempty"`
+	Size  float32 `protobuf:"fixed32,5,opt,name=size,proto3" json:"size,omitempty"`
+	// late is the requests that were, less those that might be.
+	Late          float32 `protobuf:"fixed32,6,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1623,6 +1625,13 @@ func (x *Rise) GetCount() float32 {
 func (x *Rise) GetSize() float32 {
 	if x != nil {
 		return x.Size
+	}
+	return 0
+}
+
+func (x *Rise) GetLate() float32 {
+	if x != nil {
+		return x.Late
 	}
 	return 0
 }
@@ -2814,14 +2823,15 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\x03Gap\x12\x1b\n" +
 	"\tfrom_date\x18\x01 \x01(\x03R\bfromDate\x12\x1d\n" +
 	"\n" +
-	"until_date\x18\x02 \x01(\x03R\tuntilDate\"{\n" +
+	"until_date\x18\x02 \x01(\x03R\tuntilDate\"\x8f\x01\n" +
 	"\x04Rise\x12\x1d\n" +
 	"\n" +
 	"start_date\x18\x01 \x01(\x03R\tstartDate\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x12\n" +
 	"\x04rate\x18\x03 \x01(\x02R\x04rate\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x02R\x05count\x12\x12\n" +
-	"\x04size\x18\x05 \x01(\x02R\x04size\"O\n" +
+	"\x04size\x18\x05 \x01(\x02R\x04size\x12\x12\n" +
+	"\x04late\x18\x06 \x01(\x02R\x04late\"O\n" +
 	"\tHistogram\x12\x19\n" +
 	"\bat_least\x18\x01 \x03(\x02R\aatLeast\x12'\n" +
 	"\x0flongest_seconds\x18\x02 \x01(\x01R\x0elongestSeconds\"V\n" +
