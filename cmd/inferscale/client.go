@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -89,14 +90,16 @@ func (c *client) workload(ctx context.Context, namespace, name string) (*infersc
 }
 
 // workloads joins every page of one namespace, or of all if it is "".
-func (c *client) workloads(ctx context.Context, namespace string) (all []*inferscalev1.Workload, err error) {
+func (c *client) workloads(ctx context.Context, namespace string) (*inferscalev1.ListWorkloadsResponse, error) {
+	all := new(inferscalev1.ListWorkloadsResponse)
 	request := &inferscalev1.ListWorkloadsRequest{Namespace: namespace}
 	for {
 		page, err := c.ListWorkloads(ctx, request)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, page.GetWorkloads()...)
+		all.Workloads = append(all.Workloads, page.GetWorkloads()...)
+		all.Totals = cmp.Or(all.GetTotals(), page.GetTotals())
 		request.PageToken = page.GetNextPageToken()
 		if request.GetPageToken() == "" {
 			return all, nil
@@ -153,7 +156,7 @@ func (f *clientFlags) intercept(
 	case codes.Unavailable, codes.DeadlineExceeded:
 		text = fmt.Sprintf("cannot reach inferscale at %s: %s\n%s", f.address, text, f.advice(text))
 	case codes.Unimplemented:
-		text = f.address + " is not inferscale: set --address to the gRPC port of inferscale serve"
+		text = f.address + " is not inferscale, or is an older one: set --address to the gRPC port of inferscale serve"
 	default:
 	}
 	return &callError{status.New(failure.Code(), text)}

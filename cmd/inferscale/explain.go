@@ -35,7 +35,7 @@ type explanation struct {
 	client          *client
 	namespace, name string
 	output          string
-	watch           bool
+	watch, full     bool
 }
 
 func newExplainCommand() *cobra.Command {
@@ -44,8 +44,8 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [namespace/name]",
 		Short: "Show why each workload has the replicas it has",
-		Long: "With no name, explain lists the workloads that a running inferscale knows. With one, it shows\n" +
-			"each signal and its vote, what holds the count, what was learned and the recent changes.\n" +
+		Long: "With no name, explain lists a running inferscale's workloads and their totals. With one, it shows\n" +
+			"the answer, what needs attention, the scorecard, each signal's vote and the last late jobs.\n" +
 			"It changes nothing.",
 		Example: "  inferscale explain\n  inferscale explain ml/llm --watch\n  inferscale explain ml/llm --output json",
 		Args:    cobra.MaximumNArgs(1),
@@ -69,6 +69,8 @@ func newExplainCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&e.namespace, "namespace", "n", "", "only this namespace (default: all)")
 	cmd.Flags().StringVarP(&e.output, "output", "o", "text", "text or json")
 	cmd.Flags().BoolVarP(&e.watch, "watch", "w", false, "show it again every second; with json, one line each time")
+	cmd.Flags().BoolVar(&e.full, "full", false,
+		"with a name, also show what was learned, every trigger with its changes and keys, and all episodes")
 	return cmd
 }
 
@@ -149,7 +151,7 @@ func (e *explanation) report(ctx context.Context) (string, error) {
 	if e.output == "json" {
 		return formatJSON(workload, !e.watch)
 	}
-	return formatWorkload(workload, time.Now()), nil
+	return formatWorkload(workload, e.full, time.Now()), nil
 }
 
 func (e *explanation) reportAll(ctx context.Context) (string, error) {
@@ -158,7 +160,7 @@ func (e *explanation) reportAll(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if e.output == "json" {
-		return formatJSON(&inferscalev1.ListWorkloadsResponse{Workloads: all}, !e.watch)
+		return formatJSON(all, !e.watch)
 	}
 	return formatTable(all), nil
 }
@@ -173,7 +175,7 @@ func (e *explanation) find(ctx context.Context) (*inferscalev1.Workload, error) 
 		return nil, err
 	}
 	var namespaces []string
-	for _, w := range all {
+	for _, w := range all.GetWorkloads() {
 		if w.GetName() == e.name {
 			namespaces = append(namespaces, w.GetNamespace())
 		}

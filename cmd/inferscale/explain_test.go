@@ -82,7 +82,8 @@ func TestExplainTellsWhy(t *testing.T) {
 	e.add("web", "worker")
 	e.add("web", "thumbnails")
 	expectExplain(t, address, "", false, `^WORKLOAD +STATE +WANTED +CURRENT +DEMAND +P99 +MEMORY +REASON\nml/worker +active +3 +3 +6 +- +- +queue: 6 waiting`)
-	expectExplain(t, address, "-n web", false, `REASON\nweb/thumbnails .*\nweb/worker .*\n$`)
+	expectExplain(t, address, "-n web", false, `REASON\nweb/thumbnails .*\nweb/worker .*\n\nTotals.* 2 workloads\n +GPU-hours +not known`)
+	expectExplain(t, address, "-n web -o json", false, `"totals": {\s+"workloads": 2,\s+"workloadsWithGpuHours": 0`)
 	expectExplain(t, address, "thumbnails", false, "^web/thumbnails wants 3 replicas")
 	expectExplain(t, address, "worker -n web", false, "^web/worker wants")
 
@@ -90,9 +91,13 @@ func TestExplainTellsWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectExplain(t, address, "ml/worker", false, `Held +at 3 until \d\d:\d\d:\d\d`, `queue +redis +known +2 waiting +\S+s +1 \(wins\)`,
-		`Recent changes.*\n.* 3 replicas, active +queue votes 3`, `queueTarget +2\n`)
+		`(?s)^ml/worker wants 3.*\nNothing needs attention.\n\nScorecard.*SIGNAL`)
+	if brief, _ := runExplain(t, address, "ml/worker"); strings.Contains(brief, "queueTarget") || strings.Contains(brief, "votes") {
+		t.Errorf("keys and changes were not asked for:\n%s", brief)
+	}
+	expectExplain(t, address, "ml/worker --full", false, `Recent changes.*\n.* 3 replicas, active +queue votes 3`, `queueTarget +2\n`)
 	e.redis.Stop()
-	expectExplain(t, address, "ml/worker", false, `^ml/worker has no answer`, `queue +redis +unknown +- .*abstains .*refused`)
+	expectExplain(t, address, "ml/worker", false, `^ml/worker has no answer.*\n\nNeeds attention\n.*refused`, `queue +redis +unknown +- .*abstains .*refused`)
 	expectExplain(t, address, "-n ml", false, `ml/worker +no answer +- +3 +unknown .*refused`)
 }
 

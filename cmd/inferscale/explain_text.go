@@ -18,6 +18,9 @@ import (
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
 
+// Without --full, a workload shows no more than this many problems and late jobs.
+const briefProblems, briefLateJobs = 4, 3
+
 // sheet is text in columns. Every cell is escaped for the terminal.
 type sheet struct {
 	text    strings.Builder
@@ -43,14 +46,19 @@ func (s *sheet) String() string {
 	return s.text.String()
 }
 
-func formatTable(all []*inferscalev1.Workload) string {
-	if len(all) == 0 {
+func formatTable(list *inferscalev1.ListWorkloadsResponse) string {
+	if len(list.GetWorkloads()) == 0 {
 		return "No workloads. " + inspect.WhyAbsent + "\n"
 	}
 	s := newSheet()
 	s.row("WORKLOAD", "STATE", "WANTED", "CURRENT", "DEMAND", "P99", "MEMORY", "REASON")
-	for _, w := range all {
+	for _, w := range list.GetWorkloads() {
 		s.addSummary(w)
+	}
+	if totals := list.GetTotals(); totals != nil {
+		s.row()
+		s.row("Totals of the last day, " + words.Counted(int(totals.GetWorkloads()), "workload"))
+		s.addFacts(inspect.TotalFacts(totals))
 	}
 	return s.String()
 }
@@ -81,22 +89,68 @@ func leadTrigger(w *inferscalev1.Workload) *inferscalev1.Trigger {
 	return w.GetTriggers()[inspect.Lead(w)]
 }
 
-func formatWorkload(w *inferscalev1.Workload, now time.Time) string {
+// formatWorkload fits a screen, unless it is asked for in full.
+func formatWorkload(w *inferscalev1.Workload, full bool, now time.Time) string {
 	s := newSheet()
-	summary := leadTrigger(w).GetDecision().GetSummary()
-	s.row(fmt.Sprintf("%s/%s %s (%s)", w.GetNamespace(), w.GetName(), inspect.Wants(w), summary))
+	lead := leadTrigger(w)
+	s.row(fmt.Sprintf("%s/%s %s (%s)", w.GetNamespace(), w.GetName(), inspect.Wants(w), lead.GetDecision().GetSummary()))
 	if w.GetPaused() {
 		s.row("It is " + inspect.PausedNote + ".")
 	}
+	lateJobs, stories := inspect.LateJobs(w), inspect.Stories(w)
+	if !full {
+		lateJobs, stories = atMost(briefLateJobs, lateJobs), atMost(1, stories)
+	}
+	s.addProblems(inspect.Problems(w), full)
+	s.addScorecard(inspect.ScorecardOf(w))
+	if full {
+		s.addTriggers(w, now)
+	} else {
+		s.row()
+		s.addFacts(slices.DeleteFunc(inspect.Facts(lead), func(f inspect.Fact) bool { return f.Problem || f.Detail }))
+		s.addSignals(lead)
+	}
+	s.addLateJobs(lateJobs, inspect.LateJobsNote(w))
+	s.addEpisodes(stories, len(w.GetEpisodes()))
+	if !full {
+		triggers := words.Counted(len(w.GetTriggers())+int(w.GetOmittedTriggers()), "trigger")
+		s.row()
+		s.row("--full adds what was learned, and the changes and keys of its " + triggers + ".")
+	}
+	return s.String()
+}
+
+func atMost[T any](count int, all []T) []T { return all[:min(len(all), count)] }
+
+func (s *sheet) addFacts(facts []inspect.Fact) {
+	for _, fact := range facts {
+		s.row("  "+fact.Label, fact.Text)
+	}
+}
+
+func (s *sheet) addProblems(problems []inspect.Fact, full bool) {
+	if len(problems) == 0 {
+		s.row("Nothing needs attention.")
+		return
+	}
+	heading := "Needs attention"
+	if !full && len(problems) > briefProblems {
+		heading += fmt.Sprintf(" (%d of %d)", briefProblems, len(problems))
+		problems = problems[:briefProblems]
+	}
+	s.row()
+	s.row(heading)
+	s.addFacts(problems)
+}
+
+func (s *sheet) addTriggers(w *inferscalev1.Workload, now time.Time) {
 	for _, t := range w.GetTriggers() {
 		s.row()
 		s.row(fmt.Sprintf("Trigger %s, %s", t.GetId(), inspect.Origin(t, now)))
 		if t.GetSuperseded() {
 			continue
 		}
-		for _, fact := range inspect.Facts(t) {
-			s.row("  "+fact.Label, fact.Text)
-		}
+		s.addFacts(inspect.Facts(t))
 		s.addSignals(t)
 		s.addChanges(t.GetChanges())
 		s.addKeys(t.GetMetadata())
@@ -105,9 +159,20 @@ func formatWorkload(w *inferscalev1.Workload, now time.Time) string {
 		s.row()
 		s.row("And " + words.Counted(int(n), "older trigger") + ".")
 	}
-	s.addScorecard(inspect.ScorecardOf(w))
-	s.addEpisodes(inspect.Stories(w))
-	return s.String()
+}
+
+func (s *sheet) addLateJobs(jobs []inspect.LateJob, note string) {
+	if len(jobs) == 0 {
+		return
+	}
+	s.row()
+	s.row("Last late jobs", "WAITED", "RAN", "ID")
+	for _, job := range jobs {
+		s.row("  "+job.Ended, job.Wait, job.Run, job.ID)
+	}
+	if note != "" {
+		s.row("  " + note)
+	}
 }
 
 func (s *sheet) addKeys(metadata map[string]string) {
@@ -132,12 +197,12 @@ func (s *sheet) addScorecard(card inspect.Scorecard) {
 	}
 }
 
-func (s *sheet) addEpisodes(stories []inspect.Story) {
+func (s *sheet) addEpisodes(stories []inspect.Story, inAll int) {
 	if len(stories) == 0 {
 		return
 	}
 	s.row()
-	s.row("Episodes of the last day, newest first")
+	s.row(fmt.Sprintf("Episodes of the last day, newest first (%d of %d)", len(stories), inAll))
 	for _, story := range stories {
 		when, replicas := "  "+story.When, story.Replicas
 		for _, line := range story.Lines {

@@ -36,7 +36,7 @@ func main() {
 // to wind down, and would not notice a signal while they read input or compute.
 func catchesSignals(root *cobra.Command, args []string) bool {
 	cmd, _, err := root.Find(args)
-	return err == nil && (cmd.Name() == "serve" || cmd.Name() == "explain")
+	return err == nil && (cmd.Name() == "serve" || cmd.Name() == "explain" || cmd.Name() == "record")
 }
 
 func newRootCommand() *cobra.Command {
@@ -55,6 +55,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newServeCommand(), newExplainCommand(), newCheckCommand(), newSimulateCommand(), newVersionCommand(),
+		newRecordCommand(),
 	)
 	return root
 }

@@ -33,6 +33,8 @@ type simulateOptions struct {
 	trace, output, report string
 	engine, balancer      string
 	policies, keys        []string
+
+	latencyTargets, firstTokenTargets, perTokenTargets targetList
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -42,6 +44,7 @@ func newSimulateCommand() *cobra.Command {
 		Short: "Replay requests through inferscale and other autoscalers, and compare their cost",
 		Example: "  inferscale simulate\n" +
 			"  inferscale simulate --trace requests.csv --latency-target 180s --cold-start 60s --report out.html\n" +
+			"  inferscale simulate --trace requests.csv --latency-target 60s,120s,300s\n" +
 			"  inferscale simulate --trace requests.csv --policy inferscale --set queueTarget=5\n" +
 			"  inferscale simulate --engine llama8b-a100 --first-token-target 2s --per-token-target 50ms",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -62,7 +65,8 @@ func (o *simulateOptions) registerRun(flags *pflag.FlagSet) {
 	s := &o.settings
 	flags.StringVar(&o.trace, "trace", "",
 		"requests as CSV, TSV or JSON Lines, or - for standard input (default: a synthetic day)")
-	flags.DurationVar(&s.Target, "latency-target", s.Target, "the latency to hold")
+	flags.Var(&o.latencyTargets, "latency-target",
+		fmt.Sprintf("the latency to hold, or several to compare, such as 60s,120s,300s (default %s)", s.Target))
 	flags.Float64Var(&s.Percentile, "latency-percentile", s.Percentile,
 		"the share of requests, in percent, that must meet the targets")
 	flags.IntVar(&s.Concurrency, "concurrency", s.Concurrency, "requests that one replica runs at once")
@@ -120,7 +124,8 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := o.complete(); err != nil {
+	targets, err := o.complete()
+	if err != nil {
 		return err
 	}
 	found, traceName, err := o.readTrace(cmd.InOrStdin())
@@ -130,21 +135,30 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if o.settings.Engine != nil {
 		found.Assumptions = slices.DeleteFunc(found.Assumptions, trace.Assumption.IsOfDurations)
 	}
-	replay := simulate.Replay{Requests: found.Requests, Assumptions: found.Assumptions, Settings: o.settings}
-	results := make([]simulate.Result, len(policies))
+	outcomes := make([]simulate.Outcome, len(targets))
 	lastPrinted := time.Now()
-	for i, policy := range policies {
-		label := fmt.Sprintf("%s (%d of %d)", policy, i+1, len(policies))
-		replay.Progress = progress(cmd.ErrOrStderr(), label, &lastPrinted)
-		results[i], err = replay.Run(cmd.Context(), policy)
-		if err != nil {
-			return err
+	for i, settings := range targets {
+		outcome := &outcomes[i]
+		outcome.Replay = simulate.Replay{Requests: found.Requests, Assumptions: found.Assumptions, Settings: settings}
+		for j, policy := range policies {
+			label := fmt.Sprintf("%s (%d of %d)", policy, i*len(policies)+j+1, len(targets)*len(policies))
+			outcome.Progress = progress(cmd.ErrOrStderr(), label, &lastPrinted)
+			result, err := outcome.Run(cmd.Context(), policy)
+			if err != nil {
+				return err
+			}
+			outcome.Results = append(outcome.Results, result)
 		}
 	}
-	if err := o.print(cmd.OutOrStdout(), replay, traceName, results); err != nil {
+	if o.output == "json" {
+		err = writeJSON(cmd.OutOrStdout(), jsonOf(outcomes))
+	} else {
+		err = simulate.WriteText(cmd.OutOrStdout(), traceName, outcomes)
+	}
+	if err != nil {
 		return err
 	}
-	return o.writeReport(replay, traceName, results)
+	return o.writeReport(traceName, outcomes)
 }
 
 // readTrace also returns what the output calls the trace.
@@ -186,21 +200,22 @@ func (o *simulateOptions) parsePolicies() ([]simulate.Policy, error) {
 	return policies, nil
 }
 
-// complete checks the other flags, and applies --set to the settings.
-func (o *simulateOptions) complete() error {
+// complete checks the other flags, and returns the settings for each target, with --set applied.
+func (o *simulateOptions) complete() ([]simulate.Settings, error) {
 	o.output = strings.ToLower(o.output)
 	if o.output != "table" && o.output != "json" {
-		return fmt.Errorf("--output %q: use table or json", o.output)
+		return nil, fmt.Errorf("--output %q: use table or json", o.output)
 	}
 	keys := map[string]string{}
 	for _, pair := range o.keys {
 		key, value, found := strings.Cut(pair, "=")
 		if !found {
-			return errors.New("--set takes key=value, such as --set queueTarget=5")
+			return nil, errors.New("--set takes key=value, such as --set queueTarget=5")
 		}
 		keys[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	return errors.Join(o.checkReport(), o.settings.Configure(keys))
+	targets, err := o.eachTarget(keys)
+	return targets, errors.Join(o.checkReport(), err)
 }
 
 func (o *simulateOptions) checkReport() error {
@@ -220,32 +235,12 @@ func (o *simulateOptions) checkReport() error {
 	return nil
 }
 
-func (o *simulateOptions) print(
-	out io.Writer, replay simulate.Replay, traceName string, results []simulate.Result,
-) error {
-	if o.output == "json" {
-		return writeJSON(out, struct {
-			Results     []simulate.Result  `json:"results"`
-			Assumptions []trace.Assumption `json:"assumptions,omitempty"`
-		}{results, replay.Assumptions})
-	}
-	fmt.Fprintf(out, "Simulated replay of %s\n%s\n\n", traceName, replay.Describe())
-	if len(replay.Assumptions) > 0 {
-		fmt.Fprintln(out, "Assumed, with the flag that overrides it:")
-		for _, assumption := range replay.Assumptions {
-			fmt.Fprintf(out, "  %s\n", assumption)
-		}
-		fmt.Fprintln(out)
-	}
-	return simulate.WriteTable(out, results)
-}
-
-func (o *simulateOptions) writeReport(replay simulate.Replay, traceName string, results []simulate.Result) error {
+func (o *simulateOptions) writeReport(traceName string, outcomes []simulate.Outcome) error {
 	if o.report == "" {
 		return nil
 	}
 	var page bytes.Buffer
-	if err := replay.WriteReport(&page, traceName, results); err != nil {
+	if err := simulate.WriteReport(&page, traceName, outcomes); err != nil {
 		return err
 	}
 	return os.WriteFile(o.report, page.Bytes(), 0o644) //nolint:gosec // A report is made to be shared.

@@ -17,8 +17,8 @@ func (o *simulateOptions) registerEngine(flags *pflag.FlagSet) {
 	flags.StringVar(&o.engine, "engine", "", "make each pod a model server: "+strings.Join(engine.Names(), ", ")+
 		", or costs such as step=25ms,prompt=160us,decode=37us,cached=49ns"+
 		"[,overlap][,experts=0.0625][,attention=1.3ns][,accepted=3][,slow=0.55]")
-	flags.DurationVar(&s.FirstTokenTarget, "first-token-target", 0, "with --engine, the time to the first token")
-	flags.DurationVar(&s.PerTokenTarget, "per-token-target", 0, "with --engine, a request's mean time per token")
+	flags.Var(&o.firstTokenTargets, "first-token-target", "with --engine, the time to the first token, or several")
+	flags.Var(&o.perTokenTargets, "per-token-target", "with --engine, a request's mean time per token, or several")
 	flags.StringVar(&o.balancer, "balancer", "",
 		"with --engine, "+trigger.Alternatives(simulate.Balancers(), "")+" (default: random)")
 	flags.Float64Var(&s.PinnedShare, "pinned-share", 0,
@@ -34,6 +34,7 @@ func (o *simulateOptions) registerEngine(flags *pflag.FlagSet) {
 // readEngine applies the flags whose meaning depends on --engine.
 func (o *simulateOptions) readEngine(flags *pflag.FlagSet) error {
 	s := &o.settings
+	s.FirstTokenTarget, s.PerTokenTarget = o.firstTokenTargets.longest(), o.perTokenTargets.longest()
 	s.Balancer = simulate.BalancerNamed(o.balancer)
 	if !flags.Changed("engine") {
 		return nil

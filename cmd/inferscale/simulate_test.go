@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -169,6 +170,65 @@ func TestSimulateStatesItsAssumptionsInEveryOutput(t *testing.T) {
 			if stated == overridden {
 				t.Errorf("with %v:\n%.2000s", args, output)
 			}
+		}
+	}
+}
+
+func TestSeveralTargetsCostWhatEachDoesAlone(t *testing.T) {
+	type document struct {
+		Results json.RawMessage
+		Targets []struct {
+			LatencySeconds, FirstTokenSeconds, PerTokenSeconds float64
+			Results                                            []simulate.Result
+		}
+	}
+	decode := func(into any, args ...string) {
+		t.Helper()
+		out, err := runSimulate(append(args, "-o", "json")...)
+		if err := errors.Join(err, json.Unmarshal([]byte(out), into)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var several document
+	decode(&several, "--trace", "-", "--latency-target", "45s, 5m,300s")
+	if len(several.Targets) != 2 || several.Results != nil {
+		t.Fatalf("got %+v", several)
+	}
+	report := filepath.Join(t.TempDir(), "out.html")
+	table, err := runSimulate("--trace", "-", "--latency-target", "45s,5m", "--report", report)
+	page, readErr := os.ReadFile(report)
+	if err := errors.Join(err, readErr); err != nil {
+		t.Fatal(err)
+	}
+	_, costs, _ := strings.Cut(table, "GPU-hours for each target")
+	for _, target := range several.Targets {
+		var alone struct{ Results []simulate.Result }
+		decode(&alone, "--trace", "-", "--latency-target", fmt.Sprint(target.LatencySeconds, "s"))
+		if !reflect.DeepEqual(alone.Results, target.Results) {
+			t.Errorf("%g s: alone %+v, and with others %+v", target.LatencySeconds, alone.Results, target.Results)
+		}
+		if cost := fmt.Sprintf("%.2f", target.Results[0].GPUHours); !strings.Contains(costs, cost) || !bytes.Contains(page, []byte(cost)) {
+			t.Errorf("%s is not in the report, or in:%s", cost, costs)
+		}
+	}
+
+	input := filepath.Join(t.TempDir(), "chat.csv")
+	if err := os.WriteFile(input, []byte("arrival,input_tokens,output_tokens\n0,1000,100\n5,1000,100\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var tokens document
+	decode(&tokens, "--trace", input, "--engine", "llama8b-a100", "--policy", "static",
+		"--first-token-target", "1s,2s", "--per-token-target", "1ms,50ms")
+	var got []string
+	for _, target := range tokens.Targets {
+		got = append(got, fmt.Sprint(target.LatencySeconds, target.FirstTokenSeconds, target.PerTokenSeconds, target.Results[0].Attainment))
+	}
+	if want := []string{"0 1 0.001 0", "0 1 0.05 1", "0 2 0.001 0", "0 2 0.05 1"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	for _, bad := range []string{"60,120", "1,5s", "60s,", "60s,0s", "60s,-1s", ""} {
+		if _, err := runSimulate("--trace", "-", "--latency-target", bad); err == nil || !strings.Contains(err.Error(), "--latency-target") {
+			t.Errorf("%q: got %v", bad, err)
 		}
 	}
 }

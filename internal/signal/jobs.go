@@ -12,6 +12,8 @@ type Jobs struct {
 	Timed bool
 	// Finished has the jobs that ended since the previous reading.
 	Finished []Job
+	// Untimed counts those that are left out of Finished, because their length is not known.
+	Untimed float64
 	// RunningFor says how long jobs have been running, the longest first. It may leave out the shortest.
 	RunningFor []time.Duration
 	// AtMost, if set, says why the times are estimates that need their Margin, and how to get exact ones.
@@ -20,6 +22,9 @@ type Jobs struct {
 
 // Job is a job that has ended.
 type Job struct {
+	// Name is the job's id in its queue, or "". It is a user's text.
+	Name  string
+	Ended time.Time
 	// Wait runs from when the job could first have started, and includes time in a worker's prefetch buffer.
 	Wait, Run time.Duration
 	// Margin is how much longer than Wait + Run the job may have taken. It is zero without Jobs.AtMost. It can

@@ -96,7 +96,7 @@ func TestLLMDGrowsOnLatencyAndShrinksOnePodAtATime(t *testing.T) {
 func TestTheReportOnModelServersPlotsBothLatencies(t *testing.T) {
 	r := newReplay(t, steadyChat(10*time.Minute, 2), servers(t, "llama8b-a100", 1))
 	var page strings.Builder
-	if err := r.WriteReport(&page, "chat", []Result{mustRun(t, r, Inferscale)}); err != nil {
+	if err := WriteReport(&page, "chat", []Outcome{{r, []Result{mustRun(t, r, Inferscale)}}}); err != nil {
 		t.Fatal(err)
 	}
 	for _, title := range []string{"p99 to the first token", "p99 per token"} {

@@ -60,8 +60,73 @@ func (r Result) Latencies() []string {
 	}
 }
 
-// WriteTable prints results for a terminal.
-func WriteTable(out io.Writer, results []Result) error {
+// Outcome is each policy's result under one target.
+type Outcome struct {
+	Replay
+	Results []Result
+}
+
+// Target names the target in a few characters: "3m0s", or "2s/50ms" for the first token and each token.
+func (o Outcome) Target() string {
+	s := &o.Settings
+	switch {
+	case !s.hasTokenTargets():
+		return s.Target.String()
+	case s.FirstTokenTarget > 0 && s.PerTokenTarget > 0:
+		return s.FirstTokenTarget.String() + "/" + s.PerTokenTarget.String()
+	}
+	return max(s.FirstTokenTarget, s.PerTokenTarget).String()
+}
+
+// costsByTarget has a row of headings, and then a row for each policy. It is empty for one target.
+func costsByTarget(outcomes []Outcome) [][]string {
+	if len(outcomes) == 1 {
+		return nil
+	}
+	rows := [][]string{{"TARGET"}}
+	for _, result := range outcomes[0].Results {
+		rows = append(rows, []string{string(result.Policy)})
+	}
+	for _, outcome := range outcomes {
+		rows[0] = append(rows[0], outcome.Target())
+		for i, result := range outcome.Results {
+			cost := fmt.Sprintf("%.2f", result.GPUHours)
+			if !result.Met() {
+				cost += " (missed: " + result.Percent() + ")"
+			}
+			rows[i+1] = append(rows[i+1], cost)
+		}
+	}
+	return rows
+}
+
+// WriteText prints each target's results for a terminal, and then what each costs. source names the trace.
+func WriteText(out io.Writer, source string, outcomes []Outcome) error {
+	fmt.Fprintf(out, "Simulated replay of %s", source)
+	for i, outcome := range outcomes {
+		fmt.Fprintf(out, "\n%s\n\n", outcome.Describe())
+		if i == 0 && len(outcome.Assumptions) > 0 {
+			fmt.Fprintln(out, "Assumed, with the flag that overrides it:")
+			for _, assumption := range outcome.Assumptions {
+				fmt.Fprintf(out, "  %s\n", assumption)
+			}
+			fmt.Fprintln(out)
+		}
+		if err := writeTable(out, outcome.Results); err != nil {
+			return err
+		}
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for i, row := range costsByTarget(outcomes) {
+		if i == 0 {
+			fmt.Fprintln(table, "\nGPU-hours for each target")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func writeTable(out io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if len(results) == 0 {
 		return nil
@@ -92,30 +157,55 @@ func WriteTable(out io.Writer, results []Result) error {
 }
 
 // WriteReport writes one self-contained page. source names the trace.
-func (r Replay) WriteReport(out io.Writer, source string, results []Result) error {
-	type section struct {
-		Result
-		Charts []template.HTML
-	}
+func WriteReport(out io.Writer, source string, outcomes []Outcome) error {
 	page := struct {
-		Source, Description string
-		Assumptions         []trace.Assumption
-		Sections            []section
-		HasEngines          bool
-		Percentile          string
-	}{
-		HasEngines: r.Settings.Engine != nil, Source: source, Description: r.Describe(), Assumptions: r.Assumptions,
-		Percentile: words.Percentile(r.Settings.Percentile),
+		Source string
+		Costs  [][]string
+		Parts  []reportPart
+	}{Source: source, Costs: costsByTarget(outcomes)}
+	for i, outcome := range outcomes {
+		part := outcome.reportPart()
+		if len(outcomes) > 1 {
+			part.Heading, part.Anchor = outcome.Target(), fmt.Sprintf("-%d", i+1)
+		}
+		page.Parts = append(page.Parts, part)
+	}
+	layout, err := template.New("report").Parse(reportPage)
+	if err != nil {
+		return err
+	}
+	return layout.Execute(out, page)
+}
+
+// reportPart is what the report shows of one target.
+type reportPart struct {
+	// Heading, and Anchor after each policy's name, tell several targets apart.
+	Heading, Anchor         string
+	Description, Percentile string
+	Assumptions             []trace.Assumption
+	Sections                []reportSection
+	HasEngines              bool
+}
+
+type reportSection struct {
+	Result
+	Charts []template.HTML
+}
+
+func (o Outcome) reportPart() reportPart {
+	part := reportPart{
+		HasEngines: o.Settings.Engine != nil, Description: o.Describe(), Assumptions: o.Assumptions,
+		Percentile: words.Percentile(o.Settings.Percentile),
 	}
 
 	// The policies share their axes, so that they can be compared by eye.
 	var demand, replicas float64
-	for _, result := range results {
+	for _, result := range o.Results {
 		for _, interval := range result.Timeline {
 			demand, replicas = max(demand, interval.Demand), max(replicas, interval.Replicas)
 		}
 	}
-	for _, result := range results {
+	for _, result := range o.Results {
 		charts := []plot.Chart{{
 			Title: "Demand", YMax: demand,
 			Series: []plot.Series{
@@ -125,19 +215,15 @@ func (r Replay) WriteReport(out io.Writer, source string, results []Result) erro
 				},
 			},
 		}, result.ReplicaChart("Replicas", replicas)}
-		charts = append(charts, result.latencyCharts(&r.Settings)...)
-		s := section{Result: result}
+		charts = append(charts, result.latencyCharts(&o.Settings)...)
+		s := reportSection{Result: result}
 		for _, chart := range charts {
 			chart.Width, chart.Height = 960, 150
 			s.Charts = append(s.Charts, chart.SVG())
 		}
-		page.Sections = append(page.Sections, s)
+		part.Sections = append(part.Sections, s)
 	}
-	layout, err := template.New("report").Parse(reportPage)
-	if err != nil {
-		return err
-	}
-	return layout.Execute(out, page)
+	return part
 }
 
 // ReplicaChart shows the replicas that were paid for above those that work filled.

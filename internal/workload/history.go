@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/inferscale/inferscale/internal/signal"
@@ -25,12 +26,27 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config, status Status) {
 	t.recent.Add(history.PointOf(&sample))
 	t.mu.Unlock()
 
+	if timesJobs(config) && t.isFirstOfItsQueue(status) {
+		status.Jobs.Add(&s.Observation, config)
+	}
 	if status.keeper() == t {
 		sample.Desired, sample.HasAnswer = status.Desired()
+		sample.Lead = cmp.Or(status.lead(sample.Desired, sample.HasAnswer), &s.Decision)
 		status.History.Add(&sample)
 	} else if s.Observation.Killed > 0 && t.isFirstOfItsQueue(status) {
 		status.History.AddKilled(s.Observation.Killed)
 	}
+}
+
+func timesJobs(config *trigger.Config) bool { return config.Traits.TimesJobs && config.Latency.On }
+
+// TimesJobs reports whether any deciding trigger adds to the workload's Jobs.
+func (s Status) TimesJobs() bool {
+	return slices.ContainsFunc(s.Triggers, func(t TriggerStatus) bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return t.Decides && timesJobs(t.current)
+	})
 }
 
 // isFirstOfItsQueue is false during an edit, when an older trigger sees the same jobs.

@@ -15,6 +15,7 @@ import (
 type Workload struct {
 	Namespace, Name string
 	History         history.Record
+	Jobs            history.Jobs
 
 	zeroings zeroings
 	memory   memory
@@ -84,6 +85,21 @@ func (s Status) Desired() (replicas int, known bool) {
 		return 0, false
 	}
 	return policy.Join(decisions)
+}
+
+// lead returns the decision that explains what Desired returned, or nil before any sample.
+func (s Status) lead(replicas int, known bool) *policy.Decision {
+	for _, t := range s.Triggers {
+		if !t.Decides || t.Snapshot == nil {
+			continue
+		}
+		d := &t.Snapshot.Decision
+		hasAnswer := d.Fault == ""
+		if known && hasAnswer && d.Desired() == replicas || !known && !hasAnswer {
+			return d
+		}
+	}
+	return nil
 }
 
 // IsPaused reports whether KEDA has been told not to scale the workload.

@@ -3,14 +3,15 @@ package celery
 import (
 	"bytes"
 	"encoding/json"
-	"hash/maphash"
 	"sort"
 	"sync"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/source/jobs"
 )
 
 const (
-	// A worker's changes are kept this long, and no more than this many, at 96 bytes each.
+	// A worker's changes are kept this long, and no more than this many, at about 100 bytes each.
 	changeMemory = time.Minute
 	maxChanges   = 1024
 	// maxChangeTasks is above what a worker starts between two heartbeats.
@@ -19,16 +20,6 @@ const (
 	// overtake its events.
 	eventsOffAfter = 2
 )
-
-var taskSeed = maphash.MakeSeed()
-
-// TaskName stands for a task's id, which is the id header of its message. It is zero for no id.
-func TaskName(id string) uint64 {
-	if id == "" {
-		return 0
-	}
-	return maphash.String(taskSeed, id)
-}
 
 // TaskEvent is the body of an event that a worker sends with -E.
 type TaskEvent struct {
@@ -58,10 +49,10 @@ type change struct {
 	started, ended int
 	// activeBefore is for a heartbeat, and task for an event.
 	activeBefore int
-	task         uint64
+	task         string
 }
 
-func (c *change) isEvent() bool { return c.task != 0 }
+func (c *change) isEvent() bool { return c.task != "" }
 
 // history is what a worker has lately done. It is kept only while a timer is open.
 type history struct {
@@ -122,7 +113,7 @@ func (r *Roster) RecordTasks(events []TaskEvent, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, event := range events {
-		w, c := r.named[event.Worker], change{from: now, to: now, task: TaskName(event.ID)}
+		w, c := r.named[event.Worker], change{from: now, to: now, task: jobs.NameOf(event.ID)}
 		switch event.Type {
 		case "task-started":
 			c.started = 1

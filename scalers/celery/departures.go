@@ -1,6 +1,7 @@
 package celery
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -42,7 +43,7 @@ func (d departures) named(c change) int {
 // claim takes up to most tasks for a change: its own, or else one that was seen to leave at the same time, or
 // else the oldest.
 func (d departures) claim(c change, most int) (claimed jobs.Span, found bool) {
-	isFree := func(left departure) bool { return left.Count > 0 && (left.Name == 0 || !c.isEvent()) }
+	isFree := func(left departure) bool { return left.Count > 0 && (left.Name == "" || !c.isEvent()) }
 	place := d.named(c)
 	if place < 0 {
 		place = slices.IndexFunc(d, func(left departure) bool { return isFree(left) && !left.Unseen && left.overlaps(c) })
@@ -78,6 +79,7 @@ func (d departures) begin(c change, at time.Time, count int, claims bool) (runs 
 			if left, found := d.claim(c, count); found {
 				span.Ready, span.Earliest = moments.Earliest(left.Ready, at), left.Earliest
 				span.Count, span.OutOfOrder = left.Count, left.OutOfOrder
+				span.Name = cmp.Or(span.Name, left.Name)
 			}
 		}
 		if !c.isEvent() {
@@ -107,7 +109,7 @@ func (d departures) endWith(r run, c change, severalAtOnce bool) (ended []jobs.S
 			break
 		}
 		r.Count -= job.Count
-		job.Unsure = job.Unsure || r.Unsure
+		job.Name, job.Unsure = cmp.Or(job.Name, r.Name), job.Unsure || r.Unsure
 		job.Started = moments.Latest(job.Started, job.Ended.Add(r.Started.Sub(r.Ended)))
 		if severalAtOnce && !r.isExact {
 			// The latency is good to a reading. The margin is there to mark the length as an estimate.

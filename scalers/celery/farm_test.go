@@ -8,6 +8,7 @@ import (
 
 	"github.com/inferscale/inferscale/internal/signal"
 	"github.com/inferscale/inferscale/internal/source"
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/internal/testkit/jobtest"
 	"github.com/inferscale/inferscale/internal/trigger"
 )
@@ -162,11 +163,11 @@ func (f *farm) read(now time.Time) {
 	slices.SortStableFunc(tasks, func(a, b *farmTask) int { return a.delivered.Compare(b.delivered) })
 	held := Holdings{ReadAt: now, Waiting: len(f.queue), Unacked: len(tasks), UnackedInAll: len(tasks)}
 	if len(f.queue) > 0 {
-		held.Next = TaskName(f.queue[0].id)
+		held.Next = f.queue[0].id
 	}
 	for _, task := range tasks {
-		name, delivered := TaskName(task.id), task.delivered.UnixMilli()
-		held.Held = append(held.Held, Task{Tag: name, Name: name, Since: delivered, Delivered: delivered})
+		name, delivered := task.id, task.delivered.UnixMilli()
+		held.Held = append(held.Held, Task{Tag: jobs.Fingerprint(name), Name: name, Since: delivered, Delivered: delivered})
 	}
 	f.last = f.join.Read(&source.Request{Now: now, Fleet: fleet}, held).Jobs
 	f.timed = append(f.timed, f.last.Finished...)

@@ -52,8 +52,8 @@ type Holdings struct {
 	Waiting, Upcoming int
 	// Unordered means that the waiting ones may not start in the order in which they came.
 	Unordered bool
-	// Next is the TaskName of the first, or zero. It is needed only while no task runs.
-	Next uint64
+	// Next is the Name of the first, or "". It is needed only while no task runs.
+	Next string
 
 	// Unacked counts the due tasks that workers have taken and not acknowledged. Held lists them, the oldest
 	// first, as far as the broker can. IsPartial means that there may be more.
@@ -74,8 +74,9 @@ type Holdings struct {
 // Task is one that a worker has not acknowledged. Its times are in Unix milliseconds, since a broker may hold
 // 100,000 of them.
 type Task struct {
-	// Tag stands for its delivery, and Name is its TaskName.
-	Tag, Name uint64
+	// Tag stands for its delivery, and Name is the jobs.NameOf its message's id header.
+	Tag  uint64
+	Name string
 	// Due is its ETA, or zero. WasEarly means that a worker took it before that.
 	Due      int64
 	WasEarly bool

@@ -60,14 +60,14 @@ func (w *workerRuns) applyEvent(c change, begin beginner) []run {
 	}
 	place := slices.IndexFunc(w.running, func(r run) bool { return r.Name == c.task })
 	if place < 0 {
-		place = slices.IndexFunc(w.running, func(r run) bool { return r.Name == 0 })
+		place = slices.IndexFunc(w.running, func(r run) bool { return !r.isExact })
 	}
 	if place < 0 {
 		return nil
 	}
 	ended := w.running[place]
 	w.running = slices.Delete(w.running, place, place+1)
-	ended.Ended = c.to
+	ended.Name, ended.Ended = c.task, c.to
 	return []run{ended}
 }
 

@@ -37,8 +37,8 @@ type timer struct {
 	// acksLate needs proof, and isSolo holds until a heartbeat has reported a running task.
 	acksLate, isSolo           bool
 	severalAtOnce, sendsEvents bool
-	// next is the task that was first in the queue when workers last had none, or zero.
-	next uint64
+	// next is the task that was first in the queue when workers last had none, or "".
+	next string
 	// prefetchedAt is when workers last held more tasks than they ran, and goodbyeAt when one was shutting down.
 	prefetchedAt, goodbyeAt time.Time
 	// queuedAt is when the queue last had tasks, and uncrowdedAt when workers last held few.
@@ -112,7 +112,7 @@ func (t *timer) runsHeldTask(w *work, held *Holdings) bool {
 	}
 	mayBeIdle := func(w worker) bool { return w.Active == 0 || w.heard.After(held.ReadAt.Add(-settleTime)) }
 	allBusy := w.live > 0 && w.silent == 0 && !slices.ContainsFunc(w.workers, mayBeIdle)
-	return allBusy && t.next != 0 && slices.ContainsFunc(held.Held, func(task Task) bool { return task.Name == t.next })
+	return allBusy && t.next != "" && slices.ContainsFunc(held.Held, func(task Task) bool { return task.Name == t.next })
 }
 
 // leavesAtEnd reports whether a task leaves the broker as it ends.
@@ -155,7 +155,7 @@ func (t *timer) readBroker(w *work, held *Holdings, suspects int, until time.Tim
 }
 
 func (t Task) item(isAbandoned bool) jobs.Item {
-	item := jobs.Item{Job: jobs.Job{ID: t.Tag}, Name: t.Name, Abandoned: isAbandoned}
+	item := jobs.Item{Job: jobs.Job{ID: t.Tag, Name: t.Name}, Abandoned: isAbandoned}
 	switch {
 	case t.WasEarly:
 		item.Ready, item.Started, item.Bypassed = time.UnixMilli(t.Due), time.UnixMilli(t.Due), true

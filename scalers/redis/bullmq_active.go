@@ -48,7 +48,7 @@ func (l *bullMQ) describeActive(ctx context.Context, q *bullQueue, ids []string,
 			continue
 		}
 		job := jobs.Job{
-			ID: jobs.Fingerprint(id), Sign: jobs.Alive, Worker: r.field(hashes[i], 0),
+			ID: jobs.Fingerprint(id), Name: jobs.NameOf(id), Sign: jobs.Alive, Worker: r.field(hashes[i], 0),
 			Started: timeAt(number(r.field(hashes[i], 1))), Attempt: number(r.field(hashes[i], 2)),
 		}
 		if r.count(locks[i]) == 0 && r.err == nil {

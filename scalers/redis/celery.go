@@ -214,7 +214,7 @@ func (l *celeryQueues) addListed(ctx context.Context, request *source.Request, l
 		held.Upcoming += notDue - list.dueAfter(request.Now.Add(request.StartupTime))
 	}
 	if held.Unordered {
-		held.Next = 0
+		held.Next = ""
 	}
 }
 

@@ -61,7 +61,7 @@ type knownTask struct {
 	// queues is nil for an entry that could not be understood.
 	queues    []string
 	dueMillis int64
-	name      uint64
+	name      string
 	// wasEarly means that a worker took it before it was due.
 	wasEarly bool
 	// heldMillis is the latest that its present delivery can have been, by our clock.

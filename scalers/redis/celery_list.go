@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/source/jobs"
-	"github.com/inferscale/inferscale/scalers/celery"
 )
 
 // listRecheck bounds how long a list that was refilled to the same length is mistaken for the old one.
@@ -23,13 +22,13 @@ type celeryList struct {
 	checked time.Time
 	// dueMillis holds the ETAs among them.
 	dueMillis []int64
-	// first names the oldest of those without one, or is zero.
-	first uint64
+	// first names the oldest of those without one, or is "".
+	first string
 	// entryBytes is the largest entry of the last page, or zero before the first.
 	entryBytes int
 }
 
-func (l *celeryList) reset() { l.known, l.dueMillis, l.first = 0, nil, 0 }
+func (l *celeryList) reset() { l.known, l.dueMillis, l.first = 0, nil, "" }
 
 func (l *celeryList) dueAfter(horizon time.Time) (count int) {
 	for _, due := range l.dueMillis {
@@ -101,8 +100,8 @@ func (l *celeryList) readPage(ctx context.Context, client tenant, count int) boo
 		message := parseListed(entry)
 		if due := message.dueMillis(); due != 0 {
 			l.dueMillis = append(l.dueMillis, due)
-		} else if l.first == 0 {
-			l.first = celery.TaskName(message.Headers.ID)
+		} else if l.first == "" {
+			l.first = jobs.NameOf(message.Headers.ID)
 		}
 	}
 	l.known, l.newest, l.checked = l.known+count, jobs.Fingerprint(entries[0]), time.Now()

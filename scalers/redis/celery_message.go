@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/source/jobs"
 	"github.com/inferscale/inferscale/scalers/celery"
 )
 
@@ -41,7 +42,7 @@ func parseListed(text string) *taskMessage {
 type delivery struct {
 	destination
 	dueMillis int64
-	name      uint64
+	name      string
 }
 
 type destination struct{ exchange, routingKey string }
@@ -52,7 +53,7 @@ func parseDelivery(text string) (delivery, bool) {
 		parsed  delivery
 	)
 	err := json.Unmarshal([]byte(text), &[]any{&message, &parsed.exchange, &parsed.routingKey})
-	parsed.dueMillis, parsed.name = message.dueMillis(), celery.TaskName(message.Headers.ID)
+	parsed.dueMillis, parsed.name = message.dueMillis(), jobs.NameOf(message.Headers.ID)
 	// Decoding goes on past a value of the wrong type, and a task's queue does not depend on its payload.
 	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	nameBytes := len(parsed.routingKey) + len(parsed.exchange)

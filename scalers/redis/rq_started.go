@@ -123,7 +123,7 @@ func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []
 }
 
 func (j *rqJob) listed(r *round, host string, isClaimed bool, now time.Time) jobs.Job {
-	job := jobs.Job{ID: jobs.Fingerprint(j.id()), Worker: host}
+	job := jobs.Job{ID: jobs.Fingerprint(j.id()), Name: jobs.NameOf(j.id()), Worker: host}
 	// A scheduled job is enqueued only once a worker runs, which may be long after it was due.
 	created, enqueued := rqTime(r.field(j.hash, 1)), rqTime(r.field(j.hash, 2))
 	if enqueued.Sub(created) <= rqEnqueueTime {

@@ -141,7 +141,7 @@ func (l *streams) listPending(ctx context.Context, now time.Time, s *stream, que
 		for _, entry := range pending.Val() {
 			id, _ := parseStreamID(entry.ID)
 			queue.Jobs = append(queue.Jobs, jobs.Job{
-				ID: jobs.Fingerprint(entry.ID), Worker: entry.Consumer, Attempt: entry.RetryCount,
+				ID: jobs.Fingerprint(entry.ID), Name: jobs.NameOf(entry.ID), Worker: entry.Consumer, Attempt: entry.RetryCount,
 				Ready: timeAt(id.unixMillis()), Started: now.Add(-entry.Idle),
 			})
 		}

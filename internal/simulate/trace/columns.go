@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/inferscale/inferscale/internal/spelling"
 )
 
 // role is what a column is for.
@@ -49,6 +51,7 @@ func searches(o Options) [roleCount]search {
 				"createdat", "enqueuedat", "submittedat",
 			},
 			{"arrivaltimestamp", "submit", "submittime", "queuedat", "enqueuetime", "receivedat", "timeofday"},
+			{"metadatarequeststart"},
 			start,
 			{"startdate"},
 			{"date"},
@@ -61,11 +64,13 @@ func searches(o Options) [roleCount]search {
 			{"inputtokens"},
 			{"contexttokens", "prompttokens", "inputlength"},
 			{"requesttokens", "numprefilltokens", "prefilltokens", "numprompttokens", "numinputtokens", "inputlen"},
+			{"metricsinputsequencelength"},
 		}},
 		outputRole: {"the output tokens", "--output-tokens-column", o.OutputTokensColumn, [][]string{
 			{"outputtokens"},
 			{"generatedtokens", "completiontokens", "outputlength"},
 			{"responsetokens", "numdecodetokens", "decodetokens", "numoutputtokens", "outputlen"},
+			{"metricsoutputsequencelength"},
 		}},
 		startRole: {"the start", "--start-column", o.StartColumn, [][]string{start, {"startdate"}}},
 		endRole:   {"the end", "--end-column", o.EndColumn, [][]string{end, {"enddate"}}},
@@ -103,8 +108,10 @@ func (s search) rankOf(name, stem string) int {
 	switch {
 	case s.given == "":
 		return slices.IndexFunc(s.ranks, func(usual []string) bool { return slices.Contains(usual, stem) })
-	case fold(name) == fold(s.given):
+	case name == s.given:
 		return 0
+	case fold(name) == fold(s.given):
+		return 1
 	}
 	return -1
 }
@@ -169,6 +176,10 @@ func (s *sheet) find(names []string, roles ...role) error {
 		case len(found) > 0:
 			s.columns[role] = found[0]
 		case search.given != "":
+			const mostSlips = 3
+			if meant := spelling.Nearest(search.given, names, min(mostSlips, len(search.given)/4)); meant != "" {
+				return fmt.Errorf("no column for %s %q: did you mean %q?", search.flag, search.given, meant)
+			}
 			return missingColumn(names, fmt.Sprintf("%q", search.given), search.flag)
 		}
 	}

@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/csv"
-	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -43,7 +41,7 @@ func readSheet(text *bufio.Reader, options Options) (*sheet, error) {
 			names, _ := newCSVReader(strings.NewReader(content), separator).Read()
 			s, err := newSheet(names, options)
 			if err == nil {
-				return s, s.readRows(text, line, separator, len(names))
+				return s, s.readRows(text, line, separator, names)
 			}
 			score := headerScore(names, options)
 			if score > bestScore {
@@ -99,7 +97,8 @@ func (r *rowReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width int) error {
+func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, names []string) error {
+	width := len(names)
 	s.pointIsDecimal = separator == ','
 	limited := &rowReader{input: text, lastLine: headerLine}
 	reader := newCSVReader(limited, separator)
@@ -122,6 +121,9 @@ func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width i
 		switch {
 		case !slices.ContainsFunc(row, filled) || len(row) == 1 && decoration(row[0]):
 			continue
+		case slices.Equal(row, names):
+			// Files that were joined, or appended to, repeat their header.
+			continue
 		case len(row) > width && slices.ContainsFunc(row[width:], filled):
 			return lineError(line, "%d fields under a header of %d: quote any value that holds a %q",
 				len(row), width, separator)
@@ -142,53 +144,4 @@ func (s *sheet) readRows(text io.Reader, headerLine int, separator rune, width i
 
 func swallowedRows(cell string) bool {
 	return strings.Contains(cell, "\n") && strings.Contains(cell, "\t")
-}
-
-// readJSONLines takes its columns from the first object.
-func readJSONLines(text *bufio.Reader, line int, options Options) (*sheet, error) {
-	var s *sheet
-	for ; ; line++ {
-		content, err := text.ReadString('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-		if content == "" {
-			return s, nil
-		}
-		content = strings.TrimSuffix(strings.TrimSpace(content), ",")
-		if content == "" || decoration(content) {
-			continue
-		}
-		var object map[string]json.RawMessage
-		if err := json.Unmarshal([]byte(content), &object); err != nil {
-			return nil, lineError(line, "not one JSON object on one line: %w", err)
-		}
-		if s == nil {
-			s, err = newSheet(slices.Sorted(maps.Keys(object)), options)
-			if err != nil {
-				return nil, lineError(line, "%w", err)
-			}
-			s.pointIsDecimal = true
-		}
-		if err := s.add(line, func(c *column) string { return field(object, c.name) }); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// field returns a value as text, and nothing for null or a missing key.
-func field(object map[string]json.RawMessage, name string) string {
-	value, found := object[name]
-	if !found {
-		for _, key := range slices.Sorted(maps.Keys(object)) {
-			if fold(key) == fold(name) {
-				value = object[key]
-			}
-		}
-	}
-	var text string
-	if json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	return string(value)
 }

@@ -32,7 +32,7 @@ type Trace struct {
 // Assumption is something that the file left open, and that had to be guessed.
 type Assumption struct {
 	Text string `json:"text"`
-	// Flag overrides the guess.
+	// Flag, if there is one, overrides the guess.
 	Flag string `json:"flag"`
 }
 
@@ -41,7 +41,12 @@ const durationFlags = "--duration-column or --end-column"
 // IsOfDurations reports the guess at how long tokens take, which a model of an engine has no use for.
 func (a Assumption) IsOfDurations() bool { return a.Flag == durationFlags }
 
-func (a Assumption) String() string { return fmt.Sprintf("%s (%s)", a.Text, a.Flag) }
+func (a Assumption) String() string {
+	if a.Flag == "" {
+		return a.Text
+	}
+	return fmt.Sprintf("%s (%s)", a.Text, a.Flag)
+}
 
 // Request is one piece of work.
 type Request struct {

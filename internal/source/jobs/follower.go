@@ -18,8 +18,6 @@ const (
 // Item is a running job as a Follower takes it. Its timestamps are read only when it or its attempt is new.
 type Item struct {
 	Job
-	// Name is passed on to the job's Span.
-	Name uint64
 	// Bypassed means that the job was not among the waiting ones, and that Ready is to be believed.
 	Bypassed bool
 	// Abandoned means that its worker has died, so its time says nothing of its length.

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/inferscale/inferscale/internal/signal"
+	"github.com/inferscale/inferscale/internal/source"
 	"github.com/inferscale/inferscale/internal/testkit/jobtest"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -133,6 +135,23 @@ func TestUnorderedQueueWithoutTimestampsGivesABound(t *testing.T) {
 	}
 }
 
+func TestAJobThatEndsDuringAReadIsTimedOnce(t *testing.T) {
+	config := new(trigger.Scaling)
+	config.Latency.On = true
+	tracker, finished := NewTracker(&Rules{Undated: true}, config), 0.0
+	running := Queue{Running: 1, Jobs: []Job{{ID: 1}}}
+	// The fourth reading counts the job, which has gone by the time that it is listed.
+	for i, queue := range []Queue{{}, running, running, {Running: 1}, {}, {}} {
+		queue.AreWaitingListed = true
+		for _, job := range tracker.Read(&source.Request{Now: time.Unix(int64(1000+i), 0)}, []Queue{queue}).Jobs.Finished {
+			finished += job.Count
+		}
+	}
+	if finished != 1 {
+		t.Errorf("got %g jobs", finished)
+	}
+}
+
 func TestTimelines(t *testing.T) {
 	job := func(wait, run float64) signal.Job {
 		return signal.Job{Wait: at(wait).Sub(start), Run: at(run).Sub(start), Count: 1}
@@ -180,6 +199,9 @@ func TestTimelines(t *testing.T) {
 			)
 			for _, reading := range test.readings {
 				got = append(got, follower.read(reading).Finished...)
+			}
+			for i := range got {
+				got[i].Ended = time.Time{}
 			}
 			if !slices.Equal(got, test.want) {
 				t.Errorf("got %+v, want %+v", got, test.want)

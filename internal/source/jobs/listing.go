@@ -83,6 +83,8 @@ const (
 type Job struct {
 	// ID is a Fingerprint. It may be listed twice, for two jobs that are alike.
 	ID uint64
+	// Name is from NameOf, or "" in a queue that has no ids.
+	Name string
 	// Worker is a name that may hold a pod's, or "".
 	Worker string
 	// Ready is when the job could first have started, and Started when its worker took it. Either may be

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -8,8 +9,17 @@ import (
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// Fingerprint stands for an id or a payload, so that neither is kept.
+// Fingerprint stands for an id or a payload, so that no payload is kept.
 func Fingerprint(text string) uint64 { return maphash.String(fingerprintSeed, text) }
+
+// NameOf returns a job's id as users see it. A long one is cut short, and still differs from the others.
+func NameOf(id string) string {
+	const maxBytes = 100
+	if len(id) <= maxBytes {
+		return id
+	}
+	return fmt.Sprintf("%s...%x", id[:maxBytes], Fingerprint(id))
+}
 
 // gone is the place of a job that is no longer listed.
 const gone = -1

@@ -17,7 +17,8 @@ const outOfOrder = "jobs have priorities and no timestamps, so any of them may h
 // Span is the course of a job that has ended.
 type Span struct {
 	// ID and Name are the Item's, or zero if it is Unseen.
-	ID, Name              uint64
+	ID                    uint64
+	Name                  string
 	Ready, Started, Ended time.Time
 	// Earliest is the soonest that Ready can have been.
 	Earliest time.Time
@@ -37,11 +38,12 @@ func Report(ended []Span, runningFor []time.Duration, atMost string) signal.Jobs
 	jobs := signal.Jobs{Timed: true, RunningFor: slices.Clone(runningFor[:min(len(runningFor), maxReported)])}
 	for _, span := range ended {
 		if span.Unsure {
+			jobs.Untimed += float64(span.Count)
 			continue
 		}
 		job := signal.Job{
 			Wait: max(span.Started.Sub(span.Ready), 0), Run: max(span.Ended.Sub(span.Started), 0),
-			Margin: span.Margin, Count: float64(span.Count),
+			Name: span.Name, Ended: span.Ended, Margin: span.Margin, Count: float64(span.Count),
 		}
 		if job.Margin > 0 {
 			jobs.AtMost = atMost

@@ -79,6 +79,10 @@ func (t *timer) dateBySight(listing *Queue, reading *Reading) {
 	// A job that moves during a read is in both lists.
 	waiting := without(listing.WaitingIDs, running)
 	t.noteWaiting(waiting, came)
+	if t.wasListed && listing.AreWaitingListed {
+		// The ids show every end. The counts are of an earlier moment, and may show one of them again next time.
+		reading.Ended = 0
+	}
 	t.wasListed, t.readAt = listing.AreWaitingListed, reading.Now
 
 	if !listing.AreWaitingListed {

@@ -104,8 +104,12 @@ func tellWithinTarget(s *inferscalev1.Score) string {
 	if s.WithinTarget == nil {
 		return ""
 	}
-	hedge := map[string]string{"estimate": "about ", "bound": "at most "}[s.GetBasis()]
-	return fmt.Sprintf("%s%s (%.0f late)", hedge, words.Percent(s.GetWithinTarget()), s.GetLateRequests())
+	return tellShare(s.GetWithinTarget(), s.GetLateRequests(), s.GetBasis())
+}
+
+func tellShare(withinTarget, late float64, basis string) string {
+	hedge := map[string]string{"estimate": "about ", "bound": "at most "}[basis]
+	return fmt.Sprintf("%s%s (%.0f late)", hedge, words.Percent(withinTarget), late)
 }
 
 // Story is an episode in words.
@@ -131,7 +135,7 @@ func StoryOf(e *inferscalev1.Episode) Story {
 	hadNoAnswer := func(d *inferscalev1.Delay) bool { return d.GetKind() == delayKinds[history.NoAnswer].name }
 	story := Story{
 		When: start.Local().Format("Mon 15:04 MST"), Replicas: tellReplicas(e),
-		Lines: []string{cmp.Or(e.GetCause(), "the answer did not change"), tellOutcome(e)},
+		Lines: []string{cmp.Or(e.GetCause(), "requests were late, and the answer did not rise"), tellOutcome(e)},
 		IsBad: math.Round(e.GetLateRequests()) > 0 || slices.ContainsFunc(e.GetDelays(), hadNoAnswer),
 	}
 	if end.After(start) {

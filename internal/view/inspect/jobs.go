@@ -32,7 +32,7 @@ func addJobs(view *inferscalev1.Learned, s *workload.Snapshot) {
 func jobFacts(t *inferscalev1.Trigger) (facts []Fact) {
 	learned, latency := t.GetDecision().GetLearned(), signalNamed(t, policy.Latency)
 	if learned.GetRequests() > 0 {
-		facts = append(facts, Fact{Label: "In target", Text: describeShare(learned, latency)})
+		facts = append(facts, detail("In target", describeShare(learned, latency)))
 	}
 	if lengths := learned.GetJobLengths(); lengths != nil {
 		text := fmt.Sprintf("median %s, mean %s, %s %s, longest %s",
@@ -42,7 +42,7 @@ func jobFacts(t *inferscalev1.Trigger) (facts []Fact) {
 		if reason := lengths.GetEstimateReason(); reason != "" {
 			text += ", all estimated: " + reason
 		}
-		facts = append(facts, Fact{Label: "Job lengths", Text: text})
+		facts = append(facts, detail("Job lengths", text))
 	}
 	return facts
 }

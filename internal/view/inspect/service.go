@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,12 +42,15 @@ func (s *service) ListWorkloads(
 			"page_token is not valid: leave it out, or give the last reply's next_page_token")
 	}
 	workloads, now := Workloads(s.registry), time.Now()
+	if namespace := request.GetNamespace(); namespace != "" {
+		workloads = slices.DeleteFunc(workloads, func(w Workload) bool { return w.Namespace != namespace })
+	}
 	first, _ := Find(workloads, start.Namespace, start.Name)
 	reply, size := new(inferscalev1.ListWorkloadsResponse), 0
+	if request.GetPageToken() == "" {
+		reply.Totals = TotalsOf(workloads)
+	}
 	for _, w := range workloads[first:] {
-		if request.GetNamespace() != "" && w.Namespace != request.GetNamespace() {
-			continue
-		}
 		if limit := int(request.GetPageSize()); size >= maxViewBytes || limit > 0 && len(reply.Workloads) == limit {
 			reply.NextPageToken = position{w.Namespace, w.Name}.token()
 			break
@@ -61,12 +65,19 @@ func (s *service) ListWorkloads(
 func (s *service) GetWorkload(
 	_ context.Context, request *inferscalev1.GetWorkloadRequest,
 ) (*inferscalev1.GetWorkloadResponse, error) {
-	w, found := look(s.registry.Workload(request.GetNamespace(), request.GetName()))
-	if !found {
-		return nil, status.Error(codes.NotFound,
-			Missing(Workloads(s.registry), request.GetNamespace(), request.GetName()))
+	w, err := s.find(request.GetNamespace(), request.GetName())
+	if err != nil {
+		return nil, err
 	}
 	return &inferscalev1.GetWorkloadResponse{Workload: w.Detail(time.Now())}, nil
+}
+
+func (s *service) find(namespace, name string) (Workload, error) {
+	w, found := look(s.registry.Workload(namespace, name))
+	if !found {
+		return w, status.Error(codes.NotFound, Missing(Workloads(s.registry), namespace, name))
+	}
+	return w, nil
 }
 
 // Missing says that no workload has this name, and what was probably meant or went wrong.

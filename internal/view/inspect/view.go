@@ -26,7 +26,7 @@ const (
 	notSampled = "the first sample has not finished"
 )
 
-// Summary is the workload's view without its episodes, and its triggers' metadata and changes.
+// Summary is the workload's view without its episodes and late jobs, and its triggers' metadata and changes.
 func (w Workload) Summary(now time.Time) *inferscalev1.Workload {
 	return w.view(func(t Trigger) *inferscalev1.Trigger { return t.summary(now) })
 }
@@ -45,13 +45,18 @@ func (w Workload) Detail(now time.Time) *inferscalev1.Workload {
 		return view
 	})
 	detail.Episodes = w.Episodes()
+	for _, job := range w.Jobs.Late(now) {
+		view := jobView(job.Job, job.AtMost)
+		view.Id = text(job.Name)
+		detail.LateJobs = append(detail.LateJobs, view)
+	}
 	return detail
 }
 
 func (w Workload) view(convert func(Trigger) *inferscalev1.Trigger) *inferscalev1.Workload {
 	view := &inferscalev1.Workload{
 		Namespace: text(w.Namespace), Name: text(w.Name), DesiredReplicas: countIf(w.Desired()),
-		Paused: w.IsPaused(),
+		Paused: w.IsPaused(), OverBudget: w.IsOverBudget(),
 	}
 	view.LastHour, view.LastDay = scoreView(w.History.LastHour()), scoreView(w.History.LastDay())
 	size := 0

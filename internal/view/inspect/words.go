@@ -119,19 +119,23 @@ func Why(s *inferscalev1.Signal) string {
 // Fact is one labelled line about a trigger.
 type Fact struct {
 	Label, Text string
-	// Problem marks what a user should act on.
-	Problem bool
+	// Problem marks what a user should act on, and Detail what a short view can do without.
+	Problem, Detail bool
 }
+
+func problem(label, text string) Fact { return Fact{Label: label, Text: text, Problem: true} }
+func detail(label, text string) Fact  { return Fact{Label: label, Text: text, Detail: true} }
 
 // Facts tells all of a decision but its signals.
 func Facts(t *inferscalev1.Trigger) []Fact {
 	d := t.GetDecision()
-	facts := []Fact{{Label: "Answer", Text: Answer(d.GetReplicas(), d.GetActive(), d.GetFault())}}
+	facts := []Fact{detail("Answer", Answer(d.GetReplicas(), d.GetActive(), d.GetFault()))}
 	if d.GetFault() != "" {
-		facts[0] = Fact{"Answer", "none: " + d.GetFault(), true}
+		facts[0] = problem("Answer", "none: "+d.GetFault())
 	}
 	if fleet := t.GetFleet(); fleet != nil {
-		facts = append(facts, Fact{"Fleet", describeFleet(fleet), fleet.GetState() == signal.Unknown.String()})
+		isUnknown := fleet.GetState() == signal.Unknown.String()
+		facts = append(facts, Fact{Label: "Fleet", Text: describeFleet(fleet), Problem: isUnknown})
 	}
 	if scarcity := describeScarcity(t.GetFleet()); scarcity != "" {
 		facts = append(facts, Fact{Label: "Scarcity", Text: scarcity})
@@ -142,7 +146,7 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 				"the holds can lose its pod: inferscale check says how to make it visible"})
 	}
 	if d.GetActivationReason() != "" {
-		facts = append(facts, Fact{Label: "Activation", Text: d.GetActivationReason()})
+		facts = append(facts, detail("Activation", d.GetActivationReason()))
 	}
 	for _, hold := range d.GetHolds() {
 		until := "while this lasts"
@@ -155,24 +159,54 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 		})
 	}
 	if learned := d.GetLearned(); learned != nil {
-		facts = append(facts, Fact{Label: "Learned", Text: learned.GetReason()})
+		facts = append(facts, detail("Learned", learned.GetReason()))
 	}
 	if since := t.GetLearningSinceTime(); since != nil {
-		facts = append(facts, Fact{Label: "Memory", Text: "it has learned since " + since.AsTime().Local().Format(dateAndTime)})
+		facts = append(facts, detail("Memory", "it has learned since "+since.AsTime().Local().Format(dateAndTime)))
 	}
 	facts = append(facts, jobFacts(t)...)
 	if limit := t.GetFleet().GetMaxReplicas(); limit > 0 && d.GetActive() && d.GetReplicas() > limit {
-		facts = append(facts, Fact{
-			"Capped", fmt.Sprintf("maxReplicaCount allows %d of the %d wanted", limit, d.GetReplicas()), true,
-		})
+		facts = append(facts,
+			problem("Capped", fmt.Sprintf("maxReplicaCount allows %d of the %d wanted", limit, d.GetReplicas())))
 	}
 	if d.GetTargetUnreachable() {
-		facts = append(facts, Fact{"Target", "more replicas cannot meet the latency target", true})
+		facts = append(facts, problem("Target", "more replicas cannot meet the latency target"))
 	}
 	for _, warning := range d.GetWarnings() {
-		facts = append(facts, Fact{"Warning", warning, true})
+		facts = append(facts, problem("Warning", warning))
 	}
 	return facts
+}
+
+// OverBudgetNote explains a workload that is over its error budget.
+const OverBudgetNote = "More of the last hour's requests were late than latencyPercentile allows."
+
+// Problems gathers what a user should act on, from all the triggers that still read.
+func Problems(w *inferscalev1.Workload) (problems []Fact) {
+	add := func(fact Fact) {
+		// An answer's fault and a warning may both quote the cause of an unknown signal.
+		isSaid := slices.ContainsFunc(problems, func(said Fact) bool { return strings.Contains(said.Text, fact.Text) })
+		if fact.Problem && !isSaid {
+			problems = append(problems, fact)
+		}
+	}
+	if w.GetOverBudget() {
+		add(problem("Late", OverBudgetNote))
+	}
+	for _, t := range w.GetTriggers() {
+		if t.GetSuperseded() {
+			continue
+		}
+		for _, fact := range Facts(t) {
+			add(fact)
+		}
+		for _, s := range t.GetSignals() {
+			if s.GetState() == signal.Unknown.String() {
+				add(problem("No "+s.GetName(), s.GetCause()))
+			}
+		}
+	}
+	return problems
 }
 
 func hidesRunningWork(s *inferscalev1.Signal) bool { return s.Waiting != nil && s.Running == nil }

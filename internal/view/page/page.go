@@ -45,6 +45,7 @@ func New(registry inspect.Lister) http.Handler {
 		template: template.Must(template.New("page").Funcs(template.FuncMap{
 			"style": func() template.CSS { return template.CSS(style) }, //nolint:gosec // Our own file.
 			"facts": inspect.Facts, "vote": inspect.Vote, "why": inspect.Why, "events": inspect.Events,
+			"lateJobs": inspect.LateJobs, "lateJobsNote": inspect.LateJobsNote, "totals": inspect.TotalFacts,
 			"stories": inspect.Stories, "duration": inspect.Duration, "plural": words.Counted[int], "join": strings.Join,
 		}).Parse(source)),
 		policy: "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
@@ -60,6 +61,8 @@ type content struct {
 	Total, Troubled, Matching int
 	Pages                     int
 	Cards                     []card
+	// Totals is over all that match, and nil in a detailed view.
+	Totals *inferscalev1.Totals
 	// Notice says why there are no cards.
 	Notice string
 }
@@ -146,6 +149,7 @@ func (c *content) list(workloads []inspect.Workload, now time.Time) {
 	}
 	matching := slices.Concat(byUrgency[:]...)
 	c.Matching, c.Pages = len(matching), (len(matching)+perPage-1)/perPage
+	c.Totals = inspect.TotalsOf(matching)
 	c.Query.Page = max(min(c.Query.Page, c.Pages), 1)
 	for _, w := range matching[(c.Query.Page-1)*perPage : min(c.Query.Page*perPage, len(matching))] {
 		c.Cards = append(c.Cards, newCard(w, c.Query, now))
@@ -174,8 +178,8 @@ func newCard(w inspect.Workload, q query, now time.Time) card {
 	switch {
 	case view.GetPaused():
 		c.Summary = inspect.PausedNote
-	case w.IsOverBudget():
-		c.Alarm = "More of the last hour's requests were late than latencyPercentile allows."
+	case view.GetOverBudget():
+		c.Alarm = inspect.OverBudgetNote
 	}
 
 	line := timeline{points: w.Shown[lead].Points(), episodes: w.Episodes(), now: now}

@@ -16,6 +16,8 @@ const (
 	settledAfter, raisedFor = 2 * time.Minute, 20 * time.Minute
 	// longestEpisode divides the day of a workload that never settles, so that maxEpisodes cover it.
 	longestEpisode = time.Hour
+	// An outage of notableOutage is taken for the cause of the growth that follows it.
+	notableOutage = 30 * time.Second
 )
 
 // Delay is a circumstance in which work waited.
@@ -44,7 +46,8 @@ const (
 type Episode struct {
 	// Start is its first news, and End its last.
 	Start, End time.Time
-	// Cause is the reason for its first change, or "" if the answer never changed.
+	// Cause is the reason for its highest answer, its outage or its scale-in. It is "" if requests were late
+	// and the answer never rose.
 	Cause string
 	// The answer went From one count To another, in a number of Changes.
 	From, Peak, To, Changes int
@@ -90,16 +93,20 @@ type episodes struct {
 }
 
 func (e *episodes) add(s *Sample, seconds, late float64) {
-	isChange := e.hadAnswer && s.HasAnswer && s.Desired != e.answer
+	if s.HasAnswer && !e.hadAnswer {
+		// A workload may be first seen in a burst, which then starts from the replicas that it has.
+		e.answer, e.hadAnswer = min(s.Desired, s.Lead.Current), true
+	}
+	isChange := s.HasAnswer && s.Desired != e.answer
 	isNews := isChange || late > 0 || !s.HasAnswer && e.hadAnswer
-	if e.isOpen && e.all[len(e.all)-1].isOver(s.At) {
+	if e.isOpen && e.all[len(e.all)-1].isOver(s) {
 		e.isOpen = false
 	}
 	if isNews && !e.isOpen {
 		e.open(s.At)
 	}
 	if s.HasAnswer {
-		e.answer, e.hadAnswer = s.Desired, true
+		e.answer = s.Desired
 	}
 
 	delayed := &e.waited
@@ -115,13 +122,19 @@ func (e *episodes) add(s *Sample, seconds, late float64) {
 	}
 }
 
-func (e *episode) isOver(now time.Time) bool {
-	quietFor := now.Sub(time.Unix(e.end, 0))
+func (e *episode) hasRisen() bool { return e.peak > e.from }
+
+func (e *episode) isOver(s *Sample) bool {
+	// Growth after a mere scale-in is a new burst, with a cause of its own.
+	if !e.hasRisen() && e.to < e.from && s.HasAnswer && count(s.Desired) > e.to {
+		return true
+	}
+	quietFor := s.At.Sub(time.Unix(e.end, 0))
 	patience := settledAfter
 	if e.to > e.from {
 		patience = raisedFor
 	}
-	return quietFor >= patience || now.Sub(time.Unix(e.start, 0)) >= longestEpisode
+	return quietFor >= patience || s.At.Sub(time.Unix(e.start, 0)) >= longestEpisode
 }
 
 func (e *episodes) open(now time.Time) {
@@ -145,9 +158,7 @@ func (e *episode) note(s *Sample, late float64, isChange, isNews bool) {
 	if isNews {
 		e.end = s.At.Unix()
 	}
-	if (isChange || !s.HasAnswer) && e.causeText() == "" {
-		e.cause = unique.Make(s.Decision.Summary())
-	}
+	e.noteCause(s, late, isChange)
 	if isChange {
 		e.changes++
 		e.to = count(s.Desired)
@@ -161,6 +172,27 @@ func (e *episode) note(s *Sample, late float64, isChange, isNews bool) {
 		if late > 0 && job.Run > s.Config.Latency.Target {
 			e.tooLong += float32(job.Count)
 		}
+	}
+}
+
+// noteCause must come before the episode takes the sample in. Growth and outages explain more than late
+// requests do, and those more than a scale-in, whose reason is only that the work is over.
+func (e *episode) noteCause(s *Sample, late float64, isChange bool) {
+	outage := float64(e.delayed[NoAnswer])
+	hasCause := e.causeText() != ""
+	isExplained := hasCause && (e.hasRisen() || outage > 0)
+	switch {
+	case isChange && count(s.Desired) > e.peak:
+		if !hasCause || outage < notableOutage.Seconds() {
+			e.cause = unique.Make(s.Lead.Summary())
+		}
+	case isExplained:
+	case !s.HasAnswer:
+		e.cause = unique.Make(s.Lead.Summary())
+	case late > 0 || e.late > 0:
+		e.cause = unique.Handle[string]{}
+	case isChange && !hasCause:
+		e.cause = unique.Make(s.Lead.Summary())
 	}
 }
 

@@ -25,6 +25,8 @@ type Sample struct {
 	// Desired is the count that all of the workload's triggers come to, if HasAnswer.
 	Desired   int
 	HasAnswer bool
+	// Lead is the decision that explains that count, which may be another trigger's.
+	Lead *policy.Decision
 }
 
 // Record is safe for concurrent use. The zero value is empty.

@@ -62,9 +62,10 @@ func (s *scene) run(length time.Duration) *scene {
 	for range length / interval {
 		s.now = s.now.Add(interval)
 		reason := fmt.Sprint(s.seen.Queue.Waiting, " waiting")
+		decision := &policy.Decision{Active: true, Fault: s.fault, Activation: reason, Current: s.seen.Fleet.Ready}
 		s.Add(&Sample{
 			At: s.now, Interval: interval, Config: &s.config, Observation: &s.seen, Desired: s.desired, HasAnswer: s.fault == "",
-			Decision: &policy.Decision{Active: true, Fault: s.fault, Activation: reason},
+			Decision: decision, Lead: decision,
 		})
 		s.seen.Jobs.Finished, s.seen.Latency.Finished = nil, nil
 	}
@@ -246,4 +247,44 @@ func BenchmarkADay(b *testing.B) {
 	runtime.ReadMemStats(&after)
 	b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/float64(len(records)), "B/record")
 	runtime.KeepAlive(records)
+}
+
+func TestAnEpisodeIsHeadedByItsRealCause(t *testing.T) {
+	burst := func(s *scene) *scene { return s.queue(40, 0).fleet(10, 0).run(time.Minute).fleet(10, 10) }
+	drain := func(s *scene) *scene { return s.queue(0, 0).fleet(0, 0).run(interval) }
+	outage := func(s *scene, length time.Duration) *scene {
+		s.fault = "Redis is down"
+		s.run(length).fault = ""
+		return s
+	}
+	for name, test := range map[string]struct {
+		play     func(*scene) *scene
+		cause    string
+		from, to int
+	}{
+		"a burst at first sight": {func(s *scene) *scene {
+			s.Forget(1)
+			return drain(burst(s))
+		}, "40 waiting", 0, 0},
+		"a burst soon after a scale-in": {func(s *scene) *scene {
+			return burst(drain(burst(s).run(time.Hour)).run(time.Minute))
+		}, "40 waiting", 0, 10},
+		"a burst after a lone job": {func(s *scene) *scene {
+			return burst(s.queue(1, 0).fleet(1, 1).run(5 * time.Minute))
+		}, "40 waiting", 0, 10},
+		"a burst after one failed reading": {func(s *scene) *scene { return burst(outage(s, interval)) }, "40 waiting", 0, 10},
+		"the backlog of an outage":         {func(s *scene) *scene { return burst(outage(s, time.Minute)) }, "Redis is down", 0, 10},
+		"an outage after a scale-in": {func(s *scene) *scene {
+			return outage(drain(burst(s).run(time.Hour)), time.Minute)
+		}, "Redis is down", 10, 0},
+		"late jobs and then a scale-in": {func(s *scene) *scene {
+			return drain(burst(s).run(time.Hour).finish(3, time.Hour, time.Second))
+		}, "", 10, 0},
+		"a scale-in alone": {func(s *scene) *scene { return drain(burst(s).run(time.Hour)) }, "0 waiting", 10, 0},
+	} {
+		all := test.play(newScene()).Episodes()
+		if got := all[len(all)-1]; got.Cause != test.cause || got.From != test.from || got.To != test.to {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
 }

@@ -93,6 +93,8 @@ type ListWorkloadsResponse struct {
 	Workloads []*Workload            `protobuf:"bytes,1,rep,name=workloads,proto3" json:"workloads,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Over the workloads of all pages. Only the first page has it.
+	Totals        *Totals `protobuf:"bytes,3,opt,name=totals,proto3" json:"totals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -141,6 +143,435 @@ func (x *ListWorkloadsResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListWorkloadsResponse) GetTotals() *Totals {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+// Totals adds up the last day of several workloads. Each figure says how many of them it is known for.
+type Totals struct {
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Workloads             int32                  `protobuf:"varint,1,opt,name=workloads,proto3" json:"workloads,omitempty"`
+	GpuHours              *float64               `protobuf:"fixed64,2,opt,name=gpu_hours,json=gpuHours,proto3,oneof" json:"gpu_hours,omitempty"`
+	WorkloadsWithGpuHours int32                  `protobuf:"varint,3,opt,name=workloads_with_gpu_hours,json=workloadsWithGpuHours,proto3" json:"workloads_with_gpu_hours,omitempty"`
+	// As in Score, over all the requests that were judged.
+	WithinTarget        *float64 `protobuf:"fixed64,4,opt,name=within_target,json=withinTarget,proto3,oneof" json:"within_target,omitempty"`
+	LateRequests        *float64 `protobuf:"fixed64,5,opt,name=late_requests,json=lateRequests,proto3,oneof" json:"late_requests,omitempty"`
+	Basis               string   `protobuf:"bytes,6,opt,name=basis,proto3" json:"basis,omitempty"`
+	WorkloadsWithTarget int32    `protobuf:"varint,7,opt,name=workloads_with_target,json=workloadsWithTarget,proto3" json:"workloads_with_target,omitempty"`
+	// For KEDA's workloads: what ran, against a fixed fleet at each one's peak.
+	AgainstFixedFleet *Saving `protobuf:"bytes,8,opt,name=against_fixed_fleet,json=againstFixedFleet,proto3" json:"against_fixed_fleet,omitempty"`
+	// For entries of the workloads file: what inferscale asked for, against what ran.
+	AgainstWhatRan *Saving `protobuf:"bytes,9,opt,name=against_what_ran,json=againstWhatRan,proto3" json:"against_what_ran,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Totals) Reset() {
+	*x = Totals{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Totals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Totals) ProtoMessage() {}
+
+func (x *Totals) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Totals.ProtoReflect.Descriptor instead.
+func (*Totals) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Totals) GetWorkloads() int32 {
+	if x != nil {
+		return x.Workloads
+	}
+	return 0
+}
+
+func (x *Totals) GetGpuHours() float64 {
+	if x != nil && x.GpuHours != nil {
+		return *x.GpuHours
+	}
+	return 0
+}
+
+func (x *Totals) GetWorkloadsWithGpuHours() int32 {
+	if x != nil {
+		return x.WorkloadsWithGpuHours
+	}
+	return 0
+}
+
+func (x *Totals) GetWithinTarget() float64 {
+	if x != nil && x.WithinTarget != nil {
+		return *x.WithinTarget
+	}
+	return 0
+}
+
+func (x *Totals) GetLateRequests() float64 {
+	if x != nil && x.LateRequests != nil {
+		return *x.LateRequests
+	}
+	return 0
+}
+
+func (x *Totals) GetBasis() string {
+	if x != nil {
+		return x.Basis
+	}
+	return ""
+}
+
+func (x *Totals) GetWorkloadsWithTarget() int32 {
+	if x != nil {
+		return x.WorkloadsWithTarget
+	}
+	return 0
+}
+
+func (x *Totals) GetAgainstFixedFleet() *Saving {
+	if x != nil {
+		return x.AgainstFixedFleet
+	}
+	return nil
+}
+
+func (x *Totals) GetAgainstWhatRan() *Saving {
+	if x != nil {
+		return x.AgainstWhatRan
+	}
+	return nil
+}
+
+// Saving compares a cost with a baseline's, over the workloads whose replicas are known.
+type Saving struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	Workloads            int32                  `protobuf:"varint,1,opt,name=workloads,proto3" json:"workloads,omitempty"`
+	BaselineReplicaHours float64                `protobuf:"fixed64,2,opt,name=baseline_replica_hours,json=baselineReplicaHours,proto3" json:"baseline_replica_hours,omitempty"`
+	// Negative where the baseline cost less.
+	SavedReplicaHours     float64  `protobuf:"fixed64,3,opt,name=saved_replica_hours,json=savedReplicaHours,proto3" json:"saved_replica_hours,omitempty"`
+	SavedGpuHours         *float64 `protobuf:"fixed64,4,opt,name=saved_gpu_hours,json=savedGpuHours,proto3,oneof" json:"saved_gpu_hours,omitempty"`
+	WorkloadsWithGpuHours int32    `protobuf:"varint,5,opt,name=workloads_with_gpu_hours,json=workloadsWithGpuHours,proto3" json:"workloads_with_gpu_hours,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *Saving) Reset() {
+	*x = Saving{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Saving) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Saving) ProtoMessage() {}
+
+func (x *Saving) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Saving.ProtoReflect.Descriptor instead.
+func (*Saving) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Saving) GetWorkloads() int32 {
+	if x != nil {
+		return x.Workloads
+	}
+	return 0
+}
+
+func (x *Saving) GetBaselineReplicaHours() float64 {
+	if x != nil {
+		return x.BaselineReplicaHours
+	}
+	return 0
+}
+
+func (x *Saving) GetSavedReplicaHours() float64 {
+	if x != nil {
+		return x.SavedReplicaHours
+	}
+	return 0
+}
+
+func (x *Saving) GetSavedGpuHours() float64 {
+	if x != nil && x.SavedGpuHours != nil {
+		return *x.SavedGpuHours
+	}
+	return 0
+}
+
+func (x *Saving) GetWorkloadsWithGpuHours() int32 {
+	if x != nil {
+		return x.WorkloadsWithGpuHours
+	}
+	return 0
+}
+
+// RecordJobsRequest names a workload.
+type RecordJobsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The previous reply's end_time. Without it, the reply starts now.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordJobsRequest) Reset() {
+	*x = RecordJobsRequest{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordJobsRequest) ProtoMessage() {}
+
+func (x *RecordJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordJobsRequest.ProtoReflect.Descriptor instead.
+func (*RecordJobsRequest) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RecordJobsRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *RecordJobsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecordJobsRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+// RecordJobsResponse holds the jobs that were seen to end between two times.
+type RecordJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If this is not the time that was asked for, the jobs in between are lost: the server restarted, or the
+	// caller fell behind.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	EndTime   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Without their ids.
+	Jobs []*Job `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// How many more ended, whose times are not known.
+	UntimedJobs float64 `protobuf:"fixed64,4,opt,name=untimed_jobs,json=untimedJobs,proto3" json:"untimed_jobs,omitempty"`
+	// If set, why jobs could not be timed for some of the time, so that more may be missing.
+	Fault         string `protobuf:"bytes,5,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordJobsResponse) Reset() {
+	*x = RecordJobsResponse{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordJobsResponse) ProtoMessage() {}
+
+func (x *RecordJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordJobsResponse.ProtoReflect.Descriptor instead.
+func (*RecordJobsResponse) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RecordJobsResponse) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *RecordJobsResponse) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *RecordJobsResponse) GetJobs() []*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *RecordJobsResponse) GetUntimedJobs() float64 {
+	if x != nil {
+		return x.UntimedJobs
+	}
+	return 0
+}
+
+func (x *RecordJobsResponse) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+// Job is a job that has ended.
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue's own id. Empty if it has none, or if no sample saw the job run.
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	Wait    *durationpb.Duration   `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	Run     *durationpb.Duration   `protobuf:"bytes,4,opt,name=run,proto3" json:"run,omitempty"`
+	// How many jobs it stands for: 1, or more where they could not be timed one by one.
+	Count float64 `protobuf:"fixed64,5,opt,name=count,proto3" json:"count,omitempty"`
+	// If set, why the times and the id are only the likeliest, and how to get exact ones.
+	EstimateReason string `protobuf:"bytes,6,opt,name=estimate_reason,json=estimateReason,proto3" json:"estimate_reason,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Job) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Job) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Job) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *Job) GetRun() *durationpb.Duration {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Job) GetCount() float64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Job) GetEstimateReason() string {
+	if x != nil {
+		return x.EstimateReason
+	}
+	return ""
+}
+
 // GetWorkloadRequest names a ScaledObject, a ScaledJob or an entry of the workloads file.
 type GetWorkloadRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -152,7 +583,7 @@ type GetWorkloadRequest struct {
 
 func (x *GetWorkloadRequest) Reset() {
 	*x = GetWorkloadRequest{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[2]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +595,7 @@ func (x *GetWorkloadRequest) String() string {
 func (*GetWorkloadRequest) ProtoMessage() {}
 
 func (x *GetWorkloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[2]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +608,7 @@ func (x *GetWorkloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWorkloadRequest.ProtoReflect.Descriptor instead.
 func (*GetWorkloadRequest) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{2}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetWorkloadRequest) GetNamespace() string {
@@ -204,7 +635,7 @@ type GetWorkloadResponse struct {
 
 func (x *GetWorkloadResponse) Reset() {
 	*x = GetWorkloadResponse{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[3]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -216,7 +647,7 @@ func (x *GetWorkloadResponse) String() string {
 func (*GetWorkloadResponse) ProtoMessage() {}
 
 func (x *GetWorkloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[3]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -229,7 +660,7 @@ func (x *GetWorkloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWorkloadResponse.ProtoReflect.Descriptor instead.
 func (*GetWorkloadResponse) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{3}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetWorkloadResponse) GetWorkload() *Workload {
@@ -256,14 +687,18 @@ type Workload struct {
 	LastHour *Score `protobuf:"bytes,7,opt,name=last_hour,json=lastHour,proto3" json:"last_hour,omitempty"`
 	LastDay  *Score `protobuf:"bytes,8,opt,name=last_day,json=lastDay,proto3" json:"last_day,omitempty"`
 	// The last day's bursts of changes and of late requests, oldest first. Only GetWorkload gives them.
-	Episodes      []*Episode `protobuf:"bytes,9,rep,name=episodes,proto3" json:"episodes,omitempty"`
+	Episodes []*Episode `protobuf:"bytes,9,rep,name=episodes,proto3" json:"episodes,omitempty"`
+	// The last few jobs that missed the latency target within a day, oldest first. Only GetWorkload gives them.
+	LateJobs []*Job `protobuf:"bytes,10,rep,name=late_jobs,json=lateJobs,proto3" json:"late_jobs,omitempty"`
+	// Set while more of the last hour's requests were late than latencyPercentile allows.
+	OverBudget    bool `protobuf:"varint,11,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[4]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +710,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[4]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +723,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{4}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Workload) GetNamespace() string {
@@ -354,6 +789,20 @@ func (x *Workload) GetEpisodes() []*Episode {
 	return nil
 }
 
+func (x *Workload) GetLateJobs() []*Job {
+	if x != nil {
+		return x.LateJobs
+	}
+	return nil
+}
+
+func (x *Workload) GetOverBudget() bool {
+	if x != nil {
+		return x.OverBudget
+	}
+	return false
+}
+
 // Score is a workload's cost and service over some time. A figure that no source gives is absent.
 type Score struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -385,7 +834,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[5]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +846,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[5]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +859,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{5}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Score) GetCovered() *durationpb.Duration {
@@ -512,7 +961,8 @@ type Episode struct {
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Set while it may go on.
 	Open bool `protobuf:"varint,3,opt,name=open,proto3" json:"open,omitempty"`
-	// The reason for its first change. Empty if the answer never changed.
+	// The reason for its highest answer, its outage or its scale-in. Empty if requests were late and the answer
+	// never rose.
 	Cause string `protobuf:"bytes,4,opt,name=cause,proto3" json:"cause,omitempty"`
 	// The answer before it, at its highest and at its end.
 	FromReplicas int32 `protobuf:"varint,5,opt,name=from_replicas,json=fromReplicas,proto3" json:"from_replicas,omitempty"`
@@ -533,7 +983,7 @@ type Episode struct {
 
 func (x *Episode) Reset() {
 	*x = Episode{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[6]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +995,7 @@ func (x *Episode) String() string {
 func (*Episode) ProtoMessage() {}
 
 func (x *Episode) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[6]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +1008,7 @@ func (x *Episode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Episode.ProtoReflect.Descriptor instead.
 func (*Episode) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{6}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Episode) GetStartTime() *timestamppb.Timestamp {
@@ -657,7 +1107,7 @@ type Delay struct {
 
 func (x *Delay) Reset() {
 	*x = Delay{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[7]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +1119,7 @@ func (x *Delay) String() string {
 func (*Delay) ProtoMessage() {}
 
 func (x *Delay) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[7]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +1132,7 @@ func (x *Delay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delay.ProtoReflect.Descriptor instead.
 func (*Delay) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Delay) GetKind() string {
@@ -729,7 +1179,7 @@ type Trigger struct {
 
 func (x *Trigger) Reset() {
 	*x = Trigger{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[8]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +1191,7 @@ func (x *Trigger) String() string {
 func (*Trigger) ProtoMessage() {}
 
 func (x *Trigger) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[8]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +1204,7 @@ func (x *Trigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
 func (*Trigger) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Trigger) GetId() string {
@@ -863,7 +1313,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[9]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +1325,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[9]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +1338,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Decision) GetReplicas() int32 {
@@ -997,7 +1447,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[10]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1459,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[10]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1472,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Signal) GetName() string {
@@ -1147,7 +1597,7 @@ type Fleet struct {
 
 func (x *Fleet) Reset() {
 	*x = Fleet{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[11]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1609,7 @@ func (x *Fleet) String() string {
 func (*Fleet) ProtoMessage() {}
 
 func (x *Fleet) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[11]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1622,7 @@ func (x *Fleet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fleet.ProtoReflect.Descriptor instead.
 func (*Fleet) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Fleet) GetState() string {
@@ -1275,7 +1725,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[12]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1737,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[12]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1750,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Hold) GetKind() string {
@@ -1352,7 +1802,7 @@ type Learned struct {
 
 func (x *Learned) Reset() {
 	*x = Learned{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[13]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1814,7 @@ func (x *Learned) String() string {
 func (*Learned) ProtoMessage() {}
 
 func (x *Learned) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[13]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1827,7 @@ func (x *Learned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Learned.ProtoReflect.Descriptor instead.
 func (*Learned) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Learned) GetServiceTime() *durationpb.Duration {
@@ -1450,7 +1900,7 @@ type ReplicaCapacity struct {
 
 func (x *ReplicaCapacity) Reset() {
 	*x = ReplicaCapacity{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[14]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1912,7 @@ func (x *ReplicaCapacity) String() string {
 func (*ReplicaCapacity) ProtoMessage() {}
 
 func (x *ReplicaCapacity) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[14]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1925,7 @@ func (x *ReplicaCapacity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaCapacity.ProtoReflect.Descriptor instead.
 func (*ReplicaCapacity) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{14}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplicaCapacity) GetRequestsPerSecond() float64 {
@@ -1542,7 +1992,7 @@ type JobLengths struct {
 
 func (x *JobLengths) Reset() {
 	*x = JobLengths{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +2004,7 @@ func (x *JobLengths) String() string {
 func (*JobLengths) ProtoMessage() {}
 
 func (x *JobLengths) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +2017,7 @@ func (x *JobLengths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobLengths.ProtoReflect.Descriptor instead.
 func (*JobLengths) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *JobLengths) GetMedian() *durationpb.Duration {
@@ -1613,7 +2063,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +2075,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +2088,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{16}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -1685,15 +2135,56 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"v\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xa5\x01\n" +
 	"\x15ListWorkloadsResponse\x125\n" +
 	"\tworkloads\x18\x01 \x03(\v2\x17.inferscale.v1.WorkloadR\tworkloads\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"F\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
+	"\x06totals\x18\x03 \x01(\v2\x15.inferscale.v1.TotalsR\x06totals\"\xd9\x03\n" +
+	"\x06Totals\x12\x1c\n" +
+	"\tworkloads\x18\x01 \x01(\x05R\tworkloads\x12 \n" +
+	"\tgpu_hours\x18\x02 \x01(\x01H\x00R\bgpuHours\x88\x01\x01\x127\n" +
+	"\x18workloads_with_gpu_hours\x18\x03 \x01(\x05R\x15workloadsWithGpuHours\x12(\n" +
+	"\rwithin_target\x18\x04 \x01(\x01H\x01R\fwithinTarget\x88\x01\x01\x12(\n" +
+	"\rlate_requests\x18\x05 \x01(\x01H\x02R\flateRequests\x88\x01\x01\x12\x14\n" +
+	"\x05basis\x18\x06 \x01(\tR\x05basis\x122\n" +
+	"\x15workloads_with_target\x18\a \x01(\x05R\x13workloadsWithTarget\x12E\n" +
+	"\x13against_fixed_fleet\x18\b \x01(\v2\x15.inferscale.v1.SavingR\x11againstFixedFleet\x12?\n" +
+	"\x10against_what_ran\x18\t \x01(\v2\x15.inferscale.v1.SavingR\x0eagainstWhatRanB\f\n" +
+	"\n" +
+	"_gpu_hoursB\x10\n" +
+	"\x0e_within_targetB\x10\n" +
+	"\x0e_late_requests\"\x86\x02\n" +
+	"\x06Saving\x12\x1c\n" +
+	"\tworkloads\x18\x01 \x01(\x05R\tworkloads\x124\n" +
+	"\x16baseline_replica_hours\x18\x02 \x01(\x01R\x14baselineReplicaHours\x12.\n" +
+	"\x13saved_replica_hours\x18\x03 \x01(\x01R\x11savedReplicaHours\x12+\n" +
+	"\x0fsaved_gpu_hours\x18\x04 \x01(\x01H\x00R\rsavedGpuHours\x88\x01\x01\x127\n" +
+	"\x18workloads_with_gpu_hours\x18\x05 \x01(\x05R\x15workloadsWithGpuHoursB\x12\n" +
+	"\x10_saved_gpu_hours\"\x80\x01\n" +
+	"\x11RecordJobsRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"\xe7\x01\n" +
+	"\x12RecordJobsResponse\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12&\n" +
+	"\x04jobs\x18\x03 \x03(\v2\x12.inferscale.v1.JobR\x04jobs\x12!\n" +
+	"\funtimed_jobs\x18\x04 \x01(\x01R\vuntimedJobs\x12\x14\n" +
+	"\x05fault\x18\x05 \x01(\tR\x05fault\"\xe7\x01\n" +
+	"\x03Job\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12-\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12+\n" +
+	"\x03run\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03run\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\x01R\x05count\x12'\n" +
+	"\x0festimate_reason\x18\x06 \x01(\tR\x0eestimateReason\"F\n" +
 	"\x12GetWorkloadRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"J\n" +
 	"\x13GetWorkloadResponse\x123\n" +
-	"\bworkload\x18\x01 \x01(\v2\x17.inferscale.v1.WorkloadR\bworkload\"\x90\x03\n" +
+	"\bworkload\x18\x01 \x01(\v2\x17.inferscale.v1.WorkloadR\bworkload\"\xe2\x03\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
@@ -1703,7 +2194,11 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x06paused\x18\x06 \x01(\bR\x06paused\x121\n" +
 	"\tlast_hour\x18\a \x01(\v2\x14.inferscale.v1.ScoreR\blastHour\x12/\n" +
 	"\blast_day\x18\b \x01(\v2\x14.inferscale.v1.ScoreR\alastDay\x122\n" +
-	"\bepisodes\x18\t \x03(\v2\x16.inferscale.v1.EpisodeR\bepisodesB\x13\n" +
+	"\bepisodes\x18\t \x03(\v2\x16.inferscale.v1.EpisodeR\bepisodes\x12/\n" +
+	"\tlate_jobs\x18\n" +
+	" \x03(\v2\x12.inferscale.v1.JobR\blateJobs\x12\x1f\n" +
+	"\vover_budget\x18\v \x01(\bR\n" +
+	"overBudgetB\x13\n" +
 	"\x11_desired_replicas\"\xd6\x05\n" +
 	"\x05Score\x123\n" +
 	"\acovered\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acovered\x12(\n" +
@@ -1868,10 +2363,12 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x06active\x18\x03 \x01(\bR\x06active\x12\x14\n" +
 	"\x05fault\x18\x04 \x01(\tR\x05fault\x12\x18\n" +
 	"\areasons\x18\x05 \x03(\tR\areasonsB\v\n" +
-	"\t_replicas2\xbb\x01\n" +
+	"\t_replicas2\x8e\x02\n" +
 	"\aInspect\x12Z\n" +
 	"\rListWorkloads\x12#.inferscale.v1.ListWorkloadsRequest\x1a$.inferscale.v1.ListWorkloadsResponse\x12T\n" +
-	"\vGetWorkload\x12!.inferscale.v1.GetWorkloadRequest\x1a\".inferscale.v1.GetWorkloadResponseBCZAgithub.com/inferscale/inferscale/proto/inferscale/v1;inferscalev1b\x06proto3"
+	"\vGetWorkload\x12!.inferscale.v1.GetWorkloadRequest\x1a\".inferscale.v1.GetWorkloadResponse\x12Q\n" +
+	"\n" +
+	"RecordJobs\x12 .inferscale.v1.RecordJobsRequest\x1a!.inferscale.v1.RecordJobsResponseBCZAgithub.com/inferscale/inferscale/proto/inferscale/v1;inferscalev1b\x06proto3"
 
 var (
 	file_inferscale_v1_inspect_proto_rawDescOnce sync.Once
@@ -1885,72 +2382,90 @@ func file_inferscale_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_inferscale_v1_inspect_proto_rawDescData
 }
 
-var file_inferscale_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_inferscale_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_inferscale_v1_inspect_proto_goTypes = []any{
 	(*ListWorkloadsRequest)(nil),  // 0: inferscale.v1.ListWorkloadsRequest
 	(*ListWorkloadsResponse)(nil), // 1: inferscale.v1.ListWorkloadsResponse
-	(*GetWorkloadRequest)(nil),    // 2: inferscale.v1.GetWorkloadRequest
-	(*GetWorkloadResponse)(nil),   // 3: inferscale.v1.GetWorkloadResponse
-	(*Workload)(nil),              // 4: inferscale.v1.Workload
-	(*Score)(nil),                 // 5: inferscale.v1.Score
-	(*Episode)(nil),               // 6: inferscale.v1.Episode
-	(*Delay)(nil),                 // 7: inferscale.v1.Delay
-	(*Trigger)(nil),               // 8: inferscale.v1.Trigger
-	(*Decision)(nil),              // 9: inferscale.v1.Decision
-	(*Signal)(nil),                // 10: inferscale.v1.Signal
-	(*Fleet)(nil),                 // 11: inferscale.v1.Fleet
-	(*Hold)(nil),                  // 12: inferscale.v1.Hold
-	(*Learned)(nil),               // 13: inferscale.v1.Learned
-	(*ReplicaCapacity)(nil),       // 14: inferscale.v1.ReplicaCapacity
-	(*JobLengths)(nil),            // 15: inferscale.v1.JobLengths
-	(*Change)(nil),                // 16: inferscale.v1.Change
-	nil,                           // 17: inferscale.v1.Trigger.MetadataEntry
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*Totals)(nil),                // 2: inferscale.v1.Totals
+	(*Saving)(nil),                // 3: inferscale.v1.Saving
+	(*RecordJobsRequest)(nil),     // 4: inferscale.v1.RecordJobsRequest
+	(*RecordJobsResponse)(nil),    // 5: inferscale.v1.RecordJobsResponse
+	(*Job)(nil),                   // 6: inferscale.v1.Job
+	(*GetWorkloadRequest)(nil),    // 7: inferscale.v1.GetWorkloadRequest
+	(*GetWorkloadResponse)(nil),   // 8: inferscale.v1.GetWorkloadResponse
+	(*Workload)(nil),              // 9: inferscale.v1.Workload
+	(*Score)(nil),                 // 10: inferscale.v1.Score
+	(*Episode)(nil),               // 11: inferscale.v1.Episode
+	(*Delay)(nil),                 // 12: inferscale.v1.Delay
+	(*Trigger)(nil),               // 13: inferscale.v1.Trigger
+	(*Decision)(nil),              // 14: inferscale.v1.Decision
+	(*Signal)(nil),                // 15: inferscale.v1.Signal
+	(*Fleet)(nil),                 // 16: inferscale.v1.Fleet
+	(*Hold)(nil),                  // 17: inferscale.v1.Hold
+	(*Learned)(nil),               // 18: inferscale.v1.Learned
+	(*ReplicaCapacity)(nil),       // 19: inferscale.v1.ReplicaCapacity
+	(*JobLengths)(nil),            // 20: inferscale.v1.JobLengths
+	(*Change)(nil),                // 21: inferscale.v1.Change
+	nil,                           // 22: inferscale.v1.Trigger.MetadataEntry
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
 }
 var file_inferscale_v1_inspect_proto_depIdxs = []int32{
-	4,  // 0: inferscale.v1.ListWorkloadsResponse.workloads:type_name -> inferscale.v1.Workload
-	4,  // 1: inferscale.v1.GetWorkloadResponse.workload:type_name -> inferscale.v1.Workload
-	8,  // 2: inferscale.v1.Workload.triggers:type_name -> inferscale.v1.Trigger
-	5,  // 3: inferscale.v1.Workload.last_hour:type_name -> inferscale.v1.Score
-	5,  // 4: inferscale.v1.Workload.last_day:type_name -> inferscale.v1.Score
-	6,  // 5: inferscale.v1.Workload.episodes:type_name -> inferscale.v1.Episode
-	18, // 6: inferscale.v1.Score.covered:type_name -> google.protobuf.Duration
-	19, // 7: inferscale.v1.Episode.start_time:type_name -> google.protobuf.Timestamp
-	19, // 8: inferscale.v1.Episode.end_time:type_name -> google.protobuf.Timestamp
-	7,  // 9: inferscale.v1.Episode.delays:type_name -> inferscale.v1.Delay
-	18, // 10: inferscale.v1.Delay.duration:type_name -> google.protobuf.Duration
-	19, // 11: inferscale.v1.Trigger.last_call_time:type_name -> google.protobuf.Timestamp
-	19, // 12: inferscale.v1.Trigger.sample_time:type_name -> google.protobuf.Timestamp
-	9,  // 13: inferscale.v1.Trigger.decision:type_name -> inferscale.v1.Decision
-	10, // 14: inferscale.v1.Trigger.signals:type_name -> inferscale.v1.Signal
-	11, // 15: inferscale.v1.Trigger.fleet:type_name -> inferscale.v1.Fleet
-	17, // 16: inferscale.v1.Trigger.metadata:type_name -> inferscale.v1.Trigger.MetadataEntry
-	16, // 17: inferscale.v1.Trigger.changes:type_name -> inferscale.v1.Change
-	19, // 18: inferscale.v1.Trigger.learning_since_time:type_name -> google.protobuf.Timestamp
-	12, // 19: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
-	13, // 20: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
-	18, // 21: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
-	18, // 22: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
-	18, // 23: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
-	19, // 24: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
-	18, // 25: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
-	18, // 26: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
-	15, // 27: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
-	14, // 28: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
-	18, // 29: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
-	18, // 30: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
-	18, // 31: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
-	19, // 32: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
-	0,  // 33: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
-	2,  // 34: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
-	1,  // 35: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
-	3,  // 36: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
-	35, // [35:37] is the sub-list for method output_type
-	33, // [33:35] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	9,  // 0: inferscale.v1.ListWorkloadsResponse.workloads:type_name -> inferscale.v1.Workload
+	2,  // 1: inferscale.v1.ListWorkloadsResponse.totals:type_name -> inferscale.v1.Totals
+	3,  // 2: inferscale.v1.Totals.against_fixed_fleet:type_name -> inferscale.v1.Saving
+	3,  // 3: inferscale.v1.Totals.against_what_ran:type_name -> inferscale.v1.Saving
+	23, // 4: inferscale.v1.RecordJobsRequest.start_time:type_name -> google.protobuf.Timestamp
+	23, // 5: inferscale.v1.RecordJobsResponse.start_time:type_name -> google.protobuf.Timestamp
+	23, // 6: inferscale.v1.RecordJobsResponse.end_time:type_name -> google.protobuf.Timestamp
+	6,  // 7: inferscale.v1.RecordJobsResponse.jobs:type_name -> inferscale.v1.Job
+	23, // 8: inferscale.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	24, // 9: inferscale.v1.Job.wait:type_name -> google.protobuf.Duration
+	24, // 10: inferscale.v1.Job.run:type_name -> google.protobuf.Duration
+	9,  // 11: inferscale.v1.GetWorkloadResponse.workload:type_name -> inferscale.v1.Workload
+	13, // 12: inferscale.v1.Workload.triggers:type_name -> inferscale.v1.Trigger
+	10, // 13: inferscale.v1.Workload.last_hour:type_name -> inferscale.v1.Score
+	10, // 14: inferscale.v1.Workload.last_day:type_name -> inferscale.v1.Score
+	11, // 15: inferscale.v1.Workload.episodes:type_name -> inferscale.v1.Episode
+	6,  // 16: inferscale.v1.Workload.late_jobs:type_name -> inferscale.v1.Job
+	24, // 17: inferscale.v1.Score.covered:type_name -> google.protobuf.Duration
+	23, // 18: inferscale.v1.Episode.start_time:type_name -> google.protobuf.Timestamp
+	23, // 19: inferscale.v1.Episode.end_time:type_name -> google.protobuf.Timestamp
+	12, // 20: inferscale.v1.Episode.delays:type_name -> inferscale.v1.Delay
+	24, // 21: inferscale.v1.Delay.duration:type_name -> google.protobuf.Duration
+	23, // 22: inferscale.v1.Trigger.last_call_time:type_name -> google.protobuf.Timestamp
+	23, // 23: inferscale.v1.Trigger.sample_time:type_name -> google.protobuf.Timestamp
+	14, // 24: inferscale.v1.Trigger.decision:type_name -> inferscale.v1.Decision
+	15, // 25: inferscale.v1.Trigger.signals:type_name -> inferscale.v1.Signal
+	16, // 26: inferscale.v1.Trigger.fleet:type_name -> inferscale.v1.Fleet
+	22, // 27: inferscale.v1.Trigger.metadata:type_name -> inferscale.v1.Trigger.MetadataEntry
+	21, // 28: inferscale.v1.Trigger.changes:type_name -> inferscale.v1.Change
+	23, // 29: inferscale.v1.Trigger.learning_since_time:type_name -> google.protobuf.Timestamp
+	17, // 30: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
+	18, // 31: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
+	24, // 32: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
+	24, // 33: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
+	24, // 34: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
+	23, // 35: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
+	24, // 36: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
+	24, // 37: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
+	20, // 38: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
+	19, // 39: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
+	24, // 40: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
+	24, // 41: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
+	24, // 42: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
+	23, // 43: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
+	0,  // 44: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
+	7,  // 45: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
+	4,  // 46: inferscale.v1.Inspect.RecordJobs:input_type -> inferscale.v1.RecordJobsRequest
+	1,  // 47: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
+	8,  // 48: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
+	5,  // 49: inferscale.v1.Inspect.RecordJobs:output_type -> inferscale.v1.RecordJobsResponse
+	47, // [47:50] is the sub-list for method output_type
+	44, // [44:47] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_inferscale_v1_inspect_proto_init() }
@@ -1958,21 +2473,23 @@ func file_inferscale_v1_inspect_proto_init() {
 	if File_inferscale_v1_inspect_proto != nil {
 		return
 	}
-	file_inferscale_v1_inspect_proto_msgTypes[4].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[5].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[6].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[2].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[3].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[9].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[10].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[11].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[13].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[14].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[15].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[16].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[18].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inferscale_v1_inspect_proto_rawDesc), len(file_inferscale_v1_inspect_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Inspect_ListWorkloads_FullMethodName = "/inferscale.v1.Inspect/ListWorkloads"
 	Inspect_GetWorkload_FullMethodName   = "/inferscale.v1.Inspect/GetWorkload"
+	Inspect_RecordJobs_FullMethodName    = "/inferscale.v1.Inspect/RecordJobs"
 )
 
 // InspectClient is the client API for Inspect service.
@@ -34,6 +35,9 @@ type InspectClient interface {
 	ListWorkloads(ctx context.Context, in *ListWorkloadsRequest, opts ...grpc.CallOption) (*ListWorkloadsResponse, error)
 	// GetWorkload returns one workload in full, or NOT_FOUND.
 	GetWorkload(ctx context.Context, in *GetWorkloadRequest, opts ...grpc.CallOption) (*GetWorkloadResponse, error)
+	// RecordJobs returns the jobs that a workload has finished since the previous call. They are kept from the
+	// first call until 5 minutes after the last. A workload whose source cannot time jobs gives INVALID_ARGUMENT.
+	RecordJobs(ctx context.Context, in *RecordJobsRequest, opts ...grpc.CallOption) (*RecordJobsResponse, error)
 }
 
 type inspectClient struct {
@@ -64,6 +68,16 @@ func (c *inspectClient) GetWorkload(ctx context.Context, in *GetWorkloadRequest,
 	return out, nil
 }
 
+func (c *inspectClient) RecordJobs(ctx context.Context, in *RecordJobsRequest, opts ...grpc.CallOption) (*RecordJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecordJobsResponse)
+	err := c.cc.Invoke(ctx, Inspect_RecordJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // InspectServer is the server API for Inspect service.
 // All implementations must embed UnimplementedInspectServer
 // for forward compatibility.
@@ -75,6 +89,9 @@ type InspectServer interface {
 	ListWorkloads(context.Context, *ListWorkloadsRequest) (*ListWorkloadsResponse, error)
 	// GetWorkload returns one workload in full, or NOT_FOUND.
 	GetWorkload(context.Context, *GetWorkloadRequest) (*GetWorkloadResponse, error)
+	// RecordJobs returns the jobs that a workload has finished since the previous call. They are kept from the
+	// first call until 5 minutes after the last. A workload whose source cannot time jobs gives INVALID_ARGUMENT.
+	RecordJobs(context.Context, *RecordJobsRequest) (*RecordJobsResponse, error)
 	mustEmbedUnimplementedInspectServer()
 }
 
@@ -90,6 +107,9 @@ func (UnimplementedInspectServer) ListWorkloads(context.Context, *ListWorkloadsR
 }
 func (UnimplementedInspectServer) GetWorkload(context.Context, *GetWorkloadRequest) (*GetWorkloadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetWorkload not implemented")
+}
+func (UnimplementedInspectServer) RecordJobs(context.Context, *RecordJobsRequest) (*RecordJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordJobs not implemented")
 }
 func (UnimplementedInspectServer) mustEmbedUnimplementedInspectServer() {}
 func (UnimplementedInspectServer) testEmbeddedByValue()                 {}
@@ -148,6 +168,24 @@ func _Inspect_GetWorkload_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Inspect_RecordJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InspectServer).RecordJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Inspect_RecordJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InspectServer).RecordJobs(ctx, req.(*RecordJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Inspect_ServiceDesc is the grpc.ServiceDesc for Inspect service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +200,10 @@ var Inspect_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetWorkload",
 			Handler:    _Inspect_GetWorkload_Handler,
+		},
+		{
+			MethodName: "RecordJobs",
+			Handler:    _Inspect_RecordJobs_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
