@@ -11,11 +11,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/server"
 )
 
@@ -208,4 +210,26 @@ func TestExplainOverMutualTLS(t *testing.T) {
 	expectExplain(t, address, "", true, "Set --server-name")
 	expectExplain(t, address, "--server-name inferscale.test", true, "set --client-cert and --client-key")
 	expectExplain(t, address, "--server-name inferscale.test --client-cert "+file+" --client-key "+file, false, "No workloads")
+}
+
+func TestExplainStaysShortHoweverMuchHasHappened(t *testing.T) {
+	trigger := &inferscalev1.Trigger{Decision: new(inferscalev1.Decision), Signals: []*inferscalev1.Signal{{Name: "queue", State: "known"}}}
+	w := &inferscalev1.Workload{Triggers: []*inferscalev1.Trigger{trigger}}
+	for i := range 10 {
+		trigger.Decision.Warnings = append(trigger.Decision.Warnings, fmt.Sprint("warning ", i))
+		w.LateJobs = append(w.LateJobs, &inferscalev1.Job{Id: fmt.Sprint("job\x1b[2J", i)})
+		w.Episodes = append(w.Episodes, &inferscalev1.Episode{Cause: fmt.Sprint("cause ", i)})
+	}
+	brief, full := formatWorkload(w, false, time.Now()), formatWorkload(w, true, time.Now())
+	if strings.Count(brief, "\n") > 24 || strings.Contains(brief+full, "\x1b") {
+		t.Errorf("got %q", brief)
+	}
+	for _, want := range []string{"warning 0", "(4 of 10)", "[2J9", "cause 9"} {
+		if !strings.Contains(brief, want) {
+			t.Errorf("no %q in:\n%s", want, brief)
+		}
+	}
+	if strings.Count(full, "[2J") != 10 || strings.Count(full, "cause ") != 10 || !strings.Contains(full, "warning 9") {
+		t.Errorf("--full left something out:\n%s", full)
+	}
 }

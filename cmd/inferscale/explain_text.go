@@ -113,9 +113,7 @@ func formatWorkload(w *inferscalev1.Workload, full bool, now time.Time) string {
 	s.addLateJobs(lateJobs, inspect.LateJobsNote(w))
 	s.addEpisodes(stories, len(w.GetEpisodes()))
 	if !full {
-		triggers := words.Counted(len(w.GetTriggers())+int(w.GetOmittedTriggers()), "trigger")
-		s.row()
-		s.row("--full adds what was learned, and the changes and keys of its " + triggers + ".")
+		s.row("--full adds what was learned, and every trigger with its changes and keys.")
 	}
 	return s.String()
 }

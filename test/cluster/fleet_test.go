@@ -272,7 +272,7 @@ func (f *fleet) logState(t *testing.T) {
 	for _, pod := range scalerPods() {
 		// A replica that does not know the workload says so, which is worth showing too.
 		explanation, _ := run(nil, "kubectl", "exec", "--namespace=inferscale", pod, "--",
-			"/inferscale", "explain", f.namespace+"/"+f.object)
+			"/inferscale", "explain", "--full", f.namespace+"/"+f.object)
 		t.Logf("%s explains:\n%s", pod, explanation)
 	}
 }

@@ -176,14 +176,24 @@ func (s *sheet) find(names []string, roles ...role) error {
 		case len(found) > 0:
 			s.columns[role] = found[0]
 		case search.given != "":
-			const mostSlips = 3
-			if meant := spelling.Nearest(search.given, names, min(mostSlips, len(search.given)/4)); meant != "" {
+			if meant := nearestName(search.given, names); meant != "" {
 				return fmt.Errorf("no column for %s %q: did you mean %q?", search.flag, search.given, meant)
 			}
 			return missingColumn(names, fmt.Sprintf("%q", search.given), search.flag)
 		}
 	}
 	return nil
+}
+
+// nearestName returns the name that a flag probably meant, or "". It may have left out a nested field's path.
+func nearestName(given string, names []string) string {
+	for _, name := range names {
+		if strings.HasSuffix(name, "."+given) {
+			return printable(name)
+		}
+	}
+	const mostSlips = 3
+	return spelling.Nearest(given, names, min(mostSlips, len(given)/4))
 }
 
 func missingColumn(names []string, what, flags string) error {

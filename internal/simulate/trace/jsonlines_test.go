@@ -58,6 +58,7 @@ func TestMistakesInNestedFieldsAreNamed(t *testing.T) {
 		`did you mean "metrics.request_latency"`:       {one, "metrics.request_latncy"},
 		"line 2: metrics.request_latency has no value": {one + `{"metadata": {"request_start_ns": 1760000000000000000}, "metrics": 7}`, "metrics.request_latency"},
 		"line 1: metrics.inter_chunk_latency":          {one, "metrics.inter_chunk_latency"},
+		`"request_latency": did you mean "metrics.`:    {one, "request_latency"},
 		"every request in the trace failed":            {aiperfFailure, ""},
 		"no column for the arrival":                    {strings.Repeat(`{"a":`, 5000) + "1" + strings.Repeat("}", 5000), ""},
 	} {

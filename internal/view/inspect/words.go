@@ -156,6 +156,7 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 		}
 		facts = append(facts, Fact{
 			Label: "Held", Text: fmt.Sprintf("at %d %s: %s", hold.GetReplicas(), until, hold.GetReason()),
+			Detail: hold.GetReplicas() < d.GetReplicas(),
 		})
 	}
 	if learned := d.GetLearned(); learned != nil {
