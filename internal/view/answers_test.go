@@ -104,6 +104,22 @@ func TestALateJobsIDStaysText(t *testing.T) {
 	})
 }
 
+func TestDuringEditsEachJobIsKeptOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := workloadtest.New(t, time.Minute)
+		ref := timed(r, "ml/worker", signal.Job{Ended: time.Now(), Run: time.Hour, Count: 1})
+		ref.Metadata["queueTarget"] = "5"
+		for _, target := range []string{"", "1m", "2m"} {
+			ref.Metadata["latencyTarget"] = target
+			r.Call(ref)
+		}
+		synctest.Wait()
+		if late := r.Workload("ml", "worker").Jobs.Late(time.Now()); len(late) != 1 {
+			t.Errorf("got %+v", late)
+		}
+	})
+}
+
 func TestAnEpisodeIsHeadedByTheTriggerThatScaled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := workloadtest.New(t, time.Second)

@@ -26,17 +26,19 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config, status Status) {
 	t.recent.Add(history.PointOf(&sample))
 	t.mu.Unlock()
 
-	if timesJobs(config) && t.isFirstOfItsQueue(status) {
+	if timesJobs(config) && t.isFirstOfItsQueue(status, timesJobs) {
 		status.Jobs.Add(&s.Observation, config)
 	}
 	if status.keeper() == t {
 		sample.Desired, sample.HasAnswer = status.Desired()
 		sample.Lead = cmp.Or(status.lead(sample.Desired, sample.HasAnswer), &s.Decision)
 		status.History.Add(&sample)
-	} else if s.Observation.Killed > 0 && t.isFirstOfItsQueue(status) {
+	} else if s.Observation.Killed > 0 && t.isFirstOfItsQueue(status, anyTrigger) {
 		status.History.AddKilled(s.Observation.Killed)
 	}
 }
+
+func anyTrigger(*trigger.Config) bool { return true }
 
 func timesJobs(config *trigger.Config) bool { return config.Traits.TimesJobs && config.Latency.On }
 
@@ -49,10 +51,10 @@ func (s Status) TimesJobs() bool {
 	})
 }
 
-// isFirstOfItsQueue is false during an edit, when an older trigger sees the same jobs.
-func (t *Trigger) isFirstOfItsQueue(status Status) bool {
+// isFirstOfItsQueue is false during an edit, when an older trigger that counts sees the same jobs.
+func (t *Trigger) isFirstOfItsQueue(status Status, counts func(*trigger.Config) bool) bool {
 	first := slices.IndexFunc(status.Triggers, func(other TriggerStatus) bool {
-		return other.Decides && other.Config.Queues() == t.Config.Queues()
+		return other.Decides && counts(other.Config) && other.Config.Queues() == t.Config.Queues()
 	})
 	return first >= 0 && status.Triggers[first].Trigger == t
 }
