@@ -11,11 +11,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/inferscale/inferscale/internal/testkit"
 	"github.com/inferscale/inferscale/internal/testkit/redistest"
 	"github.com/inferscale/inferscale/internal/testkit/servertest"
+	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 	"github.com/inferscale/inferscale/server"
 )
 
@@ -82,7 +84,8 @@ func TestExplainTellsWhy(t *testing.T) {
 	e.add("web", "worker")
 	e.add("web", "thumbnails")
 	expectExplain(t, address, "", false, `^WORKLOAD +STATE +WANTED +CURRENT +DEMAND +P99 +MEMORY +REASON\nml/worker +active +3 +3 +6 +- +- +queue: 6 waiting`)
-	expectExplain(t, address, "-n web", false, `REASON\nweb/thumbnails .*\nweb/worker .*\n$`)
+	expectExplain(t, address, "-n web", false, `REASON\nweb/thumbnails .*\nweb/worker .*\n\nTotals.* 2 workloads\n +GPU-hours +not known`)
+	expectExplain(t, address, "-n web -o json", false, `"totals": {\s+"workloads": 2,\s+"workloadsWithGpuHours": 0`)
 	expectExplain(t, address, "thumbnails", false, "^web/thumbnails wants 3 replicas")
 	expectExplain(t, address, "worker -n web", false, "^web/worker wants")
 
@@ -90,9 +93,13 @@ func TestExplainTellsWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectExplain(t, address, "ml/worker", false, `Held +at 3 until \d\d:\d\d:\d\d`, `queue +redis +known +2 waiting +\S+s +1 \(wins\)`,
-		`Recent changes.*\n.* 3 replicas, active +queue votes 3`, `queueTarget +2\n`)
+		`(?s)^ml/worker wants 3.*\nNothing needs attention.\n\nScorecard.*SIGNAL`)
+	if brief, _ := runExplain(t, address, "ml/worker"); strings.Contains(brief, "queueTarget") || strings.Contains(brief, "votes") {
+		t.Errorf("keys and changes were not asked for:\n%s", brief)
+	}
+	expectExplain(t, address, "ml/worker --full", false, `Recent changes.*\n.* 3 replicas, active +queue votes 3`, `queueTarget +2\n`)
 	e.redis.Stop()
-	expectExplain(t, address, "ml/worker", false, `^ml/worker has no answer`, `queue +redis +unknown +- .*abstains .*refused`)
+	expectExplain(t, address, "ml/worker", false, `^ml/worker has no answer.*\n\nNeeds attention\n.*refused`, `queue +redis +unknown +- .*abstains .*refused`)
 	expectExplain(t, address, "-n ml", false, `ml/worker +no answer +- +3 +unknown .*refused`)
 }
 
@@ -203,4 +210,26 @@ func TestExplainOverMutualTLS(t *testing.T) {
 	expectExplain(t, address, "", true, "Set --server-name")
 	expectExplain(t, address, "--server-name inferscale.test", true, "set --client-cert and --client-key")
 	expectExplain(t, address, "--server-name inferscale.test --client-cert "+file+" --client-key "+file, false, "No workloads")
+}
+
+func TestExplainStaysShortHoweverMuchHasHappened(t *testing.T) {
+	trigger := &inferscalev1.Trigger{Decision: new(inferscalev1.Decision), Signals: []*inferscalev1.Signal{{Name: "queue", State: "known"}}}
+	w := &inferscalev1.Workload{Triggers: []*inferscalev1.Trigger{trigger}}
+	for i := range 10 {
+		trigger.Decision.Warnings = append(trigger.Decision.Warnings, fmt.Sprint("warning ", i))
+		w.LateJobs = append(w.LateJobs, &inferscalev1.Job{Id: fmt.Sprint("job\x1b[2J", i)})
+		w.Episodes = append(w.Episodes, &inferscalev1.Episode{Cause: fmt.Sprint("cause ", i)})
+	}
+	brief, full := formatWorkload(w, false, time.Now()), formatWorkload(w, true, time.Now())
+	if strings.Count(brief, "\n") > 24 || strings.Contains(brief+full, "\x1b") {
+		t.Errorf("got %q", brief)
+	}
+	for _, want := range []string{"warning 0", "(4 of 10)", "[2J9", "cause 9"} {
+		if !strings.Contains(brief, want) {
+			t.Errorf("no %q in:\n%s", want, brief)
+		}
+	}
+	if strings.Count(full, "[2J") != 10 || strings.Count(full, "cause ") != 10 || !strings.Contains(full, "warning 9") {
+		t.Errorf("--full left something out:\n%s", full)
+	}
 }
