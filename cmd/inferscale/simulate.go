@@ -32,7 +32,7 @@ type simulateOptions struct {
 	columns               trace.Options
 	trace, output, report string
 	engine, balancer      string
-	policies, keys        []string
+	policies, keys, cron  []string
 
 	latencyTargets, firstTokenTargets, perTokenTargets targetList
 }
@@ -81,6 +81,9 @@ func (o *simulateOptions) registerRun(flags *pflag.FlagSet) {
 		trigger.Alternatives(simulate.EnginePolicies(), "")+")")
 	flags.Float64Var(&s.KEDATarget, "keda-target", 0,
 		"the keda policy's waiting plus running requests per replica (default: --concurrency; with --engine, 32)")
+	flags.StringArrayVar(&o.cron, "cron", nil,
+		"adds the cron policy, which is keda with a cron trigger: 8h50m-10h=7 keeps 7 replicas then on each day "+
+			"of the replay, and 8h50m-10h=7/168h each week; repeat for more")
 	flags.StringArrayVar(&o.keys, "set", nil, "a trigger key for inferscale, as key=value; repeat for more")
 	flags.StringVarP(&o.output, "output", "o", "table", "table or json")
 	flags.StringVar(&o.report, "report", "", "also write plots to this HTML file")
@@ -119,6 +122,13 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	// Mistakes in the flags are found before a long run starts.
 	if err := o.readEngine(cmd.Flags()); err != nil {
 		return err
+	}
+	for _, text := range o.cron {
+		window, err := simulate.ParseCronWindow(text)
+		if err != nil {
+			return fmt.Errorf("--cron %q: %w", text, err)
+		}
+		o.settings.Cron = append(o.settings.Cron, window)
 	}
 	policies, err := o.parsePolicies()
 	if err != nil {

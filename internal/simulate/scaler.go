@@ -132,8 +132,8 @@ func (s *scaler) restsUntil() time.Duration {
 		return math.MaxInt64
 	}
 	until := seconds(c.now + halfADay)
-	if next, found := outlook.Next(s.now()); found {
-		until = min(until, outlook.StartsAt(next).Sub(time.Unix(0, 0)))
+	for rise := range outlook.Ahead(s.now()) {
+		until = min(until, outlook.StartsAt(rise).Sub(time.Unix(0, 0)))
 	}
 	return until
 }

@@ -582,7 +582,10 @@ func TestEveryVersionOfTheSavedStateOpens(t *testing.T) {
 			first.follow(modelRef(), serving())
 			time.Sleep(time.Minute)
 			first.SetFor(workerRef(), finishing(20*time.Second))
-			time.Sleep(179 * time.Minute)
+			first.follow(workloadtest.BatchRef(), idle())
+			time.Sleep(59 * time.Minute)
+			first.RunBatch()
+			time.Sleep(115 * time.Minute)
 			first.shutDown()
 		})
 	}
@@ -610,7 +613,21 @@ func TestEveryVersionOfTheSavedStateOpens(t *testing.T) {
 					t.Errorf("version %d: %s has learned %q, with the warnings %q", version, trigger.Name, got, stateWarnings(trigger))
 				}
 			}
+			if version >= 2 {
+				expectThirdNight(p, began)
+			}
 		})
+	}
+}
+
+// expectThirdNight adds a second batch to the one that the sample has at 01:00.
+func expectThirdNight(p process, began time.Time) {
+	batch := p.follow(workloadtest.BatchRef(), idle())
+	time.Sleep(time.Until(began.Add(25 * time.Hour)))
+	p.RunBatch()
+	time.Sleep(time.Hour)
+	if replicas, _ := batch.Latest().Decision.Outlook.Floor(began.Add(49 * time.Hour)); replicas != 5 {
+		p.t.Errorf("%d replicas are planned for the third night", replicas)
 	}
 }
 

@@ -3,6 +3,7 @@ package forecast
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math/bits"
 	"strings"
 	"time"
@@ -48,22 +49,22 @@ type Sizing struct {
 
 // Outlook is the coming day. The zero value expects nothing.
 type Outlook struct {
-	// Coming is in order of time. It is shared, and must not be changed.
-	Coming []Expected
+	// coming is in order of time. It is shared, and must not be changed.
+	coming []Expected
 	most   int
 	sizing Sizing
 }
 
 // Outlook sizes the coming rises.
 func (l *Learned) Outlook(sizing Sizing) Outlook {
-	return Outlook{Coming: l.recalled.coming, most: estimate.MaxReplicas, sizing: sizing}
+	return Outlook{coming: l.recalled.coming, most: estimate.MaxReplicas, sizing: sizing}
 }
 
 // LimitTo asks for no more than some replicas.
 func (o *Outlook) LimitTo(replicas int) { o.most = min(o.most, replicas) }
 
-// Replicas is the fleet for a rise.
-func (o *Outlook) Replicas(e Expected) int {
+// replicas is the fleet for a rise.
+func (o *Outlook) replicas(e Expected) int {
 	s := &o.sizing
 	if e.count <= s.Ignored || s.StartsInTime && !e.wasLate {
 		return 0
@@ -79,28 +80,29 @@ func (o *Outlook) StartsAt(e Expected) time.Time {
 
 // Floor returns the replicas that are wanted at a time, and the rise that they are for.
 func (o *Outlook) Floor(now time.Time) (replicas int, cause Expected) {
-	for _, e := range o.Coming {
+	for e, wanted := range o.Ahead(now) {
 		if now.Before(o.StartsAt(e)) {
 			break
 		}
-		if wanted := o.Replicas(e); wanted > replicas && now.Before(e.Until) {
+		if wanted > replicas {
 			replicas, cause = wanted, e
 		}
 	}
 	return replicas, cause
 }
 
-// Next returns the first rise that is not over.
-func (o *Outlook) Next(now time.Time) (next Expected, found bool) {
-	for _, e := range o.Coming {
-		if now.Before(e.Until) && o.Replicas(e) > 0 {
-			return e, true
+// Ahead yields the rises that are not over and get replicas, in order of time, with those replicas.
+func (o *Outlook) Ahead(now time.Time) iter.Seq2[Expected, int] {
+	return func(yield func(Expected, int) bool) {
+		for _, e := range o.coming {
+			if replicas := o.replicas(e); replicas > 0 && now.Before(e.Until) && !yield(e, replicas) {
+				return
+			}
 		}
 	}
-	return next, false
 }
 
-// Reason is like "a rise to 12 requests a second is expected at 09:00 UTC, as on Tue 5 Jan and Mon 4 Jan".
+// Reason is like "a rise to 12 requests a second is expected at 09:00 UTC, as on Tue 5 Jan, Mon 4 Jan".
 func (e Expected) Reason() string {
 	var days []string
 	for ago := 1; ago <= historyDays && len(days) < namedDays; ago++ {
@@ -109,9 +111,8 @@ func (e Expected) Reason() string {
 		}
 	}
 	if more := bits.OnesCount16(e.cameOn) - len(days); more > 0 {
-		days = append(days, words.Counted(more, "earlier day"))
+		days = append(days, "and "+words.Counted(more, "earlier day"))
 	}
-	last := len(days) - 1
-	return fmt.Sprintf("a rise to %s requests a second is expected at %s, as on %s and %s",
-		words.Rate(e.rate), e.From.UTC().Format("15:04 MST"), strings.Join(days[:last], ", "), days[last])
+	return fmt.Sprintf("a rise to %s requests a second is expected at %s, as on %s",
+		words.Rate(e.rate), e.From.UTC().Format("15:04 MST"), strings.Join(days, ", "))
 }

@@ -64,6 +64,10 @@ func (h *history) judge(r rise, at time.Time, daysBefore int) (isRoutine bool, d
 	for _, shift := range [...]time.Duration{0, time.Hour, -time.Hour} {
 		for _, tolerance := range tolerances {
 			days := h.lookBack(r, at, daysBefore, shift, tolerance)
+			if shift != 0 && !slices.Contains(days.outcomes[daysBefore+1:], came) {
+				// Nothing shows that the clocks changed.
+				continue
+			}
 			chance := perDay * float64(2*tolerance) / float64(day)
 			byChance := perDay * days.likelihood(chance, daysBefore)
 			if shift != 0 {

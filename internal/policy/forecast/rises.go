@@ -81,8 +81,8 @@ func (w *watcher) add(s Sample) (ended *rise) {
 	w.work += s.Work
 	r.late += s.Late
 	if w.isRising {
-		r.length, r.rate, r.count = s.Now.Sub(r.start), max(r.rate, w.rate), r.count+s.Arrived
-		w.isRising = isAboveBase || r.length < time.Duration(startMinutes(s))*time.Minute
+		r.length, r.rate, r.count = s.Now.Sub(r.start), max(r.rate, w.rate), max(r.count+s.Arrived, 1)
+		w.isRising = isAboveBase && r.length < longestWait || r.length < time.Duration(startMinutes(s))*time.Minute
 	}
 	if !w.isRising && (w.finished >= r.count || s.Now.Sub(r.start) > longestWait) {
 		return w.end()

@@ -1,7 +1,9 @@
 package forecast
 
 import (
+	"math"
 	"slices"
+	"time"
 
 	"github.com/inferscale/inferscale/internal/state/link"
 	statev1 "github.com/inferscale/inferscale/proto/inferscale/state/v1"
@@ -27,11 +29,22 @@ func (l *Learned) Link(to *link.Link, saved *statev1.Forecast) {
 	to.Require(isInOrder && len(h.rises) <= mostRises && len(h.gaps) <= mostGaps)
 }
 
+// linkRise leaves out needless digits, which would double the size of the saved state.
 func linkRise(to *link.Link, r *rise, saved *statev1.Rise) {
-	link.Date(to, &r.start, &saved.StartDate)
-	link.Amount(to, &r.length, &saved.Length)
+	start, seconds := r.start.Unix(), r.length/time.Second
+	link.Amount(to, &start, &saved.StartUnixSeconds)
+	link.Amount(to, &seconds, &saved.Seconds)
 	link.Amount(to, &r.rate, &saved.Rate)
 	link.Amount(to, &r.count, &saved.Count)
 	link.Amount(to, &r.size, &saved.Size)
 	link.Signed(to, &r.late, &saved.Late)
+	if to.IsRestoring() {
+		to.Require(seconds < day/time.Second)
+		r.start, r.length = time.Unix(start, 0), seconds*time.Second
+		return
+	}
+	for _, figure := range []*float32{&saved.Rate, &saved.Count, &saved.Size, &saved.Late} {
+		// This rounds to 8 significant bits.
+		*figure = math.Float32frombits((math.Float32bits(*figure) + 1<<15) &^ (1<<16 - 1))
+	}
 }

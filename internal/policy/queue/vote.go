@@ -7,6 +7,7 @@ import (
 	"github.com/inferscale/inferscale/internal/policy/estimate"
 	"github.com/inferscale/inferscale/internal/policy/plan"
 	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/trigger"
 )
 
 const (
@@ -57,7 +58,7 @@ func (s *Learned) reserve(config Config, in input, needed int, p *plan.Plan) {
 	p.Headroom = s.headroom.hold(in, needed, p.Votes[0].Replicas)
 	refused := s.headroom.refused()
 	isMissed := m.Budget.Spent > 2*m.Budget.Allowed+1 && s.misses.wereLately(in.Clock)
-	isForeseen := len(p.Outlook.Coming) > 0 && s.days.Foresees(float64(refused)*m.Slots)
+	isForeseen := in.Config.Forecast != trigger.ForecastOff && s.days.Foresees(float64(refused)*m.Slots)
 	if refused > 0 && isMissed && !isForeseen {
 		p.Warnings = append(p.Warnings, plan.WarnBursts)
 	}

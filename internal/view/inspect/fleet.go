@@ -19,7 +19,7 @@ func (t Trigger) fleetView() *inferscalev1.Fleet {
 		State: f.State.String(), Cause: text(f.Cause), CurrentReplicas: count(d.Current),
 		ReadyPods: count(f.Ready), StartingPods: count(f.Starting), UnplacedPods: count(f.Unplaced),
 		TerminatingPods: count(f.Terminating - f.Inactive), InactivePods: count(f.Inactive),
-		MaxReplicas: countIf(f.Max, f.Max > 0), ScaledJob: f.Job != nil,
+		FloorReplicas: count(f.Floor), MaxReplicas: countIf(f.Max, f.Max > 0), ScaledJob: f.Job != nil,
 	}
 	if d.PlacementWait >= shortestScarcity {
 		view.PlacementWait = durationpb.New(d.PlacementWait)
@@ -47,6 +47,9 @@ func describeFleet(f *inferscalev1.Fleet) string {
 	}
 	if n := f.GetTerminatingPods(); n > 0 {
 		text += fmt.Sprintf(", %d terminating", n)
+	}
+	if n := f.GetFloorReplicas(); n > 0 {
+		text += fmt.Sprintf(", %d kept by KEDA", n)
 	}
 	if n := f.GetMaxReplicas(); n > 0 {
 		text += fmt.Sprintf(", at most %d", n)

@@ -85,7 +85,7 @@ func (t Trigger) summary(now time.Time) *inferscalev1.Trigger {
 		view.LearningSinceTime = timestamppb.New(since)
 	}
 	view.SampleTime = timestamppb.New(t.ReadAt)
-	view.Decision = decisionView(&t.Snapshot.Decision)
+	view.Decision = decisionView(&t.Snapshot.Decision, t.Snapshot.At)
 	view.Fleet = t.fleetView()
 	if learned := t.Snapshot.Decision.Learned; learned != nil && learned.Servers != nil {
 		addServers(view.Decision.Learned, learned.Servers)
@@ -98,7 +98,7 @@ func (t Trigger) summary(now time.Time) *inferscalev1.Trigger {
 	return view
 }
 
-func decisionView(d *policy.Decision) *inferscalev1.Decision {
+func decisionView(d *policy.Decision, at time.Time) *inferscalev1.Decision {
 	view := &inferscalev1.Decision{
 		Replicas: countIf(d.Replicas, d.Fault == ""), Active: d.Active, Fault: text(d.Fault),
 		Summary: text(d.Summary()),
@@ -113,6 +113,12 @@ func decisionView(d *policy.Decision) *inferscalev1.Decision {
 			converted.EndTime = timestamppb.New(hold.Until)
 		}
 		view.Holds = append(view.Holds, converted)
+	}
+	for rise, replicas := range d.Outlook.Ahead(at) {
+		view.Forecast = append(view.Forecast, &inferscalev1.ExpectedRise{
+			Replicas: count(replicas), Reason: rise.Reason(),
+			StartTime: timestamppb.New(d.Outlook.StartsAt(rise)), EndTime: timestamppb.New(rise.Until),
+		})
 	}
 	if learned := d.Learned; learned != nil {
 		view.Learned = &inferscalev1.Learned{

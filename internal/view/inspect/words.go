@@ -159,6 +159,11 @@ func Facts(t *inferscalev1.Trigger) []Fact {
 			Detail: hold.GetReplicas() < d.GetReplicas(),
 		})
 	}
+	for i, rise := range d.GetForecast() {
+		text := fmt.Sprintf("%s from %s: %s", words.Counted(int(rise.GetReplicas()), "replica"),
+			Clock(rise.GetStartTime().AsTime()), rise.GetReason())
+		facts = append(facts, Fact{Label: "Forecast", Text: text, Detail: i > 0})
+	}
 	if learned := d.GetLearned(); learned != nil {
 		facts = append(facts, detail("Learned", learned.GetReason()))
 	}

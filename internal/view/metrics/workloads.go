@@ -26,7 +26,7 @@ type scrape struct {
 	warnings, holds, state, age, votes *family
 	waiting, running, gpuRatio         *family
 	p99, target, unreachable           *family
-	percentile                         *family
+	percentile, forecast               *family
 }
 
 func newScrape(now time.Time, workloads int) *scrape {
@@ -56,6 +56,7 @@ func newScrape(now time.Time, workloads int) *scrape {
 
 	s.warnings = declare("inferscale_warnings", "Problems with the trigger's set-up that inferscale explain names.")
 	s.holds = declare("inferscale_hold_replicas", "Replicas that a hold keeps above the winning vote.")
+	s.forecast = declare("inferscale_forecast_replicas", "Replicas that the forecast asks for now, under learned sizing.")
 	s.state = declare("inferscale_signal_state", "1 for the signal's present state: known, empty or unknown.")
 	s.age = declare("inferscale_signal_age_seconds", "Age of the signal's reading.")
 	s.votes = declare("inferscale_vote_replicas", "Replicas that the signal asks for. Absent while it abstains.")
@@ -148,6 +149,10 @@ func (s *scrape) addDecision(trigger labels, t inspect.Trigger) {
 	}
 	for kind, replicas := range highest {
 		s.holds.set(trigger, float64(replicas), s.common.get("kind", string(kind)))
+	}
+	if decision.Learned != nil {
+		foreseen, _ := decision.Outlook.Floor(t.Snapshot.At)
+		s.forecast.set(trigger, float64(foreseen))
 	}
 	if t.Config.LatencySource != "" {
 		s.target.set(trigger, t.Config.Latency.Target.Seconds())

@@ -25,6 +25,7 @@ const (
 type timeline struct {
 	points   []history.Point
 	episodes []*inferscalev1.Episode
+	forecast []*inferscalev1.ExpectedRise
 	now      time.Time
 }
 
@@ -92,16 +93,38 @@ func (l timeline) charts(t inspect.Trigger, inOneRow bool) []template.HTML {
 			l.series("", plot.Purple, plot.Steps, func(p history.Point) float32 { return 100 * p.Memory }),
 		}})
 	}
+	bands := l.bands()
+	for i := range all {
+		all[i].Bands = bands
+	}
+	if len(l.forecast) > 0 {
+		all = append(all, l.comingDay())
+	}
 	width := rowWidth
 	if inOneRow {
 		width /= len(all)
 	}
-	drawn, bands := make([]template.HTML, len(all)), l.bands()
+	drawn := make([]template.HTML, len(all))
 	for i, chart := range all {
-		chart.Width, chart.Height, chart.Bands = width, chartHeight, bands
+		chart.Width, chart.Height = width, chartHeight
 		drawn[i] = chart.SVG()
 	}
 	return drawn
+}
+
+// comingDay plots the replicas that the forecast will ask for.
+func (l timeline) comingDay() plot.Chart {
+	chart, points := plot.Chart{Title: "Forecast, from now", Whole: true}, []plot.Point{{}}
+	for _, rise := range l.forecast {
+		// The pods of one rise may start before those of another have gone.
+		from := max(rise.GetStartTime().AsTime().Sub(l.now).Seconds(), points[len(points)-1].X)
+		until := max(rise.GetEndTime().AsTime().Sub(l.now).Seconds(), from)
+		points = append(points, plot.Point{X: from, Y: float64(rise.GetReplicas())}, plot.Point{X: until})
+		chart.Bands = append(chart.Bands, plot.Band{From: from, To: until, Colour: plot.Grey, Title: rise.GetReason()})
+	}
+	points = append(points, plot.Point{X: max(history.Day.Seconds(), points[len(points)-1].X)})
+	chart.Series = []plot.Series{{Name: "replicas", Colour: plot.Green, Style: plot.Steps, Points: points}}
+	return chart
 }
 
 // serverCharts are a model server's second target, and its load.

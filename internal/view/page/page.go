@@ -182,7 +182,7 @@ func newCard(w inspect.Workload, q query, now time.Time) card {
 		c.Alarm = inspect.OverBudgetNote
 	}
 
-	line := timeline{points: w.Shown[lead].Points(), episodes: w.Episodes(), now: now}
+	line := timeline{points: w.Shown[lead].Points(), episodes: w.Episodes(), forecast: d.GetForecast(), now: now}
 	if q.Day {
 		line.points = w.History.Points()
 	}

@@ -1307,8 +1307,10 @@ type Decision struct {
 	Warnings []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Set while more replicas cannot meet the latency target.
 	TargetUnreachable bool `protobuf:"varint,10,opt,name=target_unreachable,json=targetUnreachable,proto3" json:"target_unreachable,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The rises of load in the coming day that replicas will be started for, in order of time.
+	Forecast      []*ExpectedRise `protobuf:"bytes,11,rep,name=forecast,proto3" json:"forecast,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Decision) Reset() {
@@ -1411,6 +1413,84 @@ func (x *Decision) GetTargetUnreachable() bool {
 	return false
 }
 
+func (x *Decision) GetForecast() []*ExpectedRise {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
+// ExpectedRise is load that has come at the same time on earlier days.
+type ExpectedRise struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Replicas int32                  `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// The replicas are asked for from start_time, which is a pod's start ahead of the load, until end_time.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	EndTime   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Names the load's time and the earlier days.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpectedRise) Reset() {
+	*x = ExpectedRise{}
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpectedRise) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpectedRise) ProtoMessage() {}
+
+func (x *ExpectedRise) ProtoReflect() protoreflect.Message {
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpectedRise.ProtoReflect.Descriptor instead.
+func (*ExpectedRise) Descriptor() ([]byte, []int) {
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ExpectedRise) GetReplicas() int32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *ExpectedRise) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ExpectedRise) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *ExpectedRise) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Signal is one reading and its vote.
 type Signal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1447,7 +1527,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1539,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[15]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1552,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{15}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Signal) GetName() string {
@@ -1590,14 +1670,16 @@ type Fleet struct {
 	// The part of that wait which counts as start-up time, because of nodeProvisioningTime.
 	CountedPlacementWait *durationpb.Duration `protobuf:"bytes,11,opt,name=counted_placement_wait,json=countedPlacementWait,proto3" json:"counted_placement_wait,omitempty"`
 	// The pods that a blue-green Rollout runs beside its active ones.
-	InactivePods  int32 `protobuf:"varint,12,opt,name=inactive_pods,json=inactivePods,proto3" json:"inactive_pods,omitempty"`
+	InactivePods int32 `protobuf:"varint,12,opt,name=inactive_pods,json=inactivePods,proto3" json:"inactive_pods,omitempty"`
+	// The replicas that run whatever the answer is, for minReplicaCount or a cron trigger.
+	FloorReplicas int32 `protobuf:"varint,13,opt,name=floor_replicas,json=floorReplicas,proto3" json:"floor_replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fleet) Reset() {
 	*x = Fleet{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1691,7 @@ func (x *Fleet) String() string {
 func (*Fleet) ProtoMessage() {}
 
 func (x *Fleet) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[16]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1704,7 @@ func (x *Fleet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fleet.ProtoReflect.Descriptor instead.
 func (*Fleet) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{16}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Fleet) GetState() string {
@@ -1709,10 +1791,18 @@ func (x *Fleet) GetInactivePods() int32 {
 	return 0
 }
 
+func (x *Fleet) GetFloorReplicas() int32 {
+	if x != nil {
+		return x.FloorReplicas
+	}
+	return 0
+}
+
 // Hold is a floor under the answer.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "cooldown", "takeover", "unknownSignal", "runningWork", "firstPod", "keptWarm" or "busyPods".
+	// "cooldown", "takeover", "unknownSignal", "runningWork", "firstPod", "keptWarm", "spare", "forecast"
+	// or "busyPods".
 	// More may be added.
 	Kind     string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Replicas int32  `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
@@ -1725,7 +1815,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1827,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[17]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1840,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{17}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Hold) GetKind() string {
@@ -1802,7 +1892,7 @@ type Learned struct {
 
 func (x *Learned) Reset() {
 	*x = Learned{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +1904,7 @@ func (x *Learned) String() string {
 func (*Learned) ProtoMessage() {}
 
 func (x *Learned) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[18]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +1917,7 @@ func (x *Learned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Learned.ProtoReflect.Descriptor instead.
 func (*Learned) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{18}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Learned) GetServiceTime() *durationpb.Duration {
@@ -1900,7 +1990,7 @@ type ReplicaCapacity struct {
 
 func (x *ReplicaCapacity) Reset() {
 	*x = ReplicaCapacity{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1912,7 +2002,7 @@ func (x *ReplicaCapacity) String() string {
 func (*ReplicaCapacity) ProtoMessage() {}
 
 func (x *ReplicaCapacity) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[19]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1925,7 +2015,7 @@ func (x *ReplicaCapacity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaCapacity.ProtoReflect.Descriptor instead.
 func (*ReplicaCapacity) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{19}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplicaCapacity) GetRequestsPerSecond() float64 {
@@ -1992,7 +2082,7 @@ type JobLengths struct {
 
 func (x *JobLengths) Reset() {
 	*x = JobLengths{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2094,7 @@ func (x *JobLengths) String() string {
 func (*JobLengths) ProtoMessage() {}
 
 func (x *JobLengths) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[20]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2107,7 @@ func (x *JobLengths) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobLengths.ProtoReflect.Descriptor instead.
 func (*JobLengths) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{20}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *JobLengths) GetMedian() *durationpb.Duration {
@@ -2063,7 +2153,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2165,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_inferscale_v1_inspect_proto_msgTypes[21]
+	mi := &file_inferscale_v1_inspect_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2178,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{21}
+	return file_inferscale_v1_inspect_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -2270,7 +2360,7 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x13learning_since_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x11learningSinceTime\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xed\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa6\x03\n" +
 	"\bDecision\x12\x1f\n" +
 	"\breplicas\x18\x01 \x01(\x05H\x00R\breplicas\x88\x01\x01\x12\x16\n" +
 	"\x06active\x18\x02 \x01(\bR\x06active\x12\x14\n" +
@@ -2282,8 +2372,15 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\alearned\x18\b \x01(\v2\x16.inferscale.v1.LearnedR\alearned\x12\x1a\n" +
 	"\bwarnings\x18\t \x03(\tR\bwarnings\x12-\n" +
 	"\x12target_unreachable\x18\n" +
-	" \x01(\bR\x11targetUnreachableB\v\n" +
-	"\t_replicas\"\x9d\x03\n" +
+	" \x01(\bR\x11targetUnreachable\x127\n" +
+	"\bforecast\x18\v \x03(\v2\x1b.inferscale.v1.ExpectedRiseR\bforecastB\v\n" +
+	"\t_replicas\"\xb4\x01\n" +
+	"\fExpectedRise\x12\x1a\n" +
+	"\breplicas\x18\x01 \x01(\x05R\breplicas\x129\n" +
+	"\n" +
+	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x9d\x03\n" +
 	"\x06Signal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asources\x18\x02 \x03(\tR\asources\x12\x14\n" +
@@ -2307,7 +2404,7 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"\b_waitingB\n" +
 	"\n" +
-	"\b_running\"\x82\x04\n" +
+	"\b_running\"\xa9\x04\n" +
 	"\x05Fleet\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12)\n" +
@@ -2323,7 +2420,8 @@ const file_inferscale_v1_inspect_proto_rawDesc = "" +
 	"\x0eplacement_wait\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\rplacementWait\x12O\n" +
 	"\x16counted_placement_wait\x18\v \x01(\v2\x19.google.protobuf.DurationR\x14countedPlacementWait\x12#\n" +
-	"\rinactive_pods\x18\f \x01(\x05R\finactivePodsB\x0f\n" +
+	"\rinactive_pods\x18\f \x01(\x05R\finactivePods\x12%\n" +
+	"\x0efloor_replicas\x18\r \x01(\x05R\rfloorReplicasB\x0f\n" +
 	"\r_max_replicas\"\x85\x01\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
@@ -2382,7 +2480,7 @@ func file_inferscale_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_inferscale_v1_inspect_proto_rawDescData
 }
 
-var file_inferscale_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_inferscale_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_inferscale_v1_inspect_proto_goTypes = []any{
 	(*ListWorkloadsRequest)(nil),  // 0: inferscale.v1.ListWorkloadsRequest
 	(*ListWorkloadsResponse)(nil), // 1: inferscale.v1.ListWorkloadsResponse
@@ -2399,73 +2497,77 @@ var file_inferscale_v1_inspect_proto_goTypes = []any{
 	(*Delay)(nil),                 // 12: inferscale.v1.Delay
 	(*Trigger)(nil),               // 13: inferscale.v1.Trigger
 	(*Decision)(nil),              // 14: inferscale.v1.Decision
-	(*Signal)(nil),                // 15: inferscale.v1.Signal
-	(*Fleet)(nil),                 // 16: inferscale.v1.Fleet
-	(*Hold)(nil),                  // 17: inferscale.v1.Hold
-	(*Learned)(nil),               // 18: inferscale.v1.Learned
-	(*ReplicaCapacity)(nil),       // 19: inferscale.v1.ReplicaCapacity
-	(*JobLengths)(nil),            // 20: inferscale.v1.JobLengths
-	(*Change)(nil),                // 21: inferscale.v1.Change
-	nil,                           // 22: inferscale.v1.Trigger.MetadataEntry
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*ExpectedRise)(nil),          // 15: inferscale.v1.ExpectedRise
+	(*Signal)(nil),                // 16: inferscale.v1.Signal
+	(*Fleet)(nil),                 // 17: inferscale.v1.Fleet
+	(*Hold)(nil),                  // 18: inferscale.v1.Hold
+	(*Learned)(nil),               // 19: inferscale.v1.Learned
+	(*ReplicaCapacity)(nil),       // 20: inferscale.v1.ReplicaCapacity
+	(*JobLengths)(nil),            // 21: inferscale.v1.JobLengths
+	(*Change)(nil),                // 22: inferscale.v1.Change
+	nil,                           // 23: inferscale.v1.Trigger.MetadataEntry
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
 }
 var file_inferscale_v1_inspect_proto_depIdxs = []int32{
 	9,  // 0: inferscale.v1.ListWorkloadsResponse.workloads:type_name -> inferscale.v1.Workload
 	2,  // 1: inferscale.v1.ListWorkloadsResponse.totals:type_name -> inferscale.v1.Totals
 	3,  // 2: inferscale.v1.Totals.against_fixed_fleet:type_name -> inferscale.v1.Saving
 	3,  // 3: inferscale.v1.Totals.against_what_ran:type_name -> inferscale.v1.Saving
-	23, // 4: inferscale.v1.RecordJobsRequest.start_time:type_name -> google.protobuf.Timestamp
-	23, // 5: inferscale.v1.RecordJobsResponse.start_time:type_name -> google.protobuf.Timestamp
-	23, // 6: inferscale.v1.RecordJobsResponse.end_time:type_name -> google.protobuf.Timestamp
+	24, // 4: inferscale.v1.RecordJobsRequest.start_time:type_name -> google.protobuf.Timestamp
+	24, // 5: inferscale.v1.RecordJobsResponse.start_time:type_name -> google.protobuf.Timestamp
+	24, // 6: inferscale.v1.RecordJobsResponse.end_time:type_name -> google.protobuf.Timestamp
 	6,  // 7: inferscale.v1.RecordJobsResponse.jobs:type_name -> inferscale.v1.Job
-	23, // 8: inferscale.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	24, // 9: inferscale.v1.Job.wait:type_name -> google.protobuf.Duration
-	24, // 10: inferscale.v1.Job.run:type_name -> google.protobuf.Duration
+	24, // 8: inferscale.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	25, // 9: inferscale.v1.Job.wait:type_name -> google.protobuf.Duration
+	25, // 10: inferscale.v1.Job.run:type_name -> google.protobuf.Duration
 	9,  // 11: inferscale.v1.GetWorkloadResponse.workload:type_name -> inferscale.v1.Workload
 	13, // 12: inferscale.v1.Workload.triggers:type_name -> inferscale.v1.Trigger
 	10, // 13: inferscale.v1.Workload.last_hour:type_name -> inferscale.v1.Score
 	10, // 14: inferscale.v1.Workload.last_day:type_name -> inferscale.v1.Score
 	11, // 15: inferscale.v1.Workload.episodes:type_name -> inferscale.v1.Episode
 	6,  // 16: inferscale.v1.Workload.late_jobs:type_name -> inferscale.v1.Job
-	24, // 17: inferscale.v1.Score.covered:type_name -> google.protobuf.Duration
-	23, // 18: inferscale.v1.Episode.start_time:type_name -> google.protobuf.Timestamp
-	23, // 19: inferscale.v1.Episode.end_time:type_name -> google.protobuf.Timestamp
+	25, // 17: inferscale.v1.Score.covered:type_name -> google.protobuf.Duration
+	24, // 18: inferscale.v1.Episode.start_time:type_name -> google.protobuf.Timestamp
+	24, // 19: inferscale.v1.Episode.end_time:type_name -> google.protobuf.Timestamp
 	12, // 20: inferscale.v1.Episode.delays:type_name -> inferscale.v1.Delay
-	24, // 21: inferscale.v1.Delay.duration:type_name -> google.protobuf.Duration
-	23, // 22: inferscale.v1.Trigger.last_call_time:type_name -> google.protobuf.Timestamp
-	23, // 23: inferscale.v1.Trigger.sample_time:type_name -> google.protobuf.Timestamp
+	25, // 21: inferscale.v1.Delay.duration:type_name -> google.protobuf.Duration
+	24, // 22: inferscale.v1.Trigger.last_call_time:type_name -> google.protobuf.Timestamp
+	24, // 23: inferscale.v1.Trigger.sample_time:type_name -> google.protobuf.Timestamp
 	14, // 24: inferscale.v1.Trigger.decision:type_name -> inferscale.v1.Decision
-	15, // 25: inferscale.v1.Trigger.signals:type_name -> inferscale.v1.Signal
-	16, // 26: inferscale.v1.Trigger.fleet:type_name -> inferscale.v1.Fleet
-	22, // 27: inferscale.v1.Trigger.metadata:type_name -> inferscale.v1.Trigger.MetadataEntry
-	21, // 28: inferscale.v1.Trigger.changes:type_name -> inferscale.v1.Change
-	23, // 29: inferscale.v1.Trigger.learning_since_time:type_name -> google.protobuf.Timestamp
-	17, // 30: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
-	18, // 31: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
-	24, // 32: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
-	24, // 33: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
-	24, // 34: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
-	23, // 35: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
-	24, // 36: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
-	24, // 37: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
-	20, // 38: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
-	19, // 39: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
-	24, // 40: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
-	24, // 41: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
-	24, // 42: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
-	23, // 43: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
-	0,  // 44: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
-	7,  // 45: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
-	4,  // 46: inferscale.v1.Inspect.RecordJobs:input_type -> inferscale.v1.RecordJobsRequest
-	1,  // 47: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
-	8,  // 48: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
-	5,  // 49: inferscale.v1.Inspect.RecordJobs:output_type -> inferscale.v1.RecordJobsResponse
-	47, // [47:50] is the sub-list for method output_type
-	44, // [44:47] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	16, // 25: inferscale.v1.Trigger.signals:type_name -> inferscale.v1.Signal
+	17, // 26: inferscale.v1.Trigger.fleet:type_name -> inferscale.v1.Fleet
+	23, // 27: inferscale.v1.Trigger.metadata:type_name -> inferscale.v1.Trigger.MetadataEntry
+	22, // 28: inferscale.v1.Trigger.changes:type_name -> inferscale.v1.Change
+	24, // 29: inferscale.v1.Trigger.learning_since_time:type_name -> google.protobuf.Timestamp
+	18, // 30: inferscale.v1.Decision.holds:type_name -> inferscale.v1.Hold
+	19, // 31: inferscale.v1.Decision.learned:type_name -> inferscale.v1.Learned
+	15, // 32: inferscale.v1.Decision.forecast:type_name -> inferscale.v1.ExpectedRise
+	24, // 33: inferscale.v1.ExpectedRise.start_time:type_name -> google.protobuf.Timestamp
+	24, // 34: inferscale.v1.ExpectedRise.end_time:type_name -> google.protobuf.Timestamp
+	25, // 35: inferscale.v1.Signal.age:type_name -> google.protobuf.Duration
+	25, // 36: inferscale.v1.Fleet.placement_wait:type_name -> google.protobuf.Duration
+	25, // 37: inferscale.v1.Fleet.counted_placement_wait:type_name -> google.protobuf.Duration
+	24, // 38: inferscale.v1.Hold.end_time:type_name -> google.protobuf.Timestamp
+	25, // 39: inferscale.v1.Learned.service_time:type_name -> google.protobuf.Duration
+	25, // 40: inferscale.v1.Learned.startup_time:type_name -> google.protobuf.Duration
+	21, // 41: inferscale.v1.Learned.job_lengths:type_name -> inferscale.v1.JobLengths
+	20, // 42: inferscale.v1.Learned.replica_capacity:type_name -> inferscale.v1.ReplicaCapacity
+	25, // 43: inferscale.v1.JobLengths.median:type_name -> google.protobuf.Duration
+	25, // 44: inferscale.v1.JobLengths.percentile:type_name -> google.protobuf.Duration
+	25, // 45: inferscale.v1.JobLengths.longest:type_name -> google.protobuf.Duration
+	24, // 46: inferscale.v1.Change.time:type_name -> google.protobuf.Timestamp
+	0,  // 47: inferscale.v1.Inspect.ListWorkloads:input_type -> inferscale.v1.ListWorkloadsRequest
+	7,  // 48: inferscale.v1.Inspect.GetWorkload:input_type -> inferscale.v1.GetWorkloadRequest
+	4,  // 49: inferscale.v1.Inspect.RecordJobs:input_type -> inferscale.v1.RecordJobsRequest
+	1,  // 50: inferscale.v1.Inspect.ListWorkloads:output_type -> inferscale.v1.ListWorkloadsResponse
+	8,  // 51: inferscale.v1.Inspect.GetWorkload:output_type -> inferscale.v1.GetWorkloadResponse
+	5,  // 52: inferscale.v1.Inspect.RecordJobs:output_type -> inferscale.v1.RecordJobsResponse
+	50, // [50:53] is the sub-list for method output_type
+	47, // [47:50] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_inferscale_v1_inspect_proto_init() }
@@ -2479,17 +2581,17 @@ func file_inferscale_v1_inspect_proto_init() {
 	file_inferscale_v1_inspect_proto_msgTypes[10].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[11].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[14].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[15].OneofWrappers = []any{}
 	file_inferscale_v1_inspect_proto_msgTypes[16].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[18].OneofWrappers = []any{}
-	file_inferscale_v1_inspect_proto_msgTypes[21].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[17].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[19].OneofWrappers = []any{}
+	file_inferscale_v1_inspect_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inferscale_v1_inspect_proto_rawDesc), len(file_inferscale_v1_inspect_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1551,9 +1551,9 @@ func (x *Gap) GetUntilDate() int64 {
 
 // Rise is load that grew faster than new pods could follow.
 type Rise struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	StartDate int64                  `protobuf:"varint,1,opt,name=start_date,json=startDate,proto3" json:"start_date,omitempty"`
-	Length    int64                  `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	StartUnixSeconds int64                  `protobuf:"varint,1,opt,name=start_unix_seconds,json=startUnixSeconds,proto3" json:"start_unix_seconds,omitempty"`
+	Seconds          int64                  `protobuf:"varint,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// rate is the peak in requests a second, count all the requests, and size the work of a mean one.
 	Rate  float32 `protobuf:"fixed32,3,opt,name=rate,proto3" json:"rate,omitempty"`
 	Count float32 `protobuf:"fixed32,4,opt,name=count,proto3" json:"count,omitempty"`
@@ -1594,16 +1594,16 @@ func (*Rise) Descriptor() ([]byte, []int) {
 	return file_inferscale_state_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *Rise) GetStartDate() int64 {
+func (x *Rise) GetStartUnixSeconds() int64 {
 	if x != nil {
-		return x.StartDate
+		return x.StartUnixSeconds
 	}
 	return 0
 }
 
-func (x *Rise) GetLength() int64 {
+func (x *Rise) GetSeconds() int64 {
 	if x != nil {
-		return x.Length
+		return x.Seconds
 	}
 	return 0
 }
@@ -2823,11 +2823,10 @@ const file_inferscale_state_v1_state_proto_rawDesc = "" +
 	"\x03Gap\x12\x1b\n" +
 	"\tfrom_date\x18\x01 \x01(\x03R\bfromDate\x12\x1d\n" +
 	"\n" +
-	"until_date\x18\x02 \x01(\x03R\tuntilDate\"\x8f\x01\n" +
-	"\x04Rise\x12\x1d\n" +
-	"\n" +
-	"start_date\x18\x01 \x01(\x03R\tstartDate\x12\x16\n" +
-	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x12\n" +
+	"until_date\x18\x02 \x01(\x03R\tuntilDate\"\xa0\x01\n" +
+	"\x04Rise\x12,\n" +
+	"\x12start_unix_seconds\x18\x01 \x01(\x03R\x10startUnixSeconds\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x03R\aseconds\x12\x12\n" +
 	"\x04rate\x18\x03 \x01(\x02R\x04rate\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x02R\x05count\x12\x12\n" +
 	"\x04size\x18\x05 \x01(\x02R\x04size\x12\x12\n" +
