@@ -63,7 +63,8 @@ cache=$(cd "$cache" && pwd)
 keda=$cache/keda-$(cd tools/keda && go list -m -f '{{.Version}}' github.com/kedacore/keda/v2)
 add_on=$cache/http-add-on-$(cd tools/keda && go list -m -f '{{.Version}}' github.com/kedacore/http-add-on)
 LWS_FOLDER=$cache/lws-$(cd tools/keda && go list -m -f '{{.Version}}' sigs.k8s.io/lws)
-export LWS_FOLDER ROLLOUT_CRD="$cache/rollout-crd.yaml"
+PROMETHEUS_ADAPTER=$cache/prometheus-adapter-$(cd tools/prometheus-adapter && go list -m -f '{{.Version}}' sigs.k8s.io/prometheus-adapter)/adapter
+export LWS_FOLDER PROMETHEUS_ADAPTER ROLLOUT_CRD="$cache/rollout-crd.yaml"
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/inferscale-e2e.XXXXXX")
 trap 'rm -f "$work/inferscale" "$work/e2e.test"; rm -rf "$work/etcd"' EXIT

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Puts the pinned programs of the tests in $INFERSCALE_CACHE, unless they are there.
 #
-#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [brokers] [workers] [vllm] [node]     (all but node by default)
+#   scripts/fetch-programs.sh [conda] [llama] [rabbitmq] [keda] [adapter] [brokers] [workers] [vllm] [node]     (all but node by default)
 #
 # conda: conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubelet,kube-proxy,kubectl,helm,
 #        grpcurl,actionlint}
@@ -9,6 +9,7 @@
 # rabbitmq: rabbitmq/bin/{rabbitmq-server,rabbitmqctl,epmd}
 # keda:  keda-VERSION/{operator,adapter,crds}, http-add-on-VERSION/{interceptor,crds} and LeaderWorkerSet's
 #        lws-VERSION/{cmd,crds}, at the versions in tools/keda/go.mod, and Argo's rollout-crd.yaml
+# adapter: prometheus-adapter-VERSION/adapter, at the version in tools/prometheus-adapter/go.mod
 # brokers: brokers/{kfake,moto_server}, which stand for Kafka and SQS
 # workers: python/{workers-python,valkey-server}: newer Celery, RQ and server than Debian's
 # vllm: python/vllm-python, a Python with vLLM over PyTorch for CPUs (2.6 GB)
@@ -51,29 +52,40 @@ fetch_packages() {
 	micromamba create -y -q -p "$cache/$1" --override-channels -c conda-forge $2
 }
 
-# build_module NAME MODULE PACKAGE...
+# build_program TOOLS FOLDER PACKAGE builds a package at the version that tools/TOOLS/go.mod pins.
 # Each result gets its name only when it is whole, so an interrupted run is simply repeated.
+build_program() (
+	program=$2/${3##*/}
+	[ ! -x "$program" ] || exit 0
+	echo "Building $program, which can take minutes"
+	mkdir -p "$2"
+	scratch=$(mktemp -d "$2/partial.XXXXXX")
+	trap 'rm -rf "$scratch"' EXIT
+	CGO_ENABLED=0 go build -C "tools/$1" -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$scratch/program" "$3"
+	mv "$scratch/program" "$program"
+)
+
+# build_module NAME MODULE PACKAGE... builds programs of a module in tools/keda, and copies its CRDs.
 build_module() (
-	cd tools/keda
 	module=$2
-	folder=$cache/$1-$(go list -m -f '{{.Version}}' "$module")
+	folder=$cache/$1-$(go list -C tools/keda -m -f '{{.Version}}' "$module")
 	shift 2
-	mkdir -p "$folder"
+	for package; do
+		build_program keda "$folder" "$module/$package"
+	done
+	[ ! -d "$folder/crds" ] || exit 0
 	scratch=$(mktemp -d "$folder/partial.XXXXXX")
 	trap 'rm -rf "$scratch"' EXIT
-	for package; do
-		program=${package##*/}
-		[ ! -x "$folder/$program" ] || continue
-		echo "Building $program into $folder (about 13 CPU-minutes for all of KEDA, once)"
-		CGO_ENABLED=0 go build -gcflags='all=-l -dwarf=false' -ldflags='-s -w' -o "$scratch/" "$module/$package"
-		mv "$scratch/$program" "$folder/"
-	done
-	if [ ! -d "$folder/crds" ]; then
-		go mod download "$module"
-		mkdir "$scratch/crds"
-		cp "$(go list -m -f '{{.Dir}}' "$module")"/config/crd/bases/*.yaml "$scratch/crds/"
-		mv "$scratch/crds" "$folder/"
-	fi
+	go mod download -C tools/keda "$module"
+	mkdir "$scratch/crds"
+	cp "$(go list -C tools/keda -m -f '{{.Dir}}' "$module")"/config/crd/bases/*.yaml "$scratch/crds/"
+	mv "$scratch/crds" "$folder/"
+)
+
+build_prometheus_adapter() (
+	module=sigs.k8s.io/prometheus-adapter
+	version=$(go list -C tools/prometheus-adapter -m -f '{{.Version}}' "$module")
+	build_program prometheus-adapter "$cache/prometheus-adapter-$version" "$module/cmd/adapter"
 )
 
 # The module is no requirement of tools/keda, since it needs an older client-go.
@@ -113,7 +125,7 @@ fetch_vllm() {
 	micromamba install -y -q -p "$cache/vllm" "$address"
 }
 
-[ $# -gt 0 ] || set -- conda llama rabbitmq keda brokers workers vllm
+[ $# -gt 0 ] || set -- conda llama rabbitmq keda adapter brokers workers vllm
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 for what; do
@@ -127,6 +139,7 @@ for what; do
 		build_module lws sigs.k8s.io/lws cmd
 		fetch_rollout_crd
 		;;
+	adapter) build_prometheus_adapter ;;
 	brokers)
 		fetch_packages moto "$moto_packages"
 		mkdir -p "$cache/brokers"
@@ -147,7 +160,7 @@ for what; do
 		unpack_containerd
 		;;
 	*)
-		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [brokers] [workers] [vllm] [node]" >&2
+		echo "usage: $0 [conda] [llama] [rabbitmq] [keda] [adapter] [brokers] [workers] [vllm] [node]" >&2
 		exit 2
 		;;
 	esac
