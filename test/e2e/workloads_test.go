@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -60,55 +58,4 @@ func TestShadowModeChangesNothing(t *testing.T) {
 	q.server.Stop()
 	s.awaitDesired("")
 	replicas.Stayed(time.Time{}, 2, 2)
-}
-
-// A stand-in adapter passes the gauge to the real HPA controller. It takes the place of KEDA's
-// metrics server, so this is not parallel.
-func TestPlainHPAFollowsTheGauge(t *testing.T) {
-	q := newQueue(t, "list")
-	s := newListedScene(t, q)
-	cluster.ReplaceMetricsServer(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		switch {
-		case strings.HasSuffix(r.URL.Path, "/v1beta1"):
-			fmt.Fprint(w, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"external.metrics.k8s.io/v1beta1",
-				"resources":[{"name":"inferscale_desired_replicas","kind":"ExternalMetricValueList","namespaced":true,"verbs":["get"]}]}`)
-		case strings.HasSuffix(r.URL.Path, "/inferscale_desired_replicas"):
-			item := ""
-			if value, _ := s.desired(); value != "" {
-				item = fmt.Sprintf(`{"metricName":"inferscale_desired_replicas","value":%q}`, value)
-			}
-			fmt.Fprintf(w, `{"kind":"ExternalMetricValueList","apiVersion":"external.metrics.k8s.io/v1beta1","items":[%s]}`, item)
-		default:
-			http.NotFound(w, r)
-		}
-	})
-	jobs := q.hold(3)
-	replicas := s.run(1, q.worker(0))
-	hpa := s.Apply(`
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata: {name: %s}
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %[1]s}
-  minReplicas: 0
-  maxReplicas: 10
-  behavior: {scaleDown: {stabilizationWindowSeconds: 0}}
-  metrics:
-    - type: External
-      external: {metric: {name: inferscale_desired_replicas}, target: {type: AverageValue, averageValue: "1"}}`, workload)
-	full := replicas.Await(3).Add(time.Nanosecond)
-	q.awaitRunning(3)
-
-	rig.Must(t, q.client.Save(t.Context()).Err())
-	q.server.Stop()
-	s.await(hpa, "ScalingActive", "False")
-	q.server.Restart()
-	s.await(hpa, "ScalingActive", "True")
-	replicas.Stayed(full, 3, 3)
-
-	release(jobs...)
-	replicas.Await(0)
-	q.hold(2)
-	replicas.Await(2)
 }

@@ -20,8 +20,12 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// HPAPeriod is how often the HPA controller acts in tests. Kubernetes' default is 15 s.
-const HPAPeriod = 2 * time.Second
+const (
+	// HPAPeriod is how often the HPA controller acts in tests.
+	HPAPeriod = 2 * time.Second
+	// defaultHPAPeriod is how often it acts in a real cluster.
+	defaultHPAPeriod = 15 * time.Second
+)
 
 // Cluster is one control plane, shared by all tests.
 type Cluster struct {
@@ -32,13 +36,13 @@ type Cluster struct {
 	// Admin has the administrator's credentials.
 	Admin *rest.Config
 
-	dir, keda    string
-	certificates Certificates
-	client       dynamic.Interface
-	processes    []*Process
-	etcdURL      string
-	apiServer    *Process
-	adapter      *Process
+	dir, logs, keda string
+	certificates    Certificates
+	client          dynamic.Interface
+	processes       []*Process
+	etcdURL         string
+	apiServer       *Process
+	adapter         *Process
 	// operatorAddress and adapterPort outlive a restart of the adapter.
 	operatorAddress string
 	adapterPort     int
@@ -62,9 +66,27 @@ func StartAPIOnly(dir, keda string) (*Cluster, error) {
 	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces, isOutward) {
 		return nil, errors.New("the rig needs a network namespace of its own: run it through scripts/e2e.sh")
 	}
-	c := &Cluster{dir: dir, keda: keda, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	c.APIServer, c.leaderWorkerSets = c.Address(), sync.OnceValue(c.startLeaderWorkerSets)
+	c := newCluster(dir, filepath.Join(dir, "logs"))
+	c.keda = keda
 	return c.setUp(c.prepare, c.startEtcd, c.startAPIServer, c.installCRDs)
+}
+
+// WithoutKEDA starts a second control plane for one test. It has neither KEDA nor its CRDs, and its HPA
+// acts at Kubernetes' own pace. Its logs are in a folder among the first one's.
+func (c *Cluster) WithoutKEDA(t testing.TB) *Cluster {
+	t.Helper()
+	second := newCluster(t.TempDir(), filepath.Join(c.logs, t.Name()))
+	startControllers := func() error { return second.startControllers(defaultHPAPeriod) }
+	_, err := second.setUp(second.prepare, second.startEtcd, second.startAPIServer, startControllers)
+	Must(t, err)
+	t.Cleanup(second.Stop)
+	return second
+}
+
+func newCluster(dir, logs string) *Cluster {
+	c := &Cluster{dir: dir, logs: logs, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	c.APIServer, c.leaderWorkerSets = c.Address(), sync.OnceValue(c.startLeaderWorkerSets)
+	return c
 }
 
 func (c *Cluster) setUp(steps ...func() error) (*Cluster, error) {
@@ -98,7 +120,7 @@ func (c *Cluster) prepare() (err error) {
 		return err
 	}
 	return errors.Join(
-		os.MkdirAll(c.file("logs"), 0o700),
+		os.MkdirAll(c.logs, 0o700),
 		writeFiles(c.file("certs"), c.certificates),
 		writeFiles(c.dir, map[string]string{
 			"tokens.csv": token + ",admin,admin,system:masters\n",

@@ -36,9 +36,14 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 func (c *Cluster) Namespace(t testing.TB) *Namespace {
 	t.Helper()
 	name := notInNames.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	n := &Namespace{Name: fmt.Sprintf("%.32s-%d", name, c.namespaces.next()), cluster: c, t: t}
-	c.Apply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, n.Name)
-	return n
+	return c.NamespaceNamed(t, fmt.Sprintf("%.32s-%d", name, c.namespaces.next()))
+}
+
+// NamespaceNamed is for a test that has the cluster to itself. The namespace may exist already.
+func (c *Cluster) NamespaceNamed(t testing.TB, name string) *Namespace {
+	t.Helper()
+	c.Apply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, name)
+	return &Namespace{Name: name, cluster: c, t: t}
 }
 
 // For returns the namespace as a subtest uses it: what it creates ends with that test.

@@ -48,7 +48,7 @@ func (c *Cluster) Run(program string, args ...string) (string, error) {
 func (c *Cluster) start(name string, env []string, program string, args ...string) (*Process, error) {
 	p := &Process{
 		command: c.command(context.Background(), env, program, args...),
-		log:     filepath.Join(c.dir, "logs", name+".log"), exited: make(chan struct{}),
+		log:     filepath.Join(c.logs, name+".log"), exited: make(chan struct{}),
 	}
 	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {

@@ -169,10 +169,12 @@ func (s *Scaler) Restart() {
 }
 
 // Get reads a page of the HTTP port.
-func (s *Scaler) Get(path string) (string, error) {
+func (s *Scaler) Get(path string) (string, error) { return get("http://" + s.HTTP + path) }
+
+func get(url string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.HTTP+path, http.NoBody)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return "", err
 	}
@@ -182,7 +184,7 @@ func (s *Scaler) Get(path string) (string, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("GET %s: %s", path, response.Status)
+		return "", fmt.Errorf("GET %s: %s", url, response.Status)
 	}
 	page, err := io.ReadAll(response.Body)
 	return string(page), err
