@@ -1,7 +1,7 @@
 # Values for the prometheus-community/prometheus-adapter chart. A cluster has one server of the
 # external metrics API, so this cannot run beside KEDA's.
 prometheus:
-  url: http://prometheus-operated.monitoring.svc
+  url: http://prometheus-operated.monitoring.svc # The Prometheus Operator's Service. Change it to yours.
   port: 9090
 rules:
   default: false

@@ -40,7 +40,7 @@ spec:
         metric:
           name: inferscale_desired_replicas
           selector:
-            matchLabels: {name: captioner}
+            matchLabels: {name: captioner} # Without it, the HPA adds up every workload in the namespace.
         # The gauge is already a replica count. The type Value would multiply it by the ready pods.
         target: {type: AverageValue, averageValue: "1"}
   behavior:

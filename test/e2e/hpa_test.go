@@ -33,8 +33,10 @@ type hpaRoute struct {
 	prometheus *rig.Prometheus
 	// leaderPath is the first leader's path to the API server.
 	leaderPath *rig.Proxy
-	hpa        *rig.Object
-	replicas   *rig.History
+	// namespace is the captioner's.
+	namespace *rig.Namespace
+	hpa       *rig.Object
+	replicas  *rig.History
 }
 
 // Prometheus, the adapter and the HPA all run at their default pace.
@@ -47,7 +49,7 @@ func TestPlainHPAFollowsTheGauge(t *testing.T) {
 	r.applyWorkload(q)
 	r.awaitSeries(1)
 	r.cluster.NamespaceNamed(t, "monitoring").PrometheusAdapter(hpaExamples+"adapter-values.yaml", r.prometheus.Address)
-	r.replicas.Await(0)
+	r.awaitAsleep()
 
 	queued := time.Now()
 	jobs := q.hold(6)
@@ -70,7 +72,7 @@ func TestPlainHPAFollowsTheGauge(t *testing.T) {
 	r.replicas.Stayed(awake.Add(time.Nanosecond), 3, 3)
 
 	release(jobs...)
-	r.replicas.Await(0)
+	r.awaitAsleep()
 	q.awaitEachDoneOnce()
 	q.assertNoneEvicted()
 }
@@ -94,12 +96,7 @@ func (r *hpaRoute) installScaler(q *queue) {
 	n := r.cluster.NamespaceNamed(r.t, "inferscale")
 	n.AcceptServiceMonitors()
 	release := n.Install(workloads + r.addNeighbours() + monitoringValues)
-	rig.Eventually(r.t, func() error {
-		if pods := len(n.List("v1", "Pod")); pods != 2 {
-			return fmt.Errorf("the chart has %d pods, want 2", pods)
-		}
-		return nil
-	})
+	r.awaitPods(n, 2)
 	pods := n.List("v1", "Pod")
 	first, second := pods[0].GetName(), pods[1].GetName()
 	r.leaderPath = r.cluster.Proxy(r.t, r.cluster.APIServer)
@@ -125,12 +122,29 @@ func (r *hpaRoute) addNeighbours() (entries string) {
 // applyWorkload applies the example's Deployment and HPA.
 func (r *hpaRoute) applyWorkload(q *queue) {
 	r.t.Helper()
-	n := r.cluster.NamespaceNamed(r.t, "default")
-	n.Kubelet(q.worker(0))
+	r.namespace = r.cluster.NamespaceNamed(r.t, "default")
+	r.namespace.Kubelet(q.worker(0))
 	manifests := r.example("hpa.yaml", "      containers:", "      nodeName: "+rig.Node+"\n      containers:")
 	deployment, hpa, _ := strings.Cut(manifests, "---\n")
-	r.replicas = n.Record(n.Apply("%s", deployment))
-	r.hpa = n.Apply("%s", hpa)
+	r.replicas = r.namespace.Record(r.namespace.Apply("%s", deployment))
+	r.hpa = r.namespace.Apply("%s", hpa)
+}
+
+// awaitAsleep also waits for the last pod to go, since it could still take a job.
+func (r *hpaRoute) awaitAsleep() {
+	r.t.Helper()
+	r.replicas.Await(0)
+	r.awaitPods(r.namespace, 0)
+}
+
+func (r *hpaRoute) awaitPods(n *rig.Namespace, want int) {
+	r.t.Helper()
+	rig.Eventually(r.t, func() error {
+		if got := len(n.List("v1", "Pod")); got != want {
+			return fmt.Errorf("%s has %d pods, want %d", n.Name, got, want)
+		}
+		return nil
+	})
 }
 
 // awaitSeries waits until Prometheus has the captioner's gauge from that many pods, and the neighbours' too.
