@@ -54,7 +54,8 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newServeCommand(), newExplainCommand(), newCheckCommand(), newSimulateCommand(), newVersionCommand(),
+		newServeCommand(), newExplainCommand(), newCheckCommand(), newMigrateCommand(), newSimulateCommand(),
+		newVersionCommand(),
 	)
 	return root
 }

@@ -26,11 +26,25 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 	for _, path := range paths {
 		c.readPath(path, stdin)
 	}
+	c.checkAll()
+	if len(paths) > 0 {
+		c.checkFoundAny(displayName(paths[0]))
+	}
+	slices.SortStableFunc(c.report.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(c.fileOrder[a.File], c.fileOrder[b.File]), cmp.Compare(a.Line, b.Line))
+	})
+	return &c.report
+}
+
+// checkAll applies the rules that need all of the input to have been read.
+func (c *checker) checkAll() {
 	c.unscaled = slices.DeleteFunc(slices.Clone(c.workloadsInOrder), func(w *workload) bool {
 		return !w.isScalable() || len(c.autoscalers.of(w.object, w.reference)) > 0
 	})
 	for _, s := range c.scalers {
+		before := len(c.report.Findings)
 		c.checkScaler(s)
+		s.findings = append(s.findings, c.report.Findings[before:]...)
 	}
 	for _, hpa := range c.plainHPAs {
 		c.checkReplicas(hpa, c.workloads.find(hpa.object, hpa.target))
@@ -38,19 +52,17 @@ func Manifests(paths []string, stdin io.Reader) *Report {
 	for _, entry := range c.fileEntries {
 		c.checkFileEntry(entry)
 	}
-	foundNothing := c.objectCount == 0 && c.report.Triggers == 0 && len(c.report.Findings) == 0
-	if foundNothing && len(paths) > 0 {
-		c.add(Warning, place{file: displayName(paths[0])}, advice{
+}
+
+func (c *checker) checkFoundAny(file string) {
+	if c.objectCount == 0 && c.report.Triggers == 0 && len(c.report.Findings) == 0 {
+		c.add(Warning, place{file: file}, advice{
 			rule:        "no-objects",
 			problem:     "the input holds no Kubernetes object",
 			consequence: "Nothing was checked.",
 			fix:         "Name your manifests, and see that the command which feeds a pipe succeeded.",
 		})
 	}
-	slices.SortStableFunc(c.report.Findings, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(c.fileOrder[a.File], c.fileOrder[b.File]), cmp.Compare(a.Line, b.Line))
-	})
-	return &c.report
 }
 
 type checker struct {
@@ -60,6 +72,9 @@ type checker struct {
 	// fileOrder numbers the files as they are read.
 	fileOrder   map[string]int
 	objectCount int
+	// surveyed gathers the ScaledObjects and ScaledJobs while isSurveying.
+	surveyed    []*Scaled
+	isSurveying bool
 
 	// These are what is checked: objects with an inferscale trigger, HPAs that follow its gauge, and the
 	// entries of workloads files.
@@ -120,11 +135,16 @@ func (c *checker) add(severity Severity, at place, a advice) {
 	})
 }
 
-func (c *checker) checkScaler(s *scaler) {
-	target := s.jobTemplate
-	if !s.job {
-		target = c.workloads.find(s.object, s.target)
+// targetOf returns nil if the input lacks the target.
+func (c *checker) targetOf(s *scaler) *workload {
+	if s.job {
+		return s.jobTemplate
 	}
+	return c.workloads.find(s.object, s.target)
+}
+
+func (c *checker) checkScaler(s *scaler) {
+	target := c.targetOf(s)
 	for _, t := range s.triggers {
 		c.report.Triggers++
 		c.checkTrigger(s, t, target)

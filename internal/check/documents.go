@@ -16,13 +16,15 @@ var templatePattern = regexp.MustCompile(`(?m)(^|:|-)[ \t]*\{\{`)
 // readDocuments parses each document apart, as kubectl does, so that a broken one hides no other.
 func (c *checker) readDocuments(file string, text []byte) {
 	at := place{file: file, line: 1}
+	offset := 0
 	for document := range splitDocuments(text) {
-		c.readDocument(at, document)
+		c.readDocument(at, offset, document)
+		offset += len(document)
 		at.line += bytes.Count(document, []byte("\n"))
 	}
 }
 
-func (c *checker) readDocument(at place, text []byte) {
+func (c *checker) readDocument(at place, offset int, text []byte) {
 	if bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
 		c.add(Error, at, advice{
 			rule:        "unreadable",
@@ -32,7 +34,7 @@ func (c *checker) readDocument(at place, text []byte) {
 		})
 		return
 	}
-	roots, syntax := yamldoc.Parse(text, yamldoc.Options{LinesBefore: at.line - 1, LateMergeWins: true})
+	roots, syntax := yamldoc.Parse(text, yamldoc.Options{LinesBefore: at.line - 1, BytesBefore: offset, LateMergeWins: true})
 	for _, root := range roots {
 		budget := yamldoc.Budget{Values: minExpanded + expandedPerByte*len(text)}
 		_, fits := budget.Spend(root)

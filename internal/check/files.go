@@ -12,7 +12,8 @@ import (
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-const maxFileMiB = 64
+// MaxFileMiB limits each file that is read.
+const MaxFileMiB = 64
 
 func displayName(path string) string {
 	if path == "-" {
@@ -78,7 +79,7 @@ func (c *checker) readFile(path string) {
 
 func (c *checker) readStream(name string, input io.Reader) {
 	c.fileOrder[name] = len(c.fileOrder)
-	text, err := yamldoc.ReadText(input, maxFileMiB)
+	text, err := yamldoc.ReadText(input, MaxFileMiB)
 	switch {
 	case errors.Is(err, yamldoc.ErrTooLarge):
 		c.add(Error, place{file: name}, advice{

@@ -36,7 +36,7 @@ func (c *checker) readTriggerHolder(o object, m *manifest, spec *scalerSpec) *tr
 	if spec.Fallback.Present() {
 		holder.fallbackLine = spec.Fallback.KeyLine()
 	}
-	if pause, _ := kedaapi.FindPause(texts(m.Metadata.Annotations)); pause.StopsKEDA {
+	if pause, _ := kedaapi.FindPause(m.Metadata.Annotations.Texts()); pause.StopsKEDA {
 		holder.pauseLine = m.Metadata.Annotations.Fields()[pause.Annotation].Line()
 	}
 	for _, item := range spec.Triggers.Items() {

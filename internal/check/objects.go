@@ -48,6 +48,8 @@ type scaler struct {
 	otherQueues []string
 	// holder is nil unless this is a ScaledObject.
 	holder *triggerHolder
+	// findings are those that reading and checking it gave, wherever they point.
+	findings []Finding
 
 	target reference
 	// makesTarget means that the object's controller creates the target, which is therefore in no manifest.

@@ -11,11 +11,10 @@ import (
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
-// The defaults of the HPA and Kubernetes.
+// The defaults of Kubernetes.
 const (
-	defaultDownWindowSeconds = 300
-	defaultGraceSeconds      = 30
-	defaultProbeSeconds      = 1
+	defaultGraceSeconds = 30
+	defaultProbeSeconds = 1
 )
 
 // readManifest takes an object, a list of objects or a workloads file.
@@ -53,7 +52,10 @@ func (c *checker) readObject(file string, m *manifest) {
 	c.checkKind(o)
 	switch o.kind {
 	case "HorizontalPodAutoscaler", "ScaledObject", "ScaledJob":
-		c.readScaler(o, m)
+		before := len(c.report.Findings)
+		s := c.readScaler(o, m)
+		s.findings = slices.Clone(c.report.Findings[before:])
+		c.survey(s, m)
 	case "HTTPScaledObject":
 		c.readHTTPScaledObject(o, m)
 	case "LLMInferenceService":
@@ -79,7 +81,7 @@ func newObject(file string, m *manifest) object {
 	return o
 }
 
-func (c *checker) readScaler(o object, m *manifest) {
+func (c *checker) readScaler(o object, m *manifest) *scaler {
 	spec := yamldoc.Decode[scalerSpec](m.Spec)
 	s := &scaler{
 		object: o,
@@ -95,27 +97,29 @@ func (c *checker) readScaler(o object, m *manifest) {
 	}
 	if o.kind == "HorizontalPodAutoscaler" {
 		c.readPlainHPA(s, spec.Metrics)
-		return
+		return s
 	}
 	c.checkSpecFields(o, m.Spec)
 	c.readTriggers(s, spec.Triggers)
-	if !s.job {
+	if s.job {
+		readScaledJob(s, &spec)
+	} else {
+		s.envContainer = spec.Target.EnvContainer.Text()
 		s.holder = c.readTriggerHolder(o, m, &spec)
 	}
 	if len(s.triggers) == 0 {
-		return
+		return s
 	}
 	c.scalers = append(c.scalers, s)
 	c.checkPause(s, m.Metadata.Annotations)
 
 	s.minimum = c.readSetting(o, spec.Minimum, 0)
 	s.maximum = c.readSetting(o, spec.Maximum, kedaapi.DefaultMaxReplicas)
-	if s.job {
-		readScaledJob(s, &spec)
-		return
+	if !s.job {
+		s.adoptsHPA = m.isAnnotated("scaledobject.keda.sh/transfer-hpa-ownership")
+		c.readScaledObject(s, &spec)
 	}
-	s.adoptsHPA = m.isAnnotated("scaledobject.keda.sh/transfer-hpa-ownership")
-	c.readScaledObject(s, &spec)
+	return s
 }
 
 func (s *scalerSpec) target() reference {
@@ -133,7 +137,6 @@ func readScaledJob(s *scaler, spec *scalerSpec) {
 }
 
 func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
-	s.envContainer = spec.Target.EnvContainer.Text()
 	s.idle = c.readSetting(s.object, spec.Idle, 0)
 	s.polling = c.readSetting(s.object, spec.Polling, kedaapi.DefaultPollingSeconds)
 	s.cooldown = c.readSetting(s.object, spec.Cooldown, kedaapi.DefaultCooldownSeconds)
@@ -142,7 +145,7 @@ func (c *checker) readScaledObject(s *scaler, spec *scalerSpec) {
 
 	hpa := spec.Advanced.HPA
 	s.hpaName = cmp.Or(hpa.Name.Text(), kedaapi.HPAPrefix+s.name)
-	s.downWindow = c.readSetting(s.object, hpa.Behavior.Down.Window, defaultDownWindowSeconds)
+	s.downWindow = c.readSetting(s.object, hpa.Behavior.Down.Window, kedaapi.DefaultDownWindowSeconds)
 	s.upWindow = c.readSetting(s.object, hpa.Behavior.Up.Window, 0)
 
 	fallback := spec.Fallback
@@ -186,7 +189,7 @@ func (c *checker) readService(o object, m *manifest) {
 	spec := yamldoc.Decode[serviceSpec](m.Spec)
 	c.services.add(o, &service{
 		object: o, headless: spec.ClusterIP.Text() == "None", isAlias: spec.Type.Text() == "ExternalName",
-		selector: texts(spec.Selector),
+		selector: spec.Selector.Texts(),
 	})
 }
 

@@ -52,7 +52,7 @@ func newWorkload(o object, spec *workloadSpec) *workload {
 	w := &workload{
 		object:          o,
 		hasTemplate:     len(spec.Template.Pod.Containers) > 0,
-		labels:          texts(template.Metadata.Labels),
+		labels:          template.Metadata.Labels.Texts(),
 		grace:           setting{value: defaultGraceSeconds},
 		serviceLinks:    !isFalse(pod.ServiceLinks.Text()),
 		sharesProcesses: isTrue(pod.SharesProcesses.Text()) || isTrue(pod.HostPID.Text()),
@@ -76,14 +76,6 @@ func isTrue(text string) bool {
 func isFalse(text string) bool {
 	on, err := trigger.ParseBool(text)
 	return err == nil && !on
-}
-
-func texts(mapping value) map[string]string {
-	found := map[string]string{}
-	for key, field := range mapping.Fields() {
-		found[key] = field.Text()
-	}
-	return found
 }
 
 func newContainer(spec *containerSpec) *container {

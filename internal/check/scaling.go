@@ -215,7 +215,7 @@ func (c *checker) checkFallback(s *scaler) {
 }
 
 func (c *checker) checkPause(s *scaler, annotations value) {
-	pause, found := kedaapi.FindPause(texts(annotations))
+	pause, found := kedaapi.FindPause(annotations.Texts())
 	if found {
 		c.add(Warning, s.at(annotations.Fields()[pause.Annotation].Line()), advice{
 			rule:        "paused",

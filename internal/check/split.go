@@ -8,12 +8,13 @@ import (
 )
 
 var (
-	separatorPattern = regexp.MustCompile(`^---(\s|$)`)
+	separatorPattern  = regexp.MustCompile(`^---(\s|$)`)
+	jsonStringPattern = regexp.MustCompile(`"(\\.|[^"\\])*"`)
 	// jsonEscapePattern takes half of a surrogate pair whole, and two characters of any other escape.
 	jsonEscapePattern = regexp.MustCompile(`\\(u[dD][89a-fA-F]..|.)`)
 )
 
-// splitDocuments cuts a series of JSON values apart, and YAML before each "---" line. It drops no line.
+// splitDocuments cuts a series of JSON values apart, and YAML before each "---" line. It drops no byte.
 //
 // apimachinery's YAMLReader does not serve: at a line such as "--- !!map" or "--- {a: b}" it fails,
 // quotes the line, and loses the document above it.
@@ -45,15 +46,21 @@ func splitDocuments(text []byte) iter.Seq[[]byte] {
 }
 
 // jsonAsYAML removes what JSON allows and the YAML parser does not: tabs, \/ and surrogate pairs.
+// Every value starts at the same byte as before, so that an edit of the original finds it.
 func jsonAsYAML(text []byte) []byte {
 	spaced := bytes.ReplaceAll(text, []byte("\t"), []byte(" "))
-	return jsonEscapePattern.ReplaceAllFunc(spaced, func(escape []byte) []byte {
-		switch {
-		case string(escape) == `\/`:
-			return []byte("/")
-		case len(escape) == len(`\ud800`):
-			return []byte(`\ufffd`)
-		}
-		return escape
+	return jsonStringPattern.ReplaceAllFunc(spaced, func(quoted []byte) []byte {
+		plain := jsonEscapePattern.ReplaceAllFunc(quoted, escapeAsYAML)
+		return append(plain, bytes.Repeat([]byte(" "), len(quoted)-len(plain))...)
 	})
+}
+
+func escapeAsYAML(escape []byte) []byte {
+	switch {
+	case string(escape) == `\/`:
+		return []byte("/")
+	case len(escape) == len(`\ud800`):
+		return []byte(`\ufffd`)
+	}
+	return escape
 }

@@ -68,13 +68,15 @@ func (c *checker) readTriggers(s *scaler, list value) {
 		t.push = kind == "external-push"
 		t.name = spec.Name.Text()
 		t.metricType = newField(spec.MetricType)
-		t.authentication = reference{
-			kind: cmp.Or(spec.Authentication.Kind.Text(), "TriggerAuthentication"),
-			name: spec.Authentication.Name.Text(),
-		}
+		t.authentication = spec.authentication()
 		c.checkMetadataForm(t, spec.Metadata)
 		s.triggers = append(s.triggers, t)
 	}
+}
+
+func (t triggerSpec) authentication() reference {
+	kind := cmp.Or(t.Authentication.Kind.Text(), "TriggerAuthentication")
+	return reference{kind: kind, name: t.Authentication.Name.Text()}
 }
 
 // checkMetadataForm looks at how the keys are written, whatever they mean.

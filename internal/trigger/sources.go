@@ -26,6 +26,11 @@ type Declaration struct {
 	Placeholders func(metadata map[string]string) map[string]string
 	// Programs are those that the source reads, and that check should know in a manifest.
 	Programs []*setup.Program
+	// Replaces lists the types of KEDA's triggers whose queues the source reads by itself. Translate turns one of
+	// those into the source's keys, but for the keys that Key.InKEDA covers. A source that has Translate and
+	// replaces no type reads any trigger through KEDA.
+	Replaces  []string
+	Translate func(*setup.Translation) error
 }
 
 // Settings holds the values of one source's keys.

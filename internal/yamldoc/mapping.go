@@ -8,7 +8,7 @@ import (
 // Decode fills a struct from a mapping, by its fields' yaml tags. A field is a Value, another such struct
 // or a slice of them, and an embedded Value is the mapping itself. What has another shape stays zero.
 //
-// yaml's own decoder, and so its KnownFields, cannot do this job. It drops a whole mapping that repeats a
+// yaml's own decoder, and so its KnInOrder, cannot do this job. It drops a whole mapping that repeats a
 // key or has two <<, both of which kubectl accepts. It keeps no line for a key. And it compares every key
 // with every other: a mapping of 50,000 keys took it 9 s, against 0.2 s here.
 func Decode[T any](from Value) T {
@@ -58,20 +58,37 @@ func (v Value) Fields() map[string]Value {
 	return fields
 }
 
+// Get follows a path of keys through nested mappings.
+func (v Value) Get(path ...string) Value {
+	for _, key := range path {
+		v = v.Fields()[key]
+	}
+	return v
+}
+
+// Texts returns the Text of each of a mapping's fields.
+func (v Value) Texts() map[string]string {
+	texts := map[string]string{}
+	for key, field := range v.Fields() {
+		texts[key] = field.Text()
+	}
+	return texts
+}
+
 // addFields adds the weakest first, so that what should win overwrites it.
 func (v Value) addFields(fields map[string]Value) {
 	if !v.IsMapping() {
 		return
 	}
-	if !v.options.LateMergeWins {
+	if !v.origin.LateMergeWins {
 		for _, merged := range slices.Backward(v.Merged()) {
 			merged.addFields(fields)
 		}
 	}
-	for _, field := range v.ownFields() {
+	for _, field := range v.InOrder() {
 		if !field.isMerge() {
 			fields[field.Key()] = field
-		} else if v.options.LateMergeWins {
+		} else if v.origin.LateMergeWins {
 			for _, merged := range slices.Backward(field.oneOrMany()) {
 				merged.addFields(fields)
 			}
@@ -82,7 +99,7 @@ func (v Value) addFields(fields map[string]Value) {
 // Merged returns what a mapping's << keys name, the strongest first.
 func (v Value) Merged() []Value {
 	var merged []Value
-	for _, field := range v.ownFields() {
+	for _, field := range v.InOrder() {
 		if field.isMerge() {
 			merged = append(merged, field.oneOrMany()...)
 		}
@@ -100,7 +117,7 @@ type Repeat struct {
 func (v Value) Repeats() []Repeat {
 	var repeats []Repeat
 	firstLines := make(map[string]int)
-	for _, field := range v.ownFields() {
+	for _, field := range v.InOrder() {
 		if first, seen := firstLines[field.Key()]; seen {
 			repeats = append(repeats, Repeat{Key: field.Key(), FirstLine: first, Line: field.KeyLine()})
 		} else if !field.isMerge() {
@@ -110,7 +127,8 @@ func (v Value) Repeats() []Repeat {
 	return repeats
 }
 
-func (v Value) ownFields() []Value {
+// InOrder returns the fields that are written in a mapping itself, a << among them.
+func (v Value) InOrder() []Value {
 	if !v.IsMapping() {
 		return nil
 	}

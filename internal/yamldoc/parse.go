@@ -1,5 +1,5 @@
 // Package yamldoc reads the YAML that people write, manifests and workloads files, into structs whose
-// values know their lines. No error of it quotes a value, which may be a secret.
+// values know their lines, and edits it in place. No error of it quotes a value, which may be a secret.
 package yamldoc
 
 import (
@@ -31,8 +31,8 @@ func ReadText(input io.Reader, maxMiB int) ([]byte, error) {
 
 // Options says where a text lies in its file, and whose reading of it counts.
 type Options struct {
-	// LinesBefore is added to every line.
-	LinesBefore int
+	// LinesBefore is added to every line, and BytesBefore to every place that an Editor changes.
+	LinesBefore, BytesBefore int
 	// LateMergeWins follows kubectl, where << overrides the keys written above it. By the YAML
 	// specification, a mapping's own keys always win.
 	LateMergeWins bool
@@ -64,7 +64,7 @@ func Parse(text []byte, options Options) ([]Value, *SyntaxError) {
 			syntax.Line += options.LinesBefore
 			return documents, syntax
 		}
-		root := Value{node: resolve(document.Content[0]), options: &options}
+		root := Value{node: resolve(document.Content[0]), origin: &origin{Options: options, text: text, root: &document}}
 		if root.Present() {
 			documents = append(documents, root)
 		}

@@ -12,11 +12,16 @@ import (
 type Value struct {
 	node *yaml.Node
 	// key is nil unless the value is a field of a mapping.
-	key     *yaml.Node
-	options *Options
+	key    *yaml.Node
+	origin *origin
+	// isShared means that the value, or one around it, has an anchor. So it may stand in several places.
+	isShared bool
 }
 
-func (v Value) child(node *yaml.Node) Value { return Value{node: resolve(node), options: v.options} }
+func (v Value) child(node *yaml.Node) Value {
+	node = resolve(node)
+	return Value{node: node, origin: v.origin, isShared: v.isShared || node.Anchor != ""}
+}
 
 func resolve(node *yaml.Node) *yaml.Node {
 	if node.Alias != nil {
@@ -45,7 +50,7 @@ func (v Value) Line() int {
 	if !v.Written() {
 		return 0
 	}
-	return v.options.LinesBefore + v.node.Line
+	return v.origin.LinesBefore + v.node.Line
 }
 
 // Key is the name of a mapping's field.
@@ -57,7 +62,7 @@ func (v Value) Key() string {
 }
 
 // KeyLine is the line of a field's key, which is above that of a nested mapping or list.
-func (v Value) KeyLine() int { return Value{node: v.key, options: v.options}.Line() }
+func (v Value) KeyLine() int { return Value{node: v.key, origin: v.origin}.Line() }
 
 // Items returns the entries of a list, and none for anything else.
 func (v Value) Items() []Value {

@@ -13,6 +13,16 @@ import (
 // Program recognises a worker's container.
 var Program = &setup.Program{
 	Title: "Celery", Commands: []string{"celery "}, Subcommand: "worker", TakesJobs: true, Queues: consumedQueues,
+	Concurrency: concurrency,
+}
+
+// concurrency is 0 without a flag, since Celery then starts a process for each of the node's cores.
+func concurrency(worker setup.Container) int {
+	if pool, _ := worker.Option("--pool", "-P"); pool == "solo" {
+		return 1
+	}
+	slots, _ := worker.Number(0, "--concurrency", "-c")
+	return slots
 }
 
 // consumedQueues is nil without --queues, since the application then chooses them.
@@ -90,7 +100,7 @@ func (t Trigger) flagTraps(worker setup.Container) []setup.Trap {
 			Fix:         "Pass --prefetch-multiplier=1.",
 		})
 	}
-	slots, _ := worker.Number(1, "--concurrency", "-c")
+	slots := concurrency(worker)
 	if slots > 1 && t.Config.Learned() && t.Config.GivenConcurrency == 0 {
 		traps = append(traps, setup.Trap{
 			Rule: "worker-setting", Key: "latencyTarget",

@@ -30,6 +30,7 @@ func Kind() source.Kind {
 		Name: name, Title: "KEDA's own triggers", Gives: trigger.GivesQueue,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,
+		Translate:    translate,
 	}}
 }
 

@@ -27,6 +27,7 @@ func Kind() source.Kind {
 		Name: name, Title: "Prometheus", Gives: trigger.GivesQueue | trigger.GivesLatency | trigger.GivesMemory,
 		NewSettings:  func() trigger.Settings { return new(settings) },
 		Placeholders: placeholders,
+		Replaces:     []string{"prometheus"}, Translate: translate,
 	}}
 }
 

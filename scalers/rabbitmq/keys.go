@@ -33,6 +33,7 @@ func Kind() source.Kind {
 	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "RabbitMQ", Gives: trigger.GivesQueue,
 		NewSettings: func() trigger.Settings { return new(settings) },
+		Replaces:    []string{"rabbitmq"}, Translate: translate,
 		Placeholders: func(map[string]string) map[string]string {
 			return map[string]string{
 				"rabbitmqURL": source.Nowhere, "rabbitmqManagementURL": source.Nowhere, "rabbitmqQueue": "simulated",

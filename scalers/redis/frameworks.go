@@ -61,6 +61,15 @@ func rqQueues(worker setup.Container) (queues []string) {
 	return queues
 }
 
+// rqConcurrency is 0 for a pool whose size is not shown.
+func rqConcurrency(worker setup.Container) int {
+	if !worker.Mentions("worker-pool") {
+		return 1
+	}
+	workers, _ := worker.Number(1, "--num-workers", "-n")
+	return workers
+}
+
 // splitKey returns "" for a name that is no key of the layout. Other programs have keys that end alike, so
 // under another layout only the framework's default prefix counts.
 func (s *settings) splitKey(layout layoutName, key string) (prefix, name string) {

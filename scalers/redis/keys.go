@@ -32,6 +32,7 @@ func Kind() source.Kind {
 	return source.Kind{New: newSource, Declaration: trigger.Declaration{
 		Name: sourceName, Title: "Redis", Gives: trigger.GivesQueue,
 		NewSettings: func() trigger.Settings { return new(settings) }, Placeholders: placeholders, Programs: programs(),
+		Replaces: kedaTypes, Translate: translate,
 	}}
 }
 

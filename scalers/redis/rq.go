@@ -35,6 +35,7 @@ var (
 	}
 	rqProgram = &setup.Program{
 		Title: "RQ", Commands: []string{"rq worker", "rqworker"}, TakesJobs: true, Queues: rqQueues,
+		Concurrency: rqConcurrency,
 	}
 	rqKeyPatterns = []*regexp.Regexp{regexp.MustCompile(`^(.+?):(?:queue|wip):(.+)$`)}
 )

@@ -1,5 +1,5 @@
-// Package setup lets a source say what it needs of the manifests around its trigger. Only check acts
-// on it: serve accepts a trigger whatever is declared here.
+// Package setup lets a source say what it needs of the manifests around its trigger. Only check and
+// migrate act on it: serve accepts a trigger whatever is declared here.
 package setup
 
 import "time"
@@ -62,6 +62,8 @@ type Program struct {
 	TakesJobs bool
 	// Queues, if set, returns the queues that a worker consumes, or nil if its container does not show them.
 	Queues func(Container) []string
+	// Concurrency, if set, returns the jobs that a worker runs at once, or 0 if its container does not show that.
+	Concurrency func(Container) int
 	// ServesRequests means that a Service sends it work as soon as its pod is ready.
 	ServesRequests bool
 	// FillsGPU means that it takes most of the device's memory at start-up.

@@ -1,0 +1,119 @@
+package redis
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/inferscale/inferscale/internal/trigger"
+	"github.com/inferscale/inferscale/internal/trigger/setup"
+)
+
+var kedaTypes = []string{
+	"redis", "redis-cluster", "redis-sentinel", "redis-streams", "redis-cluster-streams", "redis-sentinel-streams",
+}
+
+// kedaDefaultTarget is that of listLength and pendingEntriesCount.
+const kedaDefaultTarget = "5"
+
+func translate(t *setup.Translation) error {
+	if strings.Contains(t.Given["listName"]+t.Given["stream"], ",") {
+		return errors.New("the queue's name has a comma, which would separate two names in redisQueue")
+	}
+	if strings.HasSuffix(t.Type, "-streams") {
+		return cmp.Or(translateStream(t), translateConnection(t))
+	}
+	t.Given["listLength"] = cmp.Or(t.Given["listLength"], kedaDefaultTarget)
+	t.Move("listName", "redisQueue")
+	chooseLayout(t)
+	return translateConnection(t)
+}
+
+func translateStream(t *setup.Translation) error {
+	if t.Given["consumerGroup"] == "" {
+		return errors.New("inferscale needs a stream's consumerGroup")
+	}
+	t.Keys["redisLayout"] = string(layoutStream)
+	t.Move("activationLagCount", "activationQueueDepth")
+	// With a group, KEDA ignores streamLength. It counts the lag if that has a target, and else the pending entries.
+	if cmp.Or(t.Given["lagCount"], "0") != "0" {
+		t.Move("lagCount", "queueTarget")
+	} else {
+		t.Keys["queueTarget"] = kedaDefaultTarget
+		t.Move("pendingEntriesCount", "queueTarget")
+		t.CountsRunning = true
+		t.Notes = append(t.Notes, "KEDA counted only pending entries, and inferscale counts unread ones too")
+	}
+	t.Take("streamLength", "lagCount", "pendingEntriesCount")
+	return nil
+}
+
+// chooseLayout reads a list as a library's queue if its key is one of the library's, or the worker consumes it.
+func chooseLayout(t *setup.Translation) {
+	key := t.Keys["redisQueue"]
+	for _, library := range libraries() {
+		isRun := library.program != nil && library.program == t.Worker.Program
+		known := settings{}
+		if isRun {
+			known.Layout = library.name
+		}
+		prefix, queue := known.splitKey(library.name, key)
+		if isRun && library.keyPatterns == nil {
+			queue = key
+		}
+		isConsumed := !isRun || t.Worker.Queues == nil || slices.Contains(t.Worker.Queues, queue)
+		if queue == "" || !isConsumed {
+			continue
+		}
+		t.Keys["redisLayout"], t.Keys["redisQueue"] = string(library.name), queue
+		if prefix = strings.TrimSuffix(prefix, ":"); prefix != library.prefix {
+			t.Keys["redisKeyPrefix"] = prefix
+		}
+		return
+	}
+}
+
+func translateConnection(t *setup.Translation) error {
+	t.UsedParameters = []string{
+		"address", "addresses", "host", "hosts", "port", "ports", "username", "password",
+		"tls", "ca", "cert", "Cert", "key",
+	}
+	t.DropIfOff("enableTLS", "unsafeSsl")
+	t.Move("enableTLS", "redisTLS")
+	t.Move("addressesFromEnv", "redisURLFromEnv")
+	t.Move("username", "redisUsername")
+	t.Move("usernameFromEnv", "redisUsernameFromEnv")
+	if strings.Contains(t.Type, "cluster") {
+		t.Keys["redisCluster"] = "true"
+		t.Take("databaseIndex") // KEDA ignores it there.
+	}
+	if strings.Contains(t.Type, "sentinel") {
+		t.UsedParameters = append(t.UsedParameters, "sentinelMaster", "sentinelPassword")
+		t.Move("sentinelPasswordFromEnv", "redisSentinelPasswordFromEnv")
+	} else {
+		t.Take("sentinelMaster", "sentinelMasterFromEnv", "sentinelPasswordFromEnv")
+	}
+	if t.Given["password"] != "" {
+		return errors.New("inferscale takes a password from passwordFromEnv or a TriggerAuthentication, not as text")
+	}
+	return cmp.Or(t.Refuse("sentinelMasterFromEnv"), joinHostsAndPorts(t))
+}
+
+func joinHostsAndPorts(t *setup.Translation) error {
+	hosts, _ := trigger.ParseNames(t.Take("host", "hosts"))
+	ports := strings.FieldsFunc(t.Take("port", "ports"), func(r rune) bool { return r == ',' || r == ' ' })
+	isInVariables := t.Take("hostFromEnv", "hostsFromEnv", "portFromEnv", "portsFromEnv") != ""
+	if len(hosts) != len(ports) || isInVariables {
+		return errors.New("inferscale needs each host with its port in one place, as in address or addressFromEnv")
+	}
+	for i := range hosts {
+		hosts[i] = net.JoinHostPort(hosts[i], ports[i])
+	}
+	if len(hosts) > 0 {
+		t.Keys["redisURL"] = strings.Join(hosts, ",")
+		t.Renamed["host"], t.Renamed["hosts"] = "redisURL", "redisURL"
+	}
+	return nil
+}
