@@ -24,14 +24,14 @@ type Scaled struct {
 // those refer to. The findings are about input that could not be read.
 func Survey(name string, text []byte, others []string) ([]*Scaled, []Finding) {
 	c := newChecker()
-	name = filepath.Clean(displayName(name))
+	name = filepath.Clean(name)
 	c.fileOrder[name] = 0
 	c.isSurveying = true
 	c.readDocuments(name, text)
 	c.isSurveying = false
 	c.checkFoundAny(name)
 	for _, path := range others {
-		c.readPath(filepath.Clean(path), nil)
+		c.readPath(path, nil)
 	}
 	unread := slices.DeleteFunc(slices.Clone(c.report.Findings), func(f Finding) bool {
 		return f.Object != "" && f.Rule != "syntax"

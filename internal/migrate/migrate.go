@@ -3,7 +3,8 @@
 // check reads the input and judges the result, each source translates the triggers that it replaces, and yamldoc
 // edits the text. What is left for this package is the object as a whole:
 //
-//	triggers.go   which keys each trigger gets
+//	triggers.go   where and how each trigger reads
+//	sizing.go     its target and its waits
 //	rewrite.go    the edits of the triggers and of the settings around them
 //	workloads.go  the same triggers as a workloads file
 //	report.go     what the user is told
@@ -14,6 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/text/encoding"
@@ -132,7 +135,18 @@ func (r *Result) apply(text []byte) []byte {
 }
 
 func (o *Object) migrate() error {
-	calculation := o.spec.Get("scalingStrategy", "multipleScalersCalculation").Text()
+	if err := o.checkObject(); err != nil {
+		return err
+	}
+	if err := o.planTriggers(); err != nil {
+		return err
+	}
+	o.rewrite()
+	return o.editor.Err
+}
+
+// checkObject finds what stands in the way whatever the triggers are.
+func (o *Object) checkObject() error {
 	switch {
 	case o.Manifest.Get("apiVersion").Text() == "keda.k8s.io/v1alpha1":
 		return errors.New("it is written for KEDA 1: move it to keda.sh/v1alpha1 first")
@@ -143,21 +157,24 @@ func (o *Object) migrate() error {
 	case o.spec.Get("advanced", "scalingModifiers", "formula").Text() != "":
 		return errors.New("its scalingModifiers formula takes the triggers' own values, " +
 			"and inferscale reports a replica count: rewrite it by hand")
-	case calculation != "" && calculation != "max" && len(o.queueTriggers()) > 1:
-		return errors.New("its multipleScalersCalculation is not max, and inferscale's answers cannot be combined so")
 	}
-	if err := o.planTriggers(); err != nil {
-		return err
+	settings := []yamldoc.Value{o.spec.Get("pollingInterval"), o.spec.Get("cooldownPeriod"), o.spec.Get(downWindow...)}
+	for _, setting := range settings {
+		if _, isNumber := setting.Count(); setting.Present() && !isNumber {
+			return fmt.Errorf("%s is not a whole number: correct it, or render the template first", setting.Key())
+		}
 	}
-	o.rewrite()
-	return o.editor.Err
+	return nil
 }
 
 // judge takes the object as check finds it after the edits. inferscale looks a host up from its own namespace,
 // so one that check doubts may be another server than KEDA's.
 func (o *Object) judge(edited *check.Scaled) error {
-	if !edited.HasOurTrigger() {
-		return errors.New("its layout cannot be edited safely: reformat it")
+	for _, t := range o.triggers {
+		isWritten := func(item yamldoc.Value) bool { return maps.Equal(metadataOf(item), t.Keys) }
+		if !slices.ContainsFunc(edited.Manifest.Get("spec", "triggers").Items(), isWritten) {
+			return errors.New("its layout cannot be edited safely: reformat it")
+		}
 	}
 	for _, finding := range edited.Findings() {
 		switch {

@@ -118,7 +118,7 @@ func (o *Object) rewriteSettings() {
 		}
 		o.set(int(setup.CooldownPeriod.Seconds()), "cooldownPeriod")
 	}
-	if slices.ContainsFunc(o.spec.Get("triggers").Items(), measuresPods) {
+	if o.keepsWindow() {
 		o.note("the HPA's scale-down window stays, since the cpu or memory trigger needs it")
 	} else {
 		o.set(0, downWindow...)

@@ -8,16 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
-
-// maxWait goes with an activation threshold, below which jobs would otherwise wait for ever.
-const maxWait = "5m"
 
 // newTrigger is inferscale's trigger for one of KEDA's.
 type newTrigger struct {
@@ -56,6 +51,11 @@ func (o *Object) planTriggers() error {
 			o.triggers = append(o.triggers, t)
 		}
 	}
+	calculation := cmp.Or(o.spec.Get("scalingStrategy", "multipleScalersCalculation").Text(), "max")
+	isOneSum := len(o.triggers) == 1 && (len(o.merged) == 0 || calculation == "sum")
+	if calculation != "max" && !isOneSum {
+		return errors.New("its multipleScalersCalculation is not max, and inferscale's answers cannot be combined so")
+	}
 	if len(o.triggers) == 1 {
 		o.addWorkersQueues(o.triggers[0])
 	}
@@ -72,6 +72,15 @@ func (o *Object) planTriggers() error {
 func (o *Object) translate(item yamldoc.Value) (*newTrigger, error) {
 	if kind := item.Get("metricType").Text(); kind != "" && kind != "AverageValue" {
 		return nil, errors.New("its metricType is not AverageValue, so its target is not the work of one replica")
+	}
+	fields := item.Get("metadata").InOrder()
+	if len(fields) == 0 {
+		return nil, errors.New("it has no metadata")
+	}
+	for _, field := range fields {
+		if field.Present() && !field.IsScalar() && field.Key() != "<<" {
+			return nil, fmt.Errorf("%.64q is a list or a map: quote it, or render the template first", field.Key())
+		}
 	}
 	t := o.start(item)
 	if !o.schema.Replaces(t.Type) {
@@ -95,16 +104,20 @@ func (o *Object) translate(item yamldoc.Value) (*newTrigger, error) {
 	return wrapped, nil
 }
 
-func (o *Object) start(item yamldoc.Value) *newTrigger {
-	given := map[string]string{}
+// metadataOf reads a trigger's keys as KEDA does: it trims each value, and takes an empty one for none.
+func metadataOf(item yamldoc.Value) map[string]string {
+	metadata := map[string]string{}
 	for key, text := range item.Get("metadata").Texts() {
-		// KEDA trims each value, and takes an empty one for none.
 		if text = strings.TrimSpace(text); text != "" {
-			given[key] = text
+			metadata[key] = text
 		}
 	}
+	return metadata
+}
+
+func (o *Object) start(item yamldoc.Value) *newTrigger {
 	return &newTrigger{item: item, Translation: &setup.Translation{
-		Type: item.Get("type").Text(), Name: item.Get("name").Text(), Given: given,
+		Type: item.Get("type").Text(), Name: item.Get("name").Text(), Given: metadataOf(item),
 		Variables: o.Variables(), Worker: o.Worker(), Keys: map[string]string{}, Renamed: map[string]string{},
 	}}
 }
@@ -140,17 +153,36 @@ func numbered(base string, isTaken func(string) bool) string {
 
 // describe asks the source what it makes of the keys.
 func (o *Object) describe(t *newTrigger) error {
-	if !t.item.Get("metadata").IsMapping() || len(t.item.Get("metadata").Fields()) == 0 {
-		return errors.New("it has no metadata")
-	}
 	maps.DeleteFunc(t.Keys, func(_, value string) bool { return value == "" })
 	config, err := o.schema.Parse(t.Keys, trigger.InManifest(t.fills...))
+	if err == nil {
+		err = o.tryVariables(t)
+	}
 	if mistakes, isInvalid := errors.AsType[trigger.Mistakes](err); isInvalid {
 		return fmt.Errorf("inferscale would refuse its %s: %s", mistakes[0].Key, mistakes[0].Text)
 	}
 	t.traits, t.needs = config.Traits, config.Needs()[0]
 	return nil
 }
+
+// tryVariables parses each value that the manifest shows for a FromEnv key.
+func (o *Object) tryVariables(t *newTrigger) error {
+	for _, section := range o.schema.Sections() {
+		for _, key := range section.Keys {
+			value := t.Variables[t.Keys[key.Name]]
+			if !strings.HasSuffix(key.Name, trigger.FromEnv) || !isShown(value) {
+				continue
+			}
+			if err := key.Set(strings.TrimSpace(value)); err != nil {
+				return trigger.Mistakes{{Key: key.Name, Text: err.Error()}}
+			}
+		}
+	}
+	return nil
+}
+
+// isShown is false of a variable that comes from elsewhere, or is made of others.
+func isShown(value string) bool { return value != "" && !strings.Contains(value, "$(") }
 
 // merge adds a trigger's queues to an earlier one that reads the same workers' jobs in the same way. Apart, each
 // would count the workers as its own, and only the higher answer would hold.
@@ -195,105 +227,11 @@ func (t *newTrigger) addQueues(queues []string) (added int) {
 	return added
 }
 
-func (t *newTrigger) readsWorker() bool {
-	return t.Worker.Program != nil && t.needs.Program == t.Worker.Program
-}
-
 func (o *Object) addWorkersQueues(t *newTrigger) {
-	if !t.readsWorker() {
+	if t.Worker.Program == nil || t.needs.Program != t.Worker.Program {
 		return
 	}
 	if added := t.addQueues(t.Worker.Queues); added > 0 {
 		o.note("%s has %d more than KEDA read, from the worker's command", t.needs.QueueKey, added)
 	}
-}
-
-// size chooses between learned sizing and KEDA's target.
-func (o *Object) size(t *newTrigger) {
-	if t.needs.Program != nil {
-		o.note("it is read as %s's queue, so running jobs count too", t.needs.Program.Title)
-	}
-	if t.Worker.Concurrency > 0 {
-		t.Keys["concurrency"] = strconv.Itoa(t.Worker.Concurrency)
-	}
-	if o.learn(t) {
-		return
-	}
-	// KEDA's target was for waiting work alone. A ScaledJob's stays, since each Job takes that much and ends.
-	if t.traits.SeesRunning && !t.CountsRunning && !o.isJob {
-		target := number(t.Keys["queueTarget"]) + float64(max(t.Worker.Concurrency, 1))
-		t.Keys["queueTarget"] = strconv.FormatFloat(target, 'f', -1, 64)
-	}
-}
-
-// learn reports whether the trigger now has learned sizing.
-func (o *Object) learn(t *newTrigger) bool {
-	switch {
-	case o.options.LatencyTarget == 0:
-		return false
-	case o.isJob:
-		o.note("it keeps its target, since a ScaledJob starts a Job for each share of the queue")
-		return false
-	}
-	learned := maps.Clone(t.Keys)
-	delete(learned, "queueTarget")
-	learned["latencyTarget"] = duration(o.options.LatencyTarget)
-	if o.options.ServiceTime > 0 {
-		learned["serviceTime"] = duration(o.options.ServiceTime)
-	}
-	if _, err := o.schema.Parse(learned, trigger.InManifest(t.fills...)); err != nil {
-		o.note("it keeps its target: for learned sizing its source needs --service-time, since it cannot time jobs")
-		return false
-	}
-	if t.Worker.Concurrency == 0 {
-		o.note("a replica is taken to run one job at a time: if it runs more, set concurrency")
-	}
-	t.Keys = learned
-	return true
-}
-
-// setHolds moves the waits of KEDA and the HPA into the trigger, and keeps jobs from being stranded.
-func (o *Object) setHolds(t *newTrigger) {
-	if depth := number(t.Keys["activationQueueDepth"]); depth >= 1 {
-		t.Keys["activationMaxWait"] = maxWait
-		o.note("jobs below the activation threshold now wake it after %s", maxWait)
-	}
-	if o.isJob {
-		return
-	}
-	window, hasWindow := o.spec.Get(downWindow...).Count()
-	cooldown, hasCooldown := o.spec.Get("cooldownPeriod").Count()
-	hasCooldown = hasCooldown && o.reachesZero()
-	if !hasCooldown && !hasWindow {
-		return
-	}
-	// Where running jobs are unseen, only these waits keep their pods. So one that was left out counts too.
-	if !t.traits.SeesRunning && !hasWindow {
-		window = kedaapi.DefaultDownWindowSeconds
-	}
-	switch {
-	case !o.reachesZero():
-		cooldown = 0
-	case !t.traits.SeesRunning && !hasCooldown:
-		cooldown = kedaapi.DefaultCooldownSeconds
-	}
-	t.Keys["scaleDownCooldown"] = duration(time.Duration(max(window, cooldown)) * time.Second)
-}
-
-func (o *Object) reachesZero() bool {
-	minimum, _ := o.spec.Get("minReplicaCount").Count()
-	idle, hasIdle := o.spec.Get("idleReplicaCount").Count()
-	return minimum == 0 || hasIdle && idle == 0
-}
-
-// number takes a key that has been validated, and is 0 for one that is left out.
-func number(text string) float64 {
-	value, _ := trigger.ParseNumber(text)
-	return value
-}
-
-// duration writes 5m in place of 5m0s.
-func duration(d time.Duration) string {
-	text := strings.Replace(d.String(), "m0s", "m", 1)
-	return strings.Replace(text, "h0m", "h", 1)
 }

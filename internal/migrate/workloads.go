@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/inferscale/inferscale/internal/check"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/yamldoc"
@@ -31,6 +33,9 @@ func (r *Result) Workloads(namespace string) []byte {
 			taken[in+"/"+name] = true
 			fields, lack := o.entry(t)
 			fields = append([]yamldoc.Field{{Key: "namespace", Value: in}, {Key: "name", Value: name}}, fields...)
+			if len(validation.IsDNS1123Label(in))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+				lack = "give it a namespace and a name that Kubernetes allows"
+			}
 			prefix := "  "
 			if lack == "" {
 				head = "workloads:"
@@ -71,7 +76,7 @@ func (o *Object) entry(t *newTrigger) (fields []yamldoc.Field, lack string) {
 		}
 		value := t.Variables[t.Keys[key]]
 		env[keys[key]] = value
-		if value == "" || strings.Contains(value, "$(") {
+		if !isShown(value) {
 			missing = append(missing, "the variable of "+key)
 		}
 	}

@@ -152,22 +152,24 @@ func (e *Editor) Remove(parent Value, doomed ...Value) {
 	if len(doomed) == 0 || !e.owns(parent, doomed...) {
 		return
 	}
+	isKept := func(child Value) bool {
+		return !slices.ContainsFunc(doomed, func(v Value) bool { return v.node == child.node })
+	}
 	children := append(parent.InOrder(), parent.Items()...)
-	followsKept := false
 	for i, child := range children {
-		if !slices.ContainsFunc(doomed, func(v Value) bool { return v.node == child.node }) {
-			followsKept = true
+		if isKept(child) {
 			continue
 		}
 		start, end := child.start(e.file, parent), child.origin.end(e.file, child.node)
-		indent, isFirst := indentation(e.file, start)
 		switch {
-		case parent.isFlow() && followsKept:
-			start = child.origin.end(e.file, children[i-1].node)
-		case (parent.isFlow() || !isFirst || !followsKept) && i+1 < len(children):
-			// The next child, or its comment, moves up to this one's place.
+		case parent.isFlow() && i > 0 && !slices.ContainsFunc(children[i:], isKept):
+			// The comma before it goes too, since none follows.
+			start = parent.origin.end(e.file, parent.writtenChild(i-1))
+		case parent.isFlow() || !slices.ContainsFunc(children[:i], isKept):
+			// The next child, or its comment, moves up to this one's place, which may be beside a dash.
 			end += len(gapToNext.Find(e.file[end:]))
 		default:
+			indent, _ := indentation(e.file, start)
 			start -= len(indent) + len(e.lineEnding(start))
 			end += len(restOfLine.Find(e.file[end:]))
 		}
@@ -184,6 +186,9 @@ func (e *Editor) Set(mapping, before Value, value any, path ...string) {
 	if len(path) > 1 && len(field.InOrder()) > 0 {
 		e.Set(field, field.InOrder()[0], value, path[1:]...)
 		return
+	}
+	if len(path) > 1 && field.Present() && !field.IsMapping() {
+		e.Err = cmp.Or(e.Err, fmt.Errorf("%s on line %d is not a map: put its keys on lines below it", path[0], field.Line()))
 	}
 	for _, key := range slices.Backward(path[1:]) {
 		value = []Field{{key, value}}

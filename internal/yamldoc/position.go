@@ -95,6 +95,14 @@ func (v Value) start(file []byte, parent Value) int {
 	return at
 }
 
+// writtenChild is the value of a mapping's field or a list's item, with an alias left as it is.
+func (v Value) writtenChild(index int) *yaml.Node {
+	if v.IsMapping() {
+		return v.node.Content[2*index+1]
+	}
+	return v.node.Content[index]
+}
+
 func (v Value) isFlow() bool { return v.node.Style&yaml.FlowStyle != 0 }
 
 // indentation returns the spaces and tabs just before a byte, and whether the line starts with them.

@@ -27,7 +27,7 @@ func styleOf(neighbours ...Value) style {
 }
 
 // plainPattern matches words, URLs and durations that need no quotes in any place.
-var plainPattern = regexp.MustCompile(`^([A-Za-z][\w./:-]*\w|\d+[hms]\w*)$`)
+var plainPattern = regexp.MustCompile(`^([A-Za-z]([\w./:-]*\w)?|\d+[hms]\w*)$`)
 
 func (s style) key(name string) string { return style{quotes: s.isJSON}.inline(name) }
 

@@ -18,7 +18,6 @@ var targetKeys = map[string][]string{
 	"blobCount":                 {"azure-blob"},
 	"changeFeedLagThreshold":    {"azure-cosmosdb"},
 	"depthThreshold":            {"nsq"},
-	"lagCount":                  {"redis-streams", "redis-cluster-streams", "redis-sentinel-streams"},
 	"lagThreshold":              {"kafka", "apache-kafka", "nats-jetstream", "liiklus"},
 	"listLength":                {"redis", "redis-cluster", "redis-sentinel"},
 	"messageCount":              {"azure-servicebus"},
@@ -47,22 +46,35 @@ var targetKeys = map[string][]string{
 	},
 }
 
-// inertKeys returns the keys of a type's target and activation threshold, or nil if they are not known.
-func inertKeys(kind string) []string {
+// inertKeys returns the keys of a trigger's target and activation threshold, or nil if they are not known.
+func inertKeys(t setup.KEDATrigger) []string {
+	if slices.Contains([]string{"redis-streams", "redis-cluster-streams", "redis-sentinel-streams"}, t.Type) {
+		return []string{streamTarget(t.Metadata), "activationLagCount"}
+	}
 	for target, kinds := range targetKeys {
-		if slices.Contains(kinds, kind) {
+		if slices.Contains(kinds, t.Type) {
 			return []string{target, "activation" + strings.ToUpper(target[:1]) + target[1:]}
 		}
 	}
 	return nil
 }
 
+// streamTarget returns the key that holds for a stream's trigger. It also decides what KEDA counts.
+func streamTarget(metadata map[string]string) string {
+	switch {
+	case metadata["consumerGroup"] == "":
+		return "streamLength"
+	case metadata["lagCount"] == "" || metadata["lagCount"] == "0":
+		return "pendingEntriesCount"
+	}
+	return "lagCount"
+}
+
 // checkInert returns nil if the trigger can neither wake the workload nor ask for a second replica.
 func checkInert(t setup.KEDATrigger) *setup.Trap {
 	const rule = "keda-not-inert"
-	keys := inertKeys(t.Type)
-	// Without lagCount a stream's trigger has no activation threshold, and with it counts something else.
-	if keys == nil || keys[0] == "lagCount" && t.Metadata["lagCount"] == "" {
+	keys := inertKeys(t)
+	if keys == nil {
 		return &setup.Trap{
 			Rule: rule, Problem: "check knows no way to make this trigger inert",
 			Consequence: "KEDA may wake and grow the workload on it, whatever inferscale answers.",

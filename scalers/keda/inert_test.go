@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
 // TestInertKeysAreKEDAs compares the table with the schema that KEDA generates from its scalers' source.
@@ -37,7 +39,7 @@ func TestInertKeysAreKEDAs(t *testing.T) {
 	}
 	for _, kinds := range targetKeys {
 		for _, kind := range kinds {
-			for _, key := range inertKeys(kind) {
+			for _, key := range inertKeys(setup.KEDATrigger{Type: kind}) {
 				if !slices.Contains(known[kind], key) {
 					t.Errorf("KEDA's %s trigger has no key %s", kind, key)
 				}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -28,11 +27,13 @@ var cappedTypes = []string{"kafka", "apache-kafka", "azure-eventhub", "liiklus"}
 // translate leaves KEDA's trigger in place, makes it inert, and reads it. Keys may already have a queueTarget,
 // from a source that knows the type and could not take the trigger over.
 func translate(t *setup.Translation) error {
-	keys := inertKeys(t.Type)
+	held := setup.KEDATrigger{Type: t.Type, Metadata: t.Given}
+	keys := inertKeys(held)
 	if keys == nil {
 		return errors.New("inferscale knows no way to read this type, and keep KEDA from scaling on it")
 	}
-	if t.Type == "gcp-pubsub" && !slices.Contains([]string{"", "SubscriptionSize", "NumUndeliveredMessages"}, t.Given["mode"]) {
+	countsMessages := slices.Contains([]string{"", "SubscriptionSize", "NumUndeliveredMessages"}, t.Given["mode"])
+	if t.Type == "gcp-pubsub" && !countsMessages {
 		return fmt.Errorf("its mode is not the subscription's size, and %w", setup.ErrNotWork)
 	}
 	target, activation := keys[0], keys[1]
@@ -42,10 +43,7 @@ func translate(t *setup.Translation) error {
 	if err != nil {
 		return err
 	}
-	if target == "lagCount" && cmp.Or(t.Given[target], "0") == "0" || target == "lagCount" && t.Given["consumerGroup"] == "" {
-		return errors.New("without consumerGroup and lagCount, a stream's trigger cannot be made inert")
-	}
-	t.Keys["queueTarget"] = cmp.Or(t.Given[target], t.Keys["queueTarget"], defaultTargets[t.Type])
+	t.Keys["queueTarget"] = cmp.Or(t.Keys["queueTarget"], t.Given[target], defaultTargets[t.Type])
 	if t.Keys["queueTarget"] == "" {
 		return fmt.Errorf("it has no %s: write the target out", target)
 	}
@@ -55,7 +53,6 @@ func translate(t *setup.Translation) error {
 		// KEDA refuses value without a mode, or beside the older queueLength.
 		t.Inert["mode"], t.Inert["queueLength"] = "QueueLength", ""
 	}
-	held := setup.KEDATrigger{Type: t.Type, Metadata: maps.Clone(t.Given)}
 	t.Keys[countingKey(held)] = t.Name
 	t.CountsRunning = true // The count is KEDA's own, so its target stays as it is.
 	if slices.Contains(cappedTypes, t.Type) && !isOn(held, "allowIdleConsumers", false) {

@@ -26,6 +26,7 @@ func translate(t *setup.Translation) error {
 	if operators := operatorsOf(query); ratePattern.MatchString(operators) || notWorkPattern.MatchString(operators) {
 		return fmt.Errorf("its query gives a rate, a time or a resource's use, and %w", setup.ErrNotWork)
 	}
+	t.Move("threshold", "queueTarget")
 	t.CountsRunning = true // Nothing says what the query counts, so its threshold stays as it is.
 	t.Take("metricName")   // KEDA no longer reads it.
 	t.DropIfOff("unsafeSsl")

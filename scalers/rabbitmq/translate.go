@@ -29,8 +29,6 @@ func translate(t *setup.Translation) error {
 		return errors.New("its host is the management API, and inferscale needs an AMQP address too")
 	case protocol != "amqp" && !strings.HasPrefix(url, "amqp"):
 		return errors.New("the manifest does not show that its host is an AMQP address (protocol: amqp would)")
-	case strings.Contains(t.Given["queueName"], ","):
-		return errors.New("the queue's name has a comma, which would separate two names in rabbitmqQueue")
 	}
 
 	t.DropIfOff("useRegex", "excludeUnacknowledged", "unsafeSsl")
@@ -47,5 +45,5 @@ func translate(t *setup.Translation) error {
 	if t.Worker.Program == celery.Program && isConsumed {
 		t.Keys["rabbitmqLayout"] = string(layoutCelery)
 	}
-	return nil
+	return t.RefuseComma("queueName")
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
@@ -15,17 +16,18 @@ var kedaTypes = []string{
 	"redis", "redis-cluster", "redis-sentinel", "redis-streams", "redis-cluster-streams", "redis-sentinel-streams",
 }
 
-// kedaDefaultTarget is that of listLength and pendingEntriesCount.
+// kedaDefaultTarget is that of listLength, streamLength and pendingEntriesCount.
 const kedaDefaultTarget = "5"
 
 func translate(t *setup.Translation) error {
-	if strings.Contains(t.Given["listName"]+t.Given["stream"], ",") {
-		return errors.New("the queue's name has a comma, which would separate two names in redisQueue")
-	}
+	t.Keys["queueTarget"] = kedaDefaultTarget
 	if strings.HasSuffix(t.Type, "-streams") {
-		return cmp.Or(translateStream(t), translateConnection(t))
+		return cmp.Or(translateStream(t), t.RefuseComma("stream"), translateConnection(t))
 	}
-	t.Given["listLength"] = cmp.Or(t.Given["listLength"], kedaDefaultTarget)
+	t.Move("listLength", "queueTarget")
+	if err := t.RefuseComma("listName"); err != nil {
+		return err
+	}
 	t.Move("listName", "redisQueue")
 	chooseLayout(t)
 	return translateConnection(t)
@@ -33,6 +35,7 @@ func translate(t *setup.Translation) error {
 
 func translateStream(t *setup.Translation) error {
 	if t.Given["consumerGroup"] == "" {
+		t.Move("streamLength", "queueTarget")
 		return errors.New("inferscale needs a stream's consumerGroup")
 	}
 	t.Keys["redisLayout"] = string(layoutStream)
@@ -41,7 +44,6 @@ func translateStream(t *setup.Translation) error {
 	if cmp.Or(t.Given["lagCount"], "0") != "0" {
 		t.Move("lagCount", "queueTarget")
 	} else {
-		t.Keys["queueTarget"] = kedaDefaultTarget
 		t.Move("pendingEntriesCount", "queueTarget")
 		t.CountsRunning = true
 		t.Notes = append(t.Notes, "KEDA counted only pending entries, and inferscale counts unread ones too")
@@ -60,7 +62,8 @@ func chooseLayout(t *setup.Translation) {
 			known.Layout = library.name
 		}
 		prefix, queue := known.splitKey(library.name, key)
-		if isRun && library.keyPatterns == nil {
+		// Celery's key is its queue's name, unless control characters and a priority follow.
+		if isRun && library.keyPatterns == nil && !strings.ContainsFunc(key, unicode.IsControl) {
 			queue = key
 		}
 		isConsumed := !isRun || t.Worker.Queues == nil || slices.Contains(t.Worker.Queues, queue)
@@ -76,12 +79,12 @@ func chooseLayout(t *setup.Translation) {
 }
 
 func translateConnection(t *setup.Translation) error {
-	t.UsedParameters = []string{
-		"address", "addresses", "host", "hosts", "port", "ports", "username", "password",
-		"tls", "ca", "cert", "Cert", "key",
-	}
+	t.UsedParameters = []string{"address", "addresses", "host", "hosts", "port", "ports", "username", "password"}
 	t.DropIfOff("enableTLS", "unsafeSsl")
 	t.Move("enableTLS", "redisTLS")
+	if t.Keys["redisTLS"] != "" || slices.Contains(t.Parameters, "tls") {
+		t.UsedParameters = append(t.UsedParameters, "tls", "ca", "cert", "Cert", "key")
+	}
 	t.Move("addressesFromEnv", "redisURLFromEnv")
 	t.Move("username", "redisUsername")
 	t.Move("usernameFromEnv", "redisUsernameFromEnv")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // ErrNotWork marks a trigger whose metric is no amount of work, so that no source can stand in for it.
@@ -74,6 +75,14 @@ func (t *Translation) Refuse(keys ...string) error {
 		if t.Given[key] != "" {
 			return fmt.Errorf("inferscale has no counterpart of %.64q here", key)
 		}
+	}
+	return nil
+}
+
+// RefuseComma returns an error if the key names a queue that inferscale would take for several.
+func (t *Translation) RefuseComma(key string) error {
+	if strings.Contains(t.Given[key], ",") {
+		return fmt.Errorf("%s has a comma, which would separate two names", key)
 	}
 	return nil
 }
