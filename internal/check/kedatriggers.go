@@ -20,6 +20,8 @@ type triggerHolder struct {
 	triggers []heldTrigger
 	// These lines are zero where the field is left out.
 	fallbackLine, modifiersLine, pauseLine int
+	// hasReader means that a ScaledObject's or ScaledJob's trigger reads these.
+	hasReader bool
 }
 
 type heldTrigger struct {
@@ -78,6 +80,7 @@ func (c *checker) checkKEDATriggers(from object, own *triggerHolder, t *scalerTr
 	if holder == nil {
 		return 0
 	}
+	holder.hasReader = holder.hasReader || from.kind != ""
 	c.checkHolder(holder, holder == own, read.ObjectKey)
 	for _, named := range read.Names {
 		found := c.findHeldTrigger(holder, t, named)

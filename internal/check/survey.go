@@ -46,8 +46,10 @@ func (c *checker) survey(s *scaler, m *manifest) {
 	}
 }
 
-// HasOurTrigger reports whether the object already uses inferscale.
-func (s *Scaled) HasOurTrigger() bool { return len(s.scaler.triggers) > 0 }
+// UsesInferscale reports whether the object has an inferscale trigger, or holds triggers that one reads.
+func (s *Scaled) UsesInferscale() bool {
+	return len(s.scaler.triggers) > 0 || s.scaler.holder != nil && s.scaler.holder.hasReader
+}
 
 // Findings are those that checking the object gave, in it or in what it refers to.
 func (s *Scaled) Findings() []Finding { return s.scaler.findings }

@@ -88,7 +88,7 @@ func Manifests(name string, input io.Reader, options Options) (*Result, error) {
 			Scaled: scaled, options: options, schema: schema, place: place, editor: yamldoc.NewEditor(text),
 			spec: scaled.Manifest.Get("spec"), isJob: scaled.Manifest.Get("kind").Text() == "ScaledJob",
 		}
-		if !o.HasOurTrigger() && len(o.queueTriggers()) > 0 {
+		if !o.UsesInferscale() && len(o.queueTriggers()) > 0 {
 			o.Obstacle = o.migrate()
 			result.Objects = append(result.Objects, o)
 		}

@@ -164,9 +164,25 @@ func TestOtherFilesAreOnlyConsulted(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(directory, "all.yaml"), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	result := run(t, text[strings.Index(text, "kind: ScaledObject"):], Options{With: []string{directory}})
+	result := run(t, strings.Split(text, "---\n")[2], Options{With: []string{directory}})
 	if len(result.Objects) != 1 || triggersOf(t, result.Text)[0].Get("metadata", "redisLayout").Text() != "celery" {
 		t.Errorf("got\n%s%s", result.Text, notesOf(t, result))
+	}
+}
+
+func TestWhatAlreadyUsesInferscaleStays(t *testing.T) {
+	reader := workload{kind: "external", isJob: true, trigger: "scalerAddress: '" + scalerAddress +
+		"', queueSource: keda, kedaScaledObject: w, kedaWaiting: jobs, queueTarget: '1'"}.String()
+	spare := strings.Replace(workload{kind: "redis", trigger: list}.String(), "type: redis", "type: redis, name: jobs", 1)
+	texts := []string{reader + "---\n" + spare}
+	examples, _ := filepath.Glob("../../examples/*.yaml")
+	for _, path := range examples {
+		texts = append(texts, sample(t, filepath.Join("..", path)))
+	}
+	for _, text := range texts {
+		if result := run(t, text, Options{}); string(result.Text) != text || !result.IsComplete() {
+			t.Errorf("got\n%s%s", result.Text, notesOf(t, result))
+		}
 	}
 }
 

@@ -143,6 +143,6 @@ func (o *Object) rewriteJobSettings() {
 // set writes a setting of the spec, unless it has that number already.
 func (o *Object) set(value any, path ...string) {
 	if count, isGiven := o.spec.Get(path...).Count(); !isGiven || value != count {
-		o.editor.Set(o.spec, o.spec.Get("triggers"), value, path...)
+		o.editor.Set(o.spec, o.spec.Get("triggers"), value, path)
 	}
 }

@@ -161,6 +161,9 @@ func (o *Object) describe(t *newTrigger) error {
 	if mistakes, isInvalid := errors.AsType[trigger.Mistakes](err); isInvalid {
 		return fmt.Errorf("inferscale would refuse its %s: %s", mistakes[0].Key, mistakes[0].Text)
 	}
+	if config.ActivationDepth >= setup.LeastInertValue {
+		return errors.New("it is inert, so another object's trigger seems to read it: name that file with --with")
+	}
 	t.traits, t.needs = config.Traits, config.Needs()[0]
 	return nil
 }

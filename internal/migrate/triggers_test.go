@@ -244,6 +244,7 @@ func TestObjectsAreLeftAsTheyWere(t *testing.T) {
 		"redisURL":                 workload{kind: "redis", trigger: "address: " + secret + ", listName: q"},
 		"redisURLFromEnv":          workload{kind: "redis", trigger: "addressFromEnv: UNSET, listName: q"},
 		"host and port":            workload{kind: "redis", trigger: "addressFromEnv: V, listName: q", env: "{name: V, value: " + secret + "}"},
+		"inert":                    workload{kind: "kafka", trigger: kafka + "activationLagThreshold: '1000000000'"},
 		"multipleScalersCalculation": workload{
 			kind: "redis", trigger: list, more: secondList, isJob: true, spec: "scalingStrategy: {multipleScalersCalculation: min}",
 		},

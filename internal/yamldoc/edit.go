@@ -181,21 +181,22 @@ var gapToNext = regexp.MustCompile(`^[ \t]*,?[ \t]*(#[^\r\n]*)?\s*`)
 
 // Set writes a value at a path of keys below a mapping, and adds the keys that are missing. A key that the
 // mapping itself lacks goes above the child before.
-func (e *Editor) Set(mapping, before Value, value any, path ...string) {
-	field := mapping.Get(path[0])
-	if len(path) > 1 && len(field.InOrder()) > 0 {
-		e.Set(field, field.InOrder()[0], value, path[1:]...)
+func (e *Editor) Set(mapping, before Value, value any, path []string) {
+	key, deeper := path[0], path[1:]
+	field := mapping.Get(key)
+	if children := field.InOrder(); len(deeper) > 0 && len(children) > 0 {
+		e.Set(field, children[0], value, deeper)
 		return
 	}
-	if len(path) > 1 && field.Present() && !field.IsMapping() {
-		e.Err = cmp.Or(e.Err, fmt.Errorf("%s on line %d is not a map: put its keys on lines below it", path[0], field.Line()))
+	if len(deeper) > 0 && field.Present() && !field.IsMapping() {
+		e.Err = cmp.Or(e.Err, fmt.Errorf("%s on line %d is not a map: put its keys on lines below it", key, field.Line()))
 	}
-	for _, key := range slices.Backward(path[1:]) {
-		value = []Field{{key, value}}
+	for _, inner := range slices.Backward(deeper) {
+		value = []Field{{inner, value}}
 	}
 	if field.Written() {
-		e.Replace(mapping, path[0], value)
-		return
+		e.Replace(mapping, key, value)
+	} else {
+		e.Insert(mapping, before, Field{key, value})
 	}
-	e.Insert(mapping, before, Field{path[0], value})
 }

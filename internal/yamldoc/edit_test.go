@@ -17,7 +17,7 @@ func TestEditsLeaveAllElse(t *testing.T) {
 	}
 	replace := func(e *Editor, m Value) { e.Replace(m, "a", "new") }
 	insert := func(e *Editor, m Value) { e.Insert(m, m.Get("b"), Field{"x", "1"}, Field{"n", 2}) }
-	setDeep := func(e *Editor, m Value) { e.Set(m, m.Get("b"), 0, "a", "c", "d") }
+	setDeep := func(e *Editor, m Value) { e.Set(m, m.Get("b"), 0, []string{"a", "c", "d"}) }
 	inFirst := func(change func(*Editor, Value)) func(*Editor, Value) {
 		return func(e *Editor, list Value) { change(e, list.Items()[0]) }
 	}

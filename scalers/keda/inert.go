@@ -9,9 +9,6 @@ import (
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
 
-// leastInertValue is the smallest target that no queue of GPU work reaches.
-const leastInertValue = 1_000_000
-
 // targetKeys lists KEDA's trigger types by the key of their target. The key of the activation threshold is
 // the same with "activation" in front.
 var targetKeys = map[string][]string{
@@ -102,7 +99,7 @@ func checkInert(t setup.KEDATrigger) *setup.Trap {
 
 func isHuge(text string) bool {
 	value, err := strconv.ParseFloat(text, 64)
-	return err == nil && value >= leastInertValue
+	return err == nil && value >= setup.LeastInertValue
 }
 
 func inertLine(key string) string { return fmt.Sprintf(`%s: "%d"`, key, inertValue) }

@@ -11,6 +11,9 @@ const (
 	CooldownPeriod = 30 * time.Second
 )
 
+// LeastInertValue is the smallest target that no queue of GPU work reaches.
+const LeastInertValue = 1_000_000
+
 // KEDATriggers names those of KEDA's own triggers that a source reads.
 type KEDATriggers struct {
 	// Object is the ScaledObject that holds them, or "" for the trigger's own. ObjectKey is the key that names it.
