@@ -182,7 +182,7 @@ var gapToNext = regexp.MustCompile(`^[ \t]*,?[ \t]*(#[^\r\n]*)?\s*`)
 // Set writes a value at a path of keys below a mapping, and adds the keys that are missing. A key that the
 // mapping itself lacks goes above the child before.
 func (e *Editor) Set(mapping, before Value, value any, path []string) {
-	key, deeper := path[0], path[1:]
+	key, deeper := path[0], path[1:] //nolint:gosec // A path has at least one key.
 	field := mapping.Get(key)
 	if children := field.InOrder(); len(deeper) > 0 && len(children) > 0 {
 		e.Set(field, children[0], value, deeper)
