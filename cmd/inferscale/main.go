@@ -54,8 +54,8 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newServeCommand(), newExplainCommand(), newCheckCommand(), newSimulateCommand(), newVersionCommand(),
-		newRecordCommand(),
+		newServeCommand(), newMigrateCommand(), newCheckCommand(), newExplainCommand(), newRecordCommand(),
+		newSimulateCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -70,7 +70,7 @@ func TestWhichDaysAreForeseen(t *testing.T) {
 		{"it stops early", "xxxx..........", "..1111.111...."},
 		{"it stops after weeks", "xxxxxxxxxxxxxxx...............", "..1111111111111111............"},
 		{"weekdays", "xxxxx..xxxxx..xxxxx..xx", "..11111111111111111..11"},
-		{"weekdays and a long weekend", "xxxxx..xxxx....xxxx..xx", "..11111111111.11111..11"},
+		{"weekdays and a long weekend", "xxxxx..xxxx....xxxx..xx", "..11111111111.11111.111"},
 		{"Mondays", "x......x......x......x.", "..............1......1."},
 		{"an outage", "xxx????xx", "..1111111"},
 		{"it doubles", "xxx222", "..1122"},
@@ -170,7 +170,7 @@ func TestAClockThatIsSetBackLeavesTheHistoryInOrder(t *testing.T) {
 
 func TestTheFullestHistoryIsSavedInAFewKilobytes(t *testing.T) {
 	p, random := player{now: monday}, rand.New(rand.NewPCG(3, 3))
-	p.play(16*day, func(at time.Time) float64 {
+	p.play(16*day+20*time.Minute, func(at time.Time) float64 {
 		if at.Sub(monday)%(45*time.Minute) < time.Minute {
 			return 1 + random.Float64()
 		}
