@@ -112,7 +112,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.name }} is missing its latency target"
-          description: "Late requests run at {{ printf \"%.0f\" $value }} times the budget. For the episodes, run: inferscale explain {{ $labels.namespace }}/{{ $labels.name }}"
+          description: "Late requests run at {{ printf \"%.0f\" $value }} times the budget. For the episodes, run: inferscale explain --full {{ $labels.namespace }}/{{ $labels.name }}"
 
       # These two counters may first be scraped above zero, which increase does not count. The hour keeps a failed
       # scrape from making an old series look new.

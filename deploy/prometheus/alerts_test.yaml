@@ -126,7 +126,7 @@ tests:
           - exp_labels: {namespace: ml, name: burning, severity: warning}
             exp_annotations:
               summary: ml/burning is missing its latency target
-              description: "Late requests run at 5 times the budget. For the episodes, run: inferscale explain ml/burning"
+              description: "Late requests run at 5 times the budget. For the episodes, run: inferscale explain --full ml/burning"
 
   - name: a paused workload
     interval: 1m

@@ -112,7 +112,8 @@ func (p *Parser) readSource(source declaredSource) Settings {
 }
 
 func (p *Parser) read(key Key) {
-	text := p.metadata[key.Name]
+	// A Secret that was made with echo ends in a line break, which KEDA's own triggers drop too.
+	text := strings.TrimRight(p.metadata[key.Name], "\r\n")
 	if !key.Verbatim {
 		text = strings.TrimSpace(text)
 	}
