@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/inferscale/inferscale/internal/check"
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
@@ -88,7 +89,8 @@ func (o *Object) entry(t *newTrigger) (fields []yamldoc.Field, lack string) {
 	maps.DeleteFunc(target, func(key, value string) bool {
 		return value == "" || !slices.Contains([]string{"apiVersion", "kind", "name"}, key)
 	})
-	fields = []yamldoc.Field{{Key: "scaleTargetRef", Value: o.fields(target)}, {Key: "trigger", Value: o.fields(keys)}}
+	fields = append(o.limits(), yamldoc.Field{Key: "scaleTargetRef", Value: o.fields(target)},
+		yamldoc.Field{Key: "trigger", Value: o.fields(keys)})
 	if len(env) > 0 {
 		fields = append(fields, yamldoc.Field{Key: "env", Value: o.fields(env)})
 	}
@@ -99,4 +101,16 @@ func (o *Object) entry(t *newTrigger) (fields []yamldoc.Field, lack string) {
 		return fields, fmt.Sprintf("see that KEDA's trigger is named %.63q, and that its object has no fallback", t.Name)
 	}
 	return fields, ""
+}
+
+// limits are those that the object's answers would meet.
+func (o *Object) limits() (fields []yamldoc.Field) {
+	if least, _ := o.spec.Get("minReplicaCount").Count(); !o.reachesZero() {
+		fields = append(fields, yamldoc.Field{Key: "minReplicaCount", Value: least})
+	}
+	most, _ := o.spec.Get("maxReplicaCount").Count()
+	if slices.ContainsFunc(o.spec.Get("triggers").Items(), func(t yamldoc.Value) bool { return t.Get("type").Text() == "cron" }) {
+		o.note("the workloads file knows nothing of its cron trigger, so it counts those replicas as saved")
+	}
+	return append(fields, yamldoc.Field{Key: "maxReplicaCount", Value: cmp.Or(most, kedaapi.DefaultMaxReplicas)})
 }

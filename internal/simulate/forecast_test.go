@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -63,6 +64,40 @@ func TestANightlyBatchIsInTimeFromTheThirdNight(t *testing.T) {
 		if isWarned := warnsOfBursts(last.decision.Warnings); lateIn(r, result) != c.late || result.GPUHours > 4 || isWarned != (c.late == 48) {
 			t.Errorf("%s: %d late on %.1f GPU-hours:\n%s", name, lateIn(r, result), result.GPUHours, told(last))
 		}
+	}
+}
+
+func TestABatchSoonAfterAnotherIsLearnedToo(t *testing.T) {
+	for _, hour := range []float64{2.15, 2.25, 2.5} {
+		requests := slices.Concat(batchesAt(40, 2, 2, 2, 2, 2, 2, 2), batchesAt(40, hour, hour, hour, hour, hour, hour, hour))
+		slices.SortFunc(requests, func(a, b trace.Request) int { return cmp.Compare(a.Arrival, b.Arrival) })
+		r := newReplay(t, requests, slowStart)
+		if late := lateIn(r, mustRun(t, r, Inferscale)); late > 5*40 {
+			t.Errorf("with the second at %g h, %d jobs are late", hour, late)
+		}
+	}
+}
+
+func TestSparesDoNotGrowWithTheJobsThatTheyTake(t *testing.T) {
+	peak := func(spare string) (most int) {
+		r := newReplay(t, batch(30, 60, 600), func(s *Settings) { s.Target = 8 * time.Hour }, "spareReplicas="+spare)
+		runToTheEnd(t, r, func(s *scaler, _ *signal.Observation) { most = max(most, s.cluster.wanted) })
+		return most
+	}
+	if with, without := peak("2"), peak("0"); with > without+4 {
+		t.Errorf("%d replicas with two to spare, and %d with none", with, without)
+	}
+}
+
+func TestSparesAreKeptBesideTheForecastAndAMinimum(t *testing.T) {
+	for name, least := range map[string]int{"the forecast": 0, "a minimum": 1} {
+		r := newReplay(t, batchesAt(1, 2, 2, 2, 2, 2, 2, 2), slowStart, "spareReplicas=4")
+		r.Settings.MinReplicas = least
+		runToTheEnd(t, r, func(s *scaler, _ *signal.Observation) {
+			if ahead := 6*daySeconds + 2*hourSeconds - s.cluster.now; ahead > 0 && ahead < 200 && s.decision.Replicas != 4 {
+				t.Fatalf("beside %s:\n%s", name, told(s))
+			}
+		})
 	}
 }
 

@@ -92,7 +92,7 @@ func costsByTarget(outcomes []Outcome) [][]string {
 		for i, result := range outcome.Results {
 			cost := fmt.Sprintf("%.2f", result.GPUHours)
 			if !result.Met() {
-				cost += " (missed: " + result.Percent() + ")"
+				cost += " (only " + result.Percent() + " in time)"
 			}
 			rows[i+1] = append(rows[i+1], cost)
 		}

@@ -135,3 +135,27 @@ func TestAnEpisodeIsHeadedByTheTriggerThatScaled(t *testing.T) {
 		}
 	})
 }
+
+func TestShadowTotalsKeepToTheLimitsAndCountAFleetOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := workloadtest.New(t, 5*time.Second)
+		r.Set("idle", workloadtest.Healthy(0, 0))
+		r.Set("busy", workloadtest.Healthy(500, 4))
+		for _, name := range []string{"idle", "busy"} {
+			ref := workloadtest.Ref("ml/"+name, name)
+			ref.Target, ref.Limits = &workload.ScaleTarget{Name: "worker"}, workload.Limits{Min: 3, Max: 4}
+			r.SetFleet("ml/"+name, fleetOf(4, 1))
+			if _, err := r.Pin(ref); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(time.Hour)
+		synctest.Wait()
+		all := inspect.Workloads(r)
+		both, idle := inspect.TotalsOf(all), inspect.TotalsOf(all[1:])
+		if math.Round(both.GetGpuHours()) != 4 || math.Round(both.GetAgainstWhatRan().GetSavedReplicaHours()) != 0 ||
+			math.Round(idle.GetAgainstWhatRan().GetSavedReplicaHours()) != 1 {
+			t.Errorf("both give %v, and the idle one %v", both, idle)
+		}
+	})
+}

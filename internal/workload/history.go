@@ -32,6 +32,7 @@ func (t *Trigger) record(s *Snapshot, config *trigger.Config, status Status) {
 	if status.keeper() == t {
 		sample.Desired, sample.HasAnswer = status.Desired()
 		sample.Lead = cmp.Or(status.lead(sample.Desired, sample.HasAnswer), &s.Decision)
+		sample.Desired = t.limits.apply(sample.Desired)
 		status.History.Add(&sample)
 	} else if s.Observation.Killed > 0 && t.isFirstOfItsQueue(status, anyTrigger) {
 		status.History.AddKilled(s.Observation.Killed)

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
@@ -12,12 +13,19 @@ type Ref struct {
 	Metadata        map[string]string
 	// Target is set for a workload that has no KEDA object.
 	Target *ScaleTarget
+	// Limits are those of the autoscaler that runs such a workload.
+	Limits Limits
 	// IsFromFile is set by Pin.
 	IsFromFile bool
 }
 
 // ScaleTarget names an object with a scale subresource.
 type ScaleTarget struct{ APIVersion, Kind, Name string }
+
+// Limits bound a replica count. A Max of zero is none.
+type Limits struct{ Min, Max int }
+
+func (l Limits) apply(replicas int) int { return max(min(replicas, cmp.Or(l.Max, replicas)), l.Min) }
 
 // identity covers secrets too, so a trigger is never answered from what another's credentials read.
 type identity struct {

@@ -164,6 +164,9 @@ func (l *loop) closeReaders() {
 // observe fills in the snapshot's time and observation, and returns what each source gave.
 func (l *loop) observe(ctx context.Context, snapshot *Snapshot) samples {
 	fleet := l.readFleet(ctx)
+	if limits := l.trigger.limits; limits != (Limits{}) {
+		fleet.Floor, fleet.Max = limits.Min, limits.Max
+	}
 	request := source.Request{Now: time.Now(), Name: l.trigger.Name, Fleet: fleet, StartupTime: l.startupTime}
 	found, invalid := l.readWithCredentials(ctx, &request)
 	config := l.config

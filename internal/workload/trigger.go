@@ -43,6 +43,7 @@ type Trigger struct {
 	registry    *Registry
 	identity    identity
 	scaleTarget *ScaleTarget
+	limits      Limits
 	// called is the call's metadata. It is nil for a trigger that can have no authenticationRef.
 	called map[string]string
 	// incomplete is what is wrong with that metadata alone. While it is set, Config is only an outline.
@@ -96,7 +97,8 @@ func newTrigger(registry *Registry, id identity, ref Ref, config *trigger.Config
 	sum := digest(config.Public)
 	t := &Trigger{
 		Namespace: ref.Namespace, Name: ref.Name, ID: hex.EncodeToString(sum[:4]), Metadata: config.Public, Config: config,
-		current: config, registry: registry, identity: id, scaleTarget: ref.Target, sampled: make(chan struct{}),
+		current: config, registry: registry, identity: id, scaleTarget: ref.Target, limits: ref.Limits,
+		sampled: make(chan struct{}),
 	}
 	t.pinned.Store(ref.IsFromFile)
 	return t
@@ -211,3 +213,6 @@ func (t *Trigger) LastAsked() time.Time { return t.registry.epoch.Add(time.Durat
 
 // Pinned reports whether the trigger came from a file rather than from KEDA.
 func (t *Trigger) Pinned() bool { return t.pinned.Load() }
+
+// ScaleTarget is nil for a trigger of a KEDA object.
+func (t *Trigger) ScaleTarget() *ScaleTarget { return t.scaleTarget }

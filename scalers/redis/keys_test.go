@@ -34,7 +34,7 @@ func TestRedisConnections(t *testing.T) {
 		{"redis://host/?db=2&password=word", nil, "[host:6379] false :word 2"},
 		{"valkey://host/1", nil, "[host:6379] false : 1"},
 		{"valkeys://host:6380", nil, "[host:6380] true : 0"},
-		{"redis://a:b@host/1", keys{"redisUsername": "c", "redisPasswordFromEnv": " d", "redisDatabase": "0"},
+		{"redis://a:b@host/1", keys{"redisUsername": "c", "redisPasswordFromEnv": " d\n", "redisDatabase": "0"},
 			"[host:6379] false c: d 0"},
 		{"a:7000, b:7001", keys{"redisCluster": "true"}, "[a:7000 b:7001] false : 0"},
 		{"sentinel://:word@a/1;sentinel://:word@b:5000/1", keys{"redisSentinelMaster": "main"},

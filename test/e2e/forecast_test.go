@@ -90,5 +90,5 @@ spec:
   triggers: [{type: cron, metadata: %s}, {type: external-push, metadata: %s}]`,
 		workload, kedaTimes, rig.JSON(cron), rig.JSON(trigger)), "Ready", "True")
 	replicas.Await(2)
-	s.awaitExplanation("2 kept by KEDA")
+	s.awaitExplanation("floorReplicas")
 }

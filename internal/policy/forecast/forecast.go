@@ -59,7 +59,14 @@ func (l *Learned) Watch(s Sample) {
 		l.keep(l.watcher.restart(s))
 		l.history.noteGap(s.Now, l.watcher.blindUntil)
 	}
-	l.keep(l.watcher.add(s))
+	ended := l.watcher.add(s)
+	l.keep(ended)
+	if ended == nil {
+		return
+	}
+	if isRoutine, _ := l.history.judge(*ended, ended.start.Add(day), 1); isRoutine {
+		l.watcher.routineAt, l.watcher.trough = s.Now, l.watcher.rate
+	}
 }
 
 // keep takes a rise that has ended, or nil.

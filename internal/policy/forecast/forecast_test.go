@@ -194,3 +194,11 @@ func TestTheFullestHistoryIsSavedInAFewKilobytes(t *testing.T) {
 		t.Errorf("it expected %d rises, and now %d", len(p.recalled.coming), len(restored.recalled.coming))
 	}
 }
+
+func TestRisesThatAClockPutsInTheFutureAreDropped(t *testing.T) {
+	p := afterTwoNights()
+	p.Recall(p.now.Add(-10 * day))
+	if len(p.history.rises) > 0 {
+		t.Errorf("it keeps %+v", p.history.rises)
+	}
+}

@@ -59,9 +59,10 @@ func (h *history) add(r rise) {
 	h.rises = slices.DeleteFunc(h.rises, func(old rise) bool { return old == least })
 }
 
+// forgetOld also drops the rises that a clock which was set back has put in the future.
 func (h *history) forgetOld(now time.Time) {
 	oldest := now.Add(-(historyDays + 1) * day)
-	h.rises = h.rises[h.indexAt(oldest):]
+	h.rises = h.rises[h.indexAt(oldest):h.indexAt(now)]
 	for len(h.gaps) > 0 && h.gaps[0].until.Before(oldest) {
 		h.gaps = h.gaps[1:]
 	}

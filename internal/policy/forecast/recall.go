@@ -38,7 +38,7 @@ type recalled struct {
 func (h *history) recall(now time.Time) (found recalled) {
 	for _, r := range h.rises {
 		// A rise that is due now may be late, and is expected for as long as it lasted.
-		daysBefore := int(now.Sub(r.start.Add(r.length))/day) + 1
+		daysBefore := int(max(now.Sub(r.start)-r.length, 0)/day) + 1
 		if daysBefore > historyDays {
 			continue
 		}

@@ -44,6 +44,10 @@ type watcher struct {
 	// blindUntil is when there will be peaks to compare with.
 	blindUntil time.Time
 
+	// routineAt is when a rise that recurs ended, if it is the latest. trough is the lowest rate since.
+	routineAt time.Time
+	trough    float64
+
 	// current is the latest rise, until as many requests have finished as it brought.
 	current        rise
 	isRising       bool
@@ -70,7 +74,7 @@ func (w *watcher) add(s Sample) (ended *rise) {
 	isAboveBase := w.rate > 0 && w.rate > riseFactor*w.base(s)
 	if isAboveBase && s.Arrived > 0 && !w.isRising && s.Now.After(w.blindUntil) {
 		ended = w.end()
-		w.current, w.isRising = rise{start: s.Now}, true
+		w.current, w.isRising, w.routineAt = rise{start: s.Now}, true, time.Time{}
 	}
 	r := &w.current
 	if r.start.IsZero() {
@@ -109,6 +113,7 @@ func (w *watcher) average(s Sample) {
 	if w.rate < negligible {
 		w.rate = 0
 	}
+	w.trough = min(w.trough, w.rate)
 	// The ring never reaches back to before 1970.
 	minute := s.Now.Unix()/60 + int64(len(w.peaks))
 	for passed := max(w.minute, minute-int64(len(w.peaks))) + 1; passed <= minute; passed++ {
@@ -125,6 +130,10 @@ func (w *watcher) base(s Sample) float64 {
 	var highest float32
 	for ago := range int64(baseMinutes) {
 		highest = max(highest, *w.peakOf(w.minute - startMinutes(s) - ago))
+	}
+	if s.Now.Sub(w.routineAt) < (baseMinutes+mostStartMinutes)*time.Minute {
+		// The pods of a rise that recurs leave with its load, so they are not there for one that follows it.
+		return min(float64(highest), alike*w.trough)
 	}
 	return float64(highest)
 }

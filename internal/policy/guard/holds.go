@@ -63,8 +63,8 @@ func (s *State) applyHolds(in input, a *Answer) {
 	apply(s.reserveHold(Cooldown, in.plan.Headroom))
 	apply(s.reserveHold(KeptWarm, in.plan.Warm))
 	apply(s.firstPodHold(in))
-	apply(s.spareHold(in, a.Replicas))
 	apply(forecastHold(in))
+	apply(s.spareHold(in, a.Replicas))
 	apply(s.unknownHold(in, "the queue", in.Queue.Status))
 	apply(s.unknownHold(in, "the fleet", in.Fleet.Status))
 	apply(overdueHold(in))
@@ -113,7 +113,8 @@ func (s *State) reserveHold(kind HoldKind, reserve plan.Reserve) Hold {
 // spareHold lasts while something else keeps a replica, so it never keeps a workload awake.
 func (s *State) spareHold(in input, kept int) Hold {
 	spare, occupied := in.config.Spare.Replicas, s.recentlyOccupied.Highest().Value
-	if spare == 0 || kept == 0 || !s.activation.awake {
+	isAwake := s.activation.awake && kept > 0 || in.Fleet.Floor > 0
+	if spare == 0 || !isAwake {
 		return Hold{}
 	}
 	reason := fmt.Sprintf("spareReplicas %d, beside the %d that work has lately filled", spare, occupied)

@@ -32,6 +32,6 @@ func IsSurelyAbove(reading signal.Latency, nanoseconds float64) bool {
 }
 
 // WarnBursts is for a target that only a fleet which is nearly always idle could meet.
-const WarnBursts = "the target is missed in bursts that new pods come too late for, and replicas kept for them would " +
-	"nearly always be idle, so none are: raise the target above a pod's start, start pods faster, or pay for them " +
+const WarnBursts = "the target is missed in bursts that new pods come too late for, and headroom for them would " +
+	"nearly always be idle, so none is kept: raise the target above a pod's start, start pods faster, or pay for them " +
 	"with minReplicaCount or a cron trigger. Bursts that come at the same time each day are learned"

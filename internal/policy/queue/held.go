@@ -13,7 +13,7 @@ const (
 	longestHold = 4 * time.Hour
 	// A use of held replicas is remembered for usedMemory, and a waste of them for wastedMemory.
 	usedMemory, wastedMemory = 2 * 24 * time.Hour, 15 * 24 * time.Hour
-	// A use or a waste speaks for up to heldMargin times as many replicas.
+	// What was learned of a peak is taken to hold for peaks of up to heldMargin times its size.
 	heldMargin = 2
 )
 

@@ -26,7 +26,11 @@ func (s *Learned) vote(config Config, in input, memoryIsMuted bool, p *plan.Plan
 	s.batching.learn(in)
 	vote, t := s.queueVote(in, memoryIsMuted)
 	p.Add(vote)
-	p.Occupied = max(t.inTime, t.keptBusy, estimate.ReplicasFor(in.Work.Running, m.Slots))
+	p.Occupied = max(t.keptBusy, t.fillable)
+	if in.Queue.Waiting > 0 {
+		// Every pod is then busy, spares too. Counting them would call for more spares.
+		p.Occupied = max(t.inTime, t.first)
+	}
 	s.batching.vote(in, p)
 
 	p.UnseenUntil = in.Work.UnseenUntil

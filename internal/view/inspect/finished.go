@@ -78,7 +78,7 @@ func LateJobs(w *inferscalev1.Workload) (told []LateJob) {
 func LateJobsNote(w *inferscalev1.Workload) string {
 	for _, job := range slices.Backward(w.GetLateJobs()) {
 		if reason := job.GetEstimateReason(); reason != "" {
-			return "~ is the likeliest, as is its id: " + reason
+			return "~ marks an estimate, which may also have the wrong id: " + reason
 		}
 	}
 	return ""

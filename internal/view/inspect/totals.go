@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/inferscale/inferscale/internal/policy/words"
+	"github.com/inferscale/inferscale/internal/workload"
 	"github.com/inferscale/inferscale/internal/workload/history"
 	inferscalev1 "github.com/inferscale/inferscale/proto/inferscale/v1"
 )
@@ -12,18 +13,30 @@ import (
 func TotalsOf(workloads []Workload) *inferscalev1.Totals {
 	totals := &inferscalev1.Totals{Workloads: count(len(workloads))}
 	var judged history.Score
+	fleets := map[fleetKey]history.Score{}
 	for _, w := range workloads {
 		day := w.History.LastDay()
-		score := scoreView(day)
-		if score.GpuHours != nil {
-			totals.GpuHours = new(totals.GetGpuHours() + score.GetGpuHours())
-			totals.WorkloadsWithGpuHours++
-		}
-		if score.LateRequests != nil {
+		if day.Has&history.HasLate != 0 && day.JudgedRequests > 0 {
 			judged.JudgedRequests += day.JudgedRequests
 			judged.Late += day.Late
 			judged.Has |= day.Has
 			totals.WorkloadsWithTarget++
+		}
+		// Entries of the workloads file may share a fleet, which then counts once, at their highest answer.
+		if other, isShared := fleets[w.fleetKey()]; !isShared || day.DesiredSeconds > other.DesiredSeconds {
+			fleets[w.fleetKey()] = day
+		}
+	}
+	for _, w := range workloads {
+		day, isLeft := fleets[w.fleetKey()]
+		if !isLeft {
+			continue
+		}
+		delete(fleets, w.fleetKey())
+		score := scoreView(day)
+		if score.GpuHours != nil {
+			totals.GpuHours = new(totals.GetGpuHours() + score.GetGpuHours())
+			totals.WorkloadsWithGpuHours++
 		}
 		switch {
 		case score.ReplicaHours == nil:
@@ -38,6 +51,19 @@ func TotalsOf(workloads []Workload) *inferscalev1.Totals {
 	share := scoreView(judged)
 	totals.WithinTarget, totals.LateRequests, totals.Basis = share.WithinTarget, share.LateRequests, share.GetBasis()
 	return totals
+}
+
+// fleetKey has a name for a KEDA object, or else a target.
+type fleetKey struct {
+	namespace, name string
+	target          workload.ScaleTarget
+}
+
+func (w Workload) fleetKey() fleetKey {
+	if target := w.Shown[0].ScaleTarget(); target != nil {
+		return fleetKey{namespace: w.Namespace, target: *target}
+	}
+	return fleetKey{namespace: w.Namespace, name: w.Name}
 }
 
 // addSaving adds one workload's baseline and cost, in replica-hours, to a sum that may be nil.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/inferscale/inferscale/internal/policy/words"
 	"github.com/inferscale/inferscale/internal/view/inspect"
@@ -111,7 +112,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 	w.WriteHeader(code)
-	_, _ = body.WriteTo(w) // A reader that left needs no error.
+	_, _ = w.Write(bytes.Map(visible, body.Bytes())) // A reader that left needs no error.
+}
+
+// visible replaces the characters with which a user's text could hide or reorder what is around it.
+func visible(r rune) rune {
+	if unicode.IsControl(r) && !unicode.IsSpace(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r) {
+		return unicode.ReplacementChar
+	}
+	return r
 }
 
 // urgency orders the list.

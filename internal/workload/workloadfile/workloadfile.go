@@ -37,11 +37,13 @@ type (
 		Workloads yamldoc.Value `yaml:"workloads"`
 	}
 	entryFields struct {
-		Namespace      yamldoc.Value `yaml:"namespace"`
-		Name           yamldoc.Value `yaml:"name"`
-		ScaleTargetRef yamldoc.Value `yaml:"scaleTargetRef"`
-		Trigger        yamldoc.Value `yaml:"trigger"`
-		Env            yamldoc.Value `yaml:"env"`
+		Namespace       yamldoc.Value `yaml:"namespace"`
+		Name            yamldoc.Value `yaml:"name"`
+		ScaleTargetRef  yamldoc.Value `yaml:"scaleTargetRef"`
+		MinReplicaCount yamldoc.Value `yaml:"minReplicaCount"`
+		MaxReplicaCount yamldoc.Value `yaml:"maxReplicaCount"`
+		Trigger         yamldoc.Value `yaml:"trigger"`
+		Env             yamldoc.Value `yaml:"env"`
 	}
 	targetFields struct {
 		APIVersion yamldoc.Value `yaml:"apiVersion"`
@@ -136,6 +138,10 @@ func (p *parser) readEntry(item yamldoc.Value) {
 		Name:      p.readName(entry.Name, line, "name", validation.IsDNS1123Subdomain),
 	}
 	ref.Target = p.readTarget(entry.ScaleTargetRef, ref.Name)
+	ref.Limits = workload.Limits{Min: p.readCount(entry.MinReplicaCount), Max: p.readCount(entry.MaxReplicaCount)}
+	if entry.MaxReplicaCount.Written() && ref.Limits.Max < max(ref.Limits.Min, 1) {
+		p.mistakes.add(entry.MaxReplicaCount.KeyLine(), "maxReplicaCount is below 1, or below minReplicaCount: raise it")
+	}
 	ref.Metadata = p.readTrigger(entry, line)
 
 	id := ref.Namespace + "/" + ref.Name
@@ -175,6 +181,15 @@ func (p *parser) readTarget(field yamldoc.Value, entryName string) *workload.Sca
 	target.APIVersion = p.readOptional(given.APIVersion, target.APIVersion)
 	target.Kind = p.readOptional(given.Kind, target.Kind)
 	return target
+}
+
+// readCount is zero for a field that is left out.
+func (p *parser) readCount(field yamldoc.Value) int {
+	count, isCount := field.Count()
+	if field.Written() && !isCount {
+		p.mistakes.add(field.KeyLine(), "%s must be a whole number, such as 4", field.Key())
+	}
+	return count
 }
 
 func (p *parser) readOptional(field yamldoc.Value, preset string) string {

@@ -1558,7 +1558,7 @@ type Rise struct {
 	Rate  float32 `protobuf:"fixed32,3,opt,name=rate,proto3" json:"rate,omitempty"`
 	Count float32 `protobuf:"fixed32,4,opt,name=count,proto3" json:"count,omitempty"`
 	Size  float32 `protobuf:"fixed32,5,opt,name=size,proto3" json:"size,omitempty"`
-	// late is the requests that were, less those that might be.
+	// late is the late requests, less those that the budget allows.
 	Late          float32 `protobuf:"fixed32,6,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
