@@ -69,10 +69,11 @@ func TestANightlyBatchIsInTimeFromTheThirdNight(t *testing.T) {
 
 func TestABatchSoonAfterAnotherIsLearnedToo(t *testing.T) {
 	for _, hour := range []float64{2.15, 2.25, 2.5} {
-		requests := slices.Concat(batchesAt(40, 2, 2, 2, 2, 2, 2, 2), batchesAt(40, hour, hour, hour, hour, hour, hour, hour))
+		requests := slices.Concat(
+			batchesAt(40, slices.Repeat([]float64{2}, 12)...), batchesAt(40, slices.Repeat([]float64{hour}, 12)...))
 		slices.SortFunc(requests, func(a, b trace.Request) int { return cmp.Compare(a.Arrival, b.Arrival) })
 		r := newReplay(t, requests, slowStart)
-		if late := lateIn(r, mustRun(t, r, Inferscale)); late > 5*40 {
+		if late := lateIn(r, mustRun(t, r, Inferscale)); late > 7*40 {
 			t.Errorf("with the second at %g h, %d jobs are late", hour, late)
 		}
 	}

@@ -29,6 +29,8 @@ type Sample struct {
 	Span float64
 	// Startup is how long a new pod takes.
 	Startup time.Duration
+	// Headroom is the requests a second that the planner keeps replicas for, since load often comes back.
+	Headroom float64
 	// IsAsleep means that there is no replica, so there has been no load lately.
 	IsAsleep bool
 }

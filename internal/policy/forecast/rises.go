@@ -132,8 +132,8 @@ func (w *watcher) base(s Sample) float64 {
 		highest = max(highest, *w.peakOf(w.minute - startMinutes(s) - ago))
 	}
 	if s.Now.Sub(w.routineAt) < (baseMinutes+mostStartMinutes)*time.Minute {
-		// The pods of a rise that recurs leave with its load, so they are not there for one that follows it.
-		return min(float64(highest), alike*w.trough)
+		// The pods of a rise that recurs leave with its load, so they are not there for a like one after it.
+		return min(float64(highest), max(alike*w.trough, s.Headroom, float64(highest)/alike/riseFactor))
 	}
 	return float64(highest)
 }

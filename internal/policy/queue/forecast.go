@@ -22,8 +22,9 @@ func (s *Learned) teachForecast(in input) {
 	m, flow := &in.Work.Model, &in.Work.Flow
 	sample := forecast.Sample{
 		Now: in.Clock.Now, Seconds: flow.Seconds, Arrived: flow.Arrived,
-		Late: flow.Waited - lateRise*in.Config.Latency.MissShare()*flow.Completed,
-		Span: m.burstSpan(), Startup: in.Startup.Time, IsAsleep: in.Fleet.Ready == 0,
+		Late:     flow.Waited - lateRise*in.Config.Latency.MissShare()*flow.Completed,
+		Headroom: float64(s.headroom.earned()) * m.Slots / m.Service,
+		Span:     m.burstSpan(), Startup: in.Startup.Time, IsAsleep: in.Fleet.Ready == 0,
 	}
 	if in.Foreseen > in.Fleet.Floor {
 		// A forecast that works must not look needless.

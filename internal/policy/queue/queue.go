@@ -87,8 +87,9 @@ func (s *Learned) Propose(config Config, in plan.Input, memoryIsMuted bool, p *p
 	s.days.Recall(in.Clock.Now)
 	p.Outlook = s.outlook(config, in.Estimate, &work.Model)
 	foreseen, _ := p.Outlook.Floor(in.Clock.Now)
-	s.teachForecast(input{in, &work, foreseen})
-	s.vote(config, input{in, &work, foreseen}, memoryIsMuted, p)
+	sample := input{in, &work, foreseen}
+	s.vote(config, sample, memoryIsMuted, p)
+	s.teachForecast(sample)
 	if warning := s.drain.warning(config); warning != "" {
 		p.Warnings = append(p.Warnings, warning)
 	}
