@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -55,6 +57,8 @@ func (o *migrateOptions) validate(args []string) error {
 		return errors.New("name one file, or - for standard input; give the files that it refers to with --with")
 	case slices.Contains(o.With, "-"):
 		return errors.New("--with takes a file or a directory, not standard input")
+	case o.ScalerAddress == "" || strings.ContainsFunc(o.ScalerAddress, unicode.IsSpace):
+		return errors.New("--scaler-address is empty or has a space: write it as HOST:PORT")
 	case o.LatencyTarget < 0 || o.ServiceTime < 0:
 		return errors.New("--latency-target and --service-time must be above zero")
 	case o.ServiceTime > 0 && o.ServiceTime >= o.LatencyTarget:

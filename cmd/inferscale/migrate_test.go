@@ -66,3 +66,12 @@ func TestMigrateRefusesBadArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestMigrateNamesABlankScalerAddress(t *testing.T) {
+	for _, address := range []string{"", " ", "scaler.ml:6000 "} {
+		_, _, err := runMigrate(t, onKEDA, "-", "--scaler-address", address)
+		if err == nil || !strings.Contains(err.Error(), "--scaler-address") {
+			t.Errorf("%q: got %v", address, err)
+		}
+	}
+}

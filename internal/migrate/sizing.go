@@ -28,8 +28,14 @@ func (o *Object) size(t *newTrigger) {
 	}
 	// KEDA's target was for waiting work alone. A ScaledJob's stays, since each Job takes that much and ends.
 	if t.traits.SeesRunning && !t.CountsRunning && !o.isJob {
-		target := number(t.Keys["queueTarget"]) + float64(max(t.Worker.Concurrency, 1))
+		old := number(t.Keys["queueTarget"])
+		target := old + float64(max(t.Worker.Concurrency, 1))
 		t.Keys["queueTarget"] = strconv.FormatFloat(target, 'f', -1, 64)
+		o.note("its target grows from %v to %v, by the jobs that a replica runs at once", old, target)
+		if t.Worker.Concurrency == 0 {
+			o.note("that is taken to be 1: if it is N, set concurrency to N and queueTarget to %v + N, "+
+				"or running jobs ask for too many replicas", old)
+		}
 	}
 }
 
@@ -68,9 +74,16 @@ func (o *Object) setHolds(t *newTrigger) {
 		t.Keys["activationMaxWait"] = maxWait
 		o.note("jobs below the activation threshold now wake it after %s", maxWait)
 	}
-	if seconds, isGiven := o.longestWait(t); isGiven && !o.isJob {
-		t.Keys["scaleDownCooldown"] = duration(time.Duration(seconds) * time.Second)
+	seconds, isGiven := o.longestWait(t)
+	if !isGiven || o.isJob {
+		return
 	}
+	wait := duration(time.Duration(seconds) * time.Second)
+	if t.Keys["latencyTarget"] != "" && t.traits.SeesRunning {
+		o.note("its wait of %s before scaling down gives way to a learned one: to keep it, set scaleDownCooldown", wait)
+		return
+	}
+	t.Keys["scaleDownCooldown"] = wait
 }
 
 // longestWait returns the longer of the waits that rewriteSettings takes away, and whether the user chose either.

@@ -39,6 +39,7 @@ func measuresPods(item yamldoc.Value) bool {
 }
 
 func (o *Object) planTriggers() error {
+	var sides []*newTrigger
 	for _, item := range o.queueTriggers() {
 		t, err := o.translate(item)
 		if err == nil {
@@ -47,8 +48,15 @@ func (o *Object) planTriggers() error {
 		if err != nil {
 			return fmt.Errorf("the %.32q trigger on line %d: %w", item.Get("type").Text(), item.Line(), err)
 		}
-		if !o.merge(t) {
+		if t.IsSideKey {
+			sides = append(sides, t)
+		} else if !o.merge(t) {
 			o.triggers = append(o.triggers, t)
+		}
+	}
+	for _, side := range sides {
+		if err := o.fold(side); err != nil {
+			return err
 		}
 	}
 	calculation := cmp.Or(o.spec.Get("scalingStrategy", "multipleScalersCalculation").Text(), "max")
@@ -190,22 +198,48 @@ func isShown(value string) bool { return value != "" && !strings.Contains(value,
 // merge adds a trigger's queues to an earlier one that reads the same workers' jobs in the same way. Apart, each
 // would count the workers as its own, and only the higher answer would hold.
 func (o *Object) merge(t *newTrigger) bool {
-	for _, earlier := range o.triggers {
-		if t.needs.Program == nil || !maps.Equal(earlier.connection(), t.connection()) {
-			continue
-		}
-		earlier.addQueues(t.needs.Queues)
-		for _, key := range []string{"queueTarget", "activationQueueDepth"} {
-			if number(t.Keys[key]) < number(earlier.Keys[key]) {
-				earlier.Keys[key] = cmp.Or(t.Keys[key], "0")
-			}
-		}
-		o.merged = append(o.merged, t.item)
-		o.note("the trigger on line %d joins that on line %d: their jobs are added up, against the lower target",
-			t.item.Line(), earlier.item.Line())
-		return true
+	earlier := o.sameWorkers(t)
+	if earlier == nil {
+		return false
 	}
-	return false
+	earlier.addQueues(t.needs.Queues)
+	o.merged = append(o.merged, t.item)
+	o.note("the trigger on line %d joins that on line %d: their jobs are added up, against the lower target",
+		t.item.Line(), earlier.item.Line())
+	own, other := number(t.Keys["activationQueueDepth"]), number(earlier.Keys["activationQueueDepth"])
+	if own != other {
+		o.note("the activation threshold of %v is dropped for the lower one, %v", max(own, other), min(own, other))
+	}
+	for _, key := range []string{"queueTarget", "activationQueueDepth"} {
+		if number(t.Keys[key]) < number(earlier.Keys[key]) {
+			earlier.Keys[key] = cmp.Or(t.Keys[key], "0")
+		}
+	}
+	return true
+}
+
+// fold drops a trigger on a library's running or postponed jobs, since the trigger on its queues reads those too.
+func (o *Object) fold(side *newTrigger) error {
+	line, library := side.item.Line(), side.needs.Program.Title
+	queues := o.sameWorkers(side)
+	if queues == nil || side.SideOf != "" && !slices.Contains(queues.needs.Queues, side.SideOf) {
+		return fmt.Errorf("the trigger on line %d counts %s's running or postponed jobs, and none reads its queue with the "+
+			"same connection and key prefix: add one, or name the worker's Deployment with --with", line, library)
+	}
+	o.merged = append(o.merged, side.item)
+	o.note("the trigger on line %d is dropped with its target and activation threshold: that on line %d counts "+
+		"running jobs, and postponed ones as they come due", line, queues.item.Line())
+	return nil
+}
+
+// sameWorkers returns the trigger that reads the same library's jobs in the same way, or nil.
+func (o *Object) sameWorkers(t *newTrigger) *newTrigger {
+	for _, other := range o.triggers {
+		if t.needs.Program != nil && maps.Equal(other.connection(), t.connection()) {
+			return other
+		}
+	}
+	return nil
 }
 
 // connection returns all that says where and how a trigger reads, but not which queues.

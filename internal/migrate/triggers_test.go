@@ -1,12 +1,15 @@
 package migrate
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/internal/yamldoc"
 )
 
@@ -55,6 +58,11 @@ const (
 	celeryOnQ  = "celery -A app worker -Q q --concurrency=4"
 	secondList = ", {type: redis, metadata: {" + redis + "listName: r, listLength: '2'}}"
 )
+
+// onKey is a further trigger, with a target of 1.
+func onKey(key string) string {
+	return ", {type: redis, metadata: {" + redis + "listName: '" + key + "', listLength: '1'}}"
+}
 
 var learned = Options{LatencyTarget: 5 * time.Minute}
 
@@ -118,6 +126,30 @@ var carriedOver = map[string]struct {
 	"BullMQ with a prefix": {
 		workload{kind: "redis", trigger: redis + "listName: 'app:q:wait'", command: "bullmq"},
 		ourRedis + "redisLayout=bullmq redisKeyPrefix=app redisQueue=q queueTarget=6",
+	},
+	"Celery's running tasks": {
+		workload{kind: "redis", trigger: redis + "listName: unacked", more: onKey("unacked_index") + secondList, command: "celery worker"},
+		ourRedis + "redisLayout=celery redisQueue=r queueTarget=3",
+	},
+	"and with its queues named": {
+		workload{kind: "redis", trigger: list, more: onKey("unacked"), command: celeryOnQ},
+		ourRedis + "redisLayout=celery redisQueue=q concurrency=4 queueTarget=9",
+	},
+	"RQ's running jobs": {
+		workload{kind: "redis", trigger: redis + "listName: 'rq:queue:q'", more: onKey("rq:wip:q") + onKey("rq:queue:q:intermediate")},
+		ourRedis + "redisLayout=rq redisQueue=q queueTarget=6",
+	},
+	"BullMQ's running and delayed jobs": {
+		workload{kind: "redis", trigger: redis + "listName: 'bull:q:prioritized'", more: onKey("bull:q:active") + onKey("bull:q:delayed")},
+		ourRedis + "redisLayout=bullmq redisQueue=q queueTarget=6",
+	},
+	"a learned hold": {
+		workload{kind: "redis", trigger: list, command: celeryOnQ, spec: "cooldownPeriod: 300", options: learned},
+		ourRedis + "redisLayout=celery redisQueue=q concurrency=4 latencyTarget=5m",
+	},
+	"none where running jobs are unseen": {
+		workload{kind: "redis", trigger: list, spec: "cooldownPeriod: 600", options: Options{LatencyTarget: time.Hour, ServiceTime: time.Minute}},
+		ourRedis + "redisQueue=q latencyTarget=1h serviceTime=1m scaleDownCooldown=10m",
 	},
 	"a ScaledJob": {
 		workload{kind: "redis", trigger: redis + "listName: 'rq:queue:q', listLength: '1'", isJob: true, options: learned},
@@ -248,6 +280,10 @@ func TestObjectsAreLeftAsTheyWere(t *testing.T) {
 		"multipleScalersCalculation": workload{
 			kind: "redis", trigger: list, more: secondList, isJob: true, spec: "scalingStrategy: {multipleScalersCalculation: min}",
 		},
+		"Celery's running":      workload{kind: "redis", trigger: list, more: onKey("unacked")},
+		"prefix":                workload{kind: "redis", trigger: list, more: onKey("app:unacked"), command: "celery worker"},
+		"BullMQ's running":      workload{kind: "redis", trigger: redis + "listName: 'bull:q:active'"},
+		"RQ's running":          workload{kind: "redis", trigger: redis + "listName: 'rq:queue:q'", more: onKey("rq:wip:other")},
 		"metricType":            strings.Replace(plain, "type: redis", "type: redis, metricType: Value", 1),
 		"TriggerAuthentication": strings.Replace(plain, "type: redis", "type: redis, authenticationRef: {name: a}", 1),
 		"anchor":                strings.Replace(plain, "metadata: {address", "metadata: &m {address", 1),
@@ -264,6 +300,45 @@ func TestObjectsAreLeftAsTheyWere(t *testing.T) {
 				t.Errorf("the cause is: %v", got)
 			}
 		})
+	}
+}
+
+func TestOnlyCountsOfWorkAreMigrated(t *testing.T) {
+	for metric, isWork := range map[string]bool{
+		"CpuPercentage": false, "CPUUtilization": false, "ApproximateAgeOfOldestMessage": false, "TargetResponseTime": false,
+		"job:http_requests:rate5m": false, "queue_oldest_age_ms": false, "DCGM_FI_DEV_FB_USED": false, "wait_seconds_sum": false,
+		"ApproximateNumberOfMessagesVisible": true, "ActiveMessages": true, "rate_limited_jobs": true,
+		"max_over_time(images_to_generate[1m])": true, "low_latency_gpu_items": true,
+	} {
+		triggers := map[string]string{
+			"aws-cloudwatch": "targetMetricValue: '1', metricName: ", "azure-monitor": "targetValue: '1', metricName: ",
+		}
+		if strings.Contains(metric, "_") {
+			triggers["prometheus"] = "serverAddress: 'http://p.ml', threshold: '1', query: "
+		}
+		for kind, keys := range triggers {
+			o := run(t, workload{kind: kind, trigger: keys + "'" + metric + "'"}.String(), Options{}).Objects[0]
+			if errors.Is(o.Obstacle, setup.ErrNotWork) == isWork || slices.Contains(o.Notes, setup.TakenForWork) != isWork {
+				t.Errorf("%s in %s: got %v and %q", metric, kind, o.Obstacle, o.Notes)
+			}
+		}
+	}
+}
+
+func TestNotesNameWhatIsGuessedOrDropped(t *testing.T) {
+	bull := redis + "listName: 'bull:q:wait', activationListLength: '100'"
+	for want, w := range map[string]workload{
+		"from 5 to 6":      {kind: "redis", trigger: bull},
+		"5 + N":            {kind: "redis", trigger: bull},
+		"from 5 to 9":      {kind: "redis", trigger: list, command: celeryOnQ},
+		"threshold of 100": {kind: "redis", trigger: bull, more: onKey("bull:r:wait")},
+		"wait of 7m":       {kind: "redis", trigger: bull, spec: "cooldownPeriod: 420", options: learned},
+		"a hash":           {kind: "redis", trigger: list},
+		"publish 0":        {kind: "prometheus", trigger: query},
+	} {
+		if notes := notesOf(t, run(t, w.String(), w.options)); !strings.Contains(notes, want) {
+			t.Errorf("%q is not in:\n%s", want, notes)
+		}
 	}
 }
 

@@ -146,7 +146,7 @@ func (e *Editor) aboveComments(at int, indent string) int {
 }
 
 // Remove takes children out of a mapping or list, which must keep at least one. It passes over those that are
-// not written. Call it once for a parent.
+// not written. Outside brackets, one with a comment in it or above it is commented out. Call it once for a parent.
 func (e *Editor) Remove(parent Value, doomed ...Value) {
 	doomed = slices.DeleteFunc(slices.Clone(doomed), func(v Value) bool { return !v.Written() })
 	if len(doomed) == 0 || !e.owns(parent, doomed...) {
@@ -161,7 +161,11 @@ func (e *Editor) Remove(parent Value, doomed ...Value) {
 			continue
 		}
 		start, end := child.start(e.file, parent), child.origin.end(e.file, child.node)
+		lineEnd := end + len(restOfLine.Find(e.file[end:]))
+		text := ""
 		switch {
+		case !parent.isFlow() && e.hasComment(start, lineEnd):
+			end, text = lineEnd, e.commentedOut(start, lineEnd)
 		case parent.isFlow() && i > 0 && !slices.ContainsFunc(children[i:], isKept):
 			// The comma before it goes too, since none follows.
 			start = parent.origin.end(e.file, parent.writtenChild(i-1))
@@ -171,11 +175,27 @@ func (e *Editor) Remove(parent Value, doomed ...Value) {
 		default:
 			indent, _ := indentation(e.file, start)
 			start -= len(indent) + len(e.lineEnding(start))
-			end += len(restOfLine.Find(e.file[end:]))
+			end = lineEnd
 		}
-		e.edits = append(e.edits, edit{start, end, ""})
+		e.edits = append(e.edits, edit{start, end, text})
 	}
 }
+
+// hasComment may take a # in a string for a comment, which only keeps more text.
+func (e *Editor) hasComment(start, end int) bool {
+	indent, isFirst := indentation(e.file, start)
+	return bytes.ContainsRune(e.file[start:end], '#') || isFirst && e.aboveComments(start, indent) != start
+}
+
+// commentedOut returns the bytes with a # in each line, in the column where they start.
+func (e *Editor) commentedOut(start, end int) string {
+	column := start - bytes.LastIndexAny(e.file[:start], "\r\n") - 1
+	lineStart := regexp.MustCompile(fmt.Sprintf(`[\r\n]+ {0,%d}`, min(column, maxRepeat)))
+	return "# " + lineStart.ReplaceAllString(string(e.file[start:end]), "$0# ")
+}
+
+// maxRepeat is the highest count that a regular expression may have.
+const maxRepeat = 1000
 
 var gapToNext = regexp.MustCompile(`^[ \t]*,?[ \t]*(#[^\r\n]*)?\s*`)
 

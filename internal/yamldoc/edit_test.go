@@ -35,14 +35,18 @@ func TestEditsLeaveAllElse(t *testing.T) {
 		"tag":               {replace, "a: !!str 5\nb: 1\n", "a: new\nb: 1\n"},
 		"after a separator": {replace, "b: \"x\u2028y\"\na: old\n", "b: \"x\u2028y\"\na: new\n"},
 
-		"remove first":        {remove("a"), "a: 1 # a\n# b\nb: 2\n", "# b\nb: 2\n"},
-		"remove nested":       {remove("b"), "a: 1\nb:\n- {c: [1]} # c\n\n# d\nd: 2\n", "a: 1\n\n# d\nd: 2\n"},
+		"remove first":        {remove("a"), "a: 1\n# b\nb: 2\n", "# b\nb: 2\n"},
+		"remove nested":       {remove("b"), "a: 1\nb:\n- {c: [1]}\n\n# d\nd: 2\n", "a: 1\n\n# d\nd: 2\n"},
 		"remove last two":     {remove("b", "c"), "a: 1\nb:\nc: 3", "a: 1"},
 		"remove beside dash":  {inFirst(remove("a", "b")), "- a: 1\n  b: 2\n  c: 3\n", "- c: 3\n"},
 		"remove in flow":      {remove("a", "b", "d"), "{a: 1, b: 2, c: 3, d: {}}", "{c: 3}"},
 		"remove after alias":  {remove("c"), "{a: &x 1, b: *x, c: 3}", "{a: &x 1, b: *x}"},
 		"remove in JSON":      {remove("b"), "{\n  \"a\": 1,\n  \"b\": [\n  ]\n}\n", "{\n  \"a\": 1\n}\n"},
 		"remove keeps a note": {remove("b"), "{\n  a: 1, # a\n  b: 2,\n  c: 3\n}\n", "{\n  a: 1, # a\n  c: 3\n}\n"},
+
+		"comments within":     {remove("b"), " a: 1\n b:\n   # c\n   c: 2 # d\n e: 3", " a: 1\n # b:\n #   # c\n #   c: 2 # d\n e: 3"},
+		"a comment above":     {remove("b", "c"), "a: 1\n# why\nb: 2\nc: 3\n", "a: 1\n# why\n# b: 2\n"},
+		"comment beside dash": {inFirst(remove("a", "b")), "- a: 1 # a\n  b: 2\n  c: 3\n", "- # a: 1 # a\n  c: 3\n"},
 
 		"above comments":     {insert, "a: 1\n# b\nb: 2\n", "a: 1\nx: \"1\"\n\"n\": 2\n# b\nb: 2\n"},
 		"below a literal":    {insert, "a: |\n  # a\nb: 2\n", "a: |\n  # a\nx: \"1\"\n\"n\": 2\nb: 2\n"},

@@ -46,7 +46,7 @@ var targetKeys = map[string][]string{
 // inertKeys returns the keys of a trigger's target and activation threshold, or nil if they are not known.
 func inertKeys(t setup.KEDATrigger) []string {
 	if slices.Contains([]string{"redis-streams", "redis-cluster-streams", "redis-sentinel-streams"}, t.Type) {
-		return []string{streamTarget(t.Metadata), "activationLagCount"}
+		return []string{setup.StreamTarget(t.Metadata), "activationLagCount"}
 	}
 	for target, kinds := range targetKeys {
 		if slices.Contains(kinds, t.Type) {
@@ -54,17 +54,6 @@ func inertKeys(t setup.KEDATrigger) []string {
 		}
 	}
 	return nil
-}
-
-// streamTarget returns the key that holds for a stream's trigger. It also decides what KEDA counts.
-func streamTarget(metadata map[string]string) string {
-	switch {
-	case metadata["consumerGroup"] == "":
-		return "streamLength"
-	case metadata["lagCount"] == "" || metadata["lagCount"] == "0":
-		return "pendingEntriesCount"
-	}
-	return "lagCount"
 }
 
 // checkInert returns nil if the trigger can neither wake the workload nor ask for a second replica.

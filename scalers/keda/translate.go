@@ -24,6 +24,18 @@ var defaultActivations = map[string]string{"artemis-queue": "10"}
 // cappedTypes report no more than the target for each partition, which an inert target undoes.
 var cappedTypes = []string{"kafka", "apache-kafka", "azure-eventhub", "liiklus"}
 
+// metricKeys has the key that names the metric, for the types that read a monitoring system.
+var metricKeys = map[string]string{
+	"aws-cloudwatch": "metricName", "azure-monitor": "metricName", "huawei-cloudeye": "metricName",
+	"azure-app-insights": "metricId", "gcp-stackdriver": "filter", "dynatrace": "metricSelector",
+	"metrics-api": "valueLocation", "new-relic": "nrql", "graphite": "query", "loki": "query",
+}
+
+// anyMetricTargets are the target keys of the types whose value is whatever the user asks for.
+var anyMetricTargets = []string{
+	"targetMetricValue", "targetValue", "threshold", "thresholdValue", "queryValue", "targetQueryValue",
+}
+
 // translate leaves KEDA's trigger in place, makes it inert, and reads it. Keys may already have a queueTarget,
 // from a source that knows the type and could not take the trigger over.
 func translate(t *setup.Translation) error {
@@ -37,6 +49,12 @@ func translate(t *setup.Translation) error {
 		return fmt.Errorf("its mode is not the subscription's size, and %w", setup.ErrNotWork)
 	}
 	target, activation := keys[0], keys[1]
+	if err := setup.RefuseNotWork(metricKeys[t.Type], t.Given[metricKeys[t.Type]]); err != nil {
+		return err
+	}
+	if slices.Contains(anyMetricTargets, target) {
+		t.Notes = append(t.Notes, setup.TakenForWork)
+	}
 	t.DropIfOff("limitToPartitionsWithLag", "ensureEvenDistributionOfPartitions")
 	err := t.Refuse("limitToPartitionsWithLag", "ensureEvenDistributionOfPartitions", "subscriptionSize",
 		target+trigger.FromEnv, activation+trigger.FromEnv)

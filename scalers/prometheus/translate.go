@@ -4,15 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 )
-
-// notWorkPattern matches the functions and metric names of latencies, shares and sizes.
-var notWorkPattern = regexp.MustCompile(`quantile|dcgm_fi_|_(seconds|bytes|ratio|perc|percent|usage|util|utilization)(\b|_)`)
 
 // parametersByMode has the parameters that KEDA uses for each of its authModes. It uses none without a mode.
 var parametersByMode = map[string][]string{
@@ -23,9 +19,13 @@ var parametersByMode = map[string][]string{
 
 func translate(t *setup.Translation) error {
 	query := t.Given["query"]
-	if operators := operatorsOf(query); ratePattern.MatchString(operators) || notWorkPattern.MatchString(operators) {
-		return fmt.Errorf("its query gives a rate, a time or a resource's use, and %w", setup.ErrNotWork)
+	if ratePattern.MatchString(operatorsOf(query)) {
+		return fmt.Errorf("its query gives a rate, and %w", setup.ErrNotWork)
 	}
+	if err := setup.RefuseNotWork("query", operatorsOf(query)); err != nil {
+		return err
+	}
+	t.Notes = append(t.Notes, setup.TakenForWork)
 	t.Move("threshold", "queueTarget")
 	t.CountsRunning = true // Nothing says what the query counts, so its threshold stays as it is.
 	t.Take("metricName")   // KEDA no longer reads it.
@@ -33,7 +33,7 @@ func translate(t *setup.Translation) error {
 	ignoresNull, err := strconv.ParseBool(t.Take("ignoreNullValues"))
 	if (ignoresNull || err != nil) && !fallsBackOnConstant(query) {
 		t.Notes = append(t.Notes, "an empty result read as 0, and now holds the replicas as they are: "+
-			"see that the query gives 0 while there is no work")
+			"the exporter must publish 0 while there is no work")
 	}
 	t.Move("timeout", "prometheusTimeout")
 	if _, err := strconv.Atoi(t.Keys["prometheusTimeout"]); err == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,6 +20,16 @@ var kedaTypes = []string{
 // kedaDefaultTarget is that of listLength, streamLength and pendingEntriesCount.
 const kedaDefaultTarget = "5"
 
+var (
+	// unackedPattern matches the keys of Celery's running tasks, and captures their prefix.
+	unackedPattern = regexp.MustCompile(`^(.*)unacked(?:_index)?$`)
+	// sideKeyPatterns match the other libraries' keys of running and postponed jobs.
+	sideKeyPatterns = map[layoutName]*regexp.Regexp{
+		layoutBullMQ: regexp.MustCompile(`:.+:(active|delayed)$`),
+		layoutRQ:     regexp.MustCompile(`:wip:|:queue:.+:intermediate$`),
+	}
+)
+
 func translate(t *setup.Translation) error {
 	t.Keys["queueTarget"] = kedaDefaultTarget
 	if strings.HasSuffix(t.Type, "-streams") {
@@ -29,27 +40,42 @@ func translate(t *setup.Translation) error {
 		return err
 	}
 	t.Move("listName", "redisQueue")
-	chooseLayout(t)
+	if !translateUnacked(t) {
+		chooseLayout(t)
+	}
 	return translateConnection(t)
 }
 
 func translateStream(t *setup.Translation) error {
-	if t.Given["consumerGroup"] == "" {
-		t.Move("streamLength", "queueTarget")
+	target := setup.StreamTarget(t.Given)
+	t.Move(target, "queueTarget")
+	if target == "streamLength" {
 		return errors.New("inferscale needs a stream's consumerGroup")
 	}
 	t.Keys["redisLayout"] = string(layoutStream)
 	t.Move("activationLagCount", "activationQueueDepth")
-	// With a group, KEDA ignores streamLength. It counts the lag if that has a target, and else the pending entries.
-	if cmp.Or(t.Given["lagCount"], "0") != "0" {
-		t.Move("lagCount", "queueTarget")
-	} else {
-		t.Move("pendingEntriesCount", "queueTarget")
+	if target == "pendingEntriesCount" {
 		t.CountsRunning = true
 		t.Notes = append(t.Notes, "KEDA counted only pending entries, and inferscale counts unread ones too")
 	}
 	t.Take("streamLength", "lagCount", "pendingEntriesCount")
 	return nil
+}
+
+// translateUnacked reports whether the key holds Celery's running tasks. It is then a hash or its index, not a queue.
+func translateUnacked(t *setup.Translation) bool {
+	key := t.Keys["redisQueue"]
+	match := unackedPattern.FindStringSubmatch(key)
+	if match == nil || slices.Contains(t.Worker.Queues, key) {
+		return false
+	}
+	prefix := match[1]
+	if prefix != "" && t.Worker.Program != celeryLibrary().program {
+		return false
+	}
+	t.Keys["redisLayout"], t.Keys["redisKeyPrefix"] = string(layoutCelery), prefix
+	t.IsSideKey = true
+	return true
 }
 
 // chooseLayout reads a list as a library's queue if its key is one of the library's, or the worker consumes it.
@@ -74,8 +100,13 @@ func chooseLayout(t *setup.Translation) {
 		if prefix = strings.TrimSuffix(prefix, ":"); prefix != library.prefix {
 			t.Keys["redisKeyPrefix"] = prefix
 		}
+		if pattern := sideKeyPatterns[library.name]; pattern != nil {
+			t.IsSideKey, t.SideOf = pattern.MatchString(key), strings.TrimSuffix(queue, ":intermediate")
+		}
 		return
 	}
+	t.Notes = append(t.Notes, "its key is taken for a list or a sorted set: if it is a set or a hash, "+
+		"which inferscale cannot read, keep KEDA's trigger")
 }
 
 func translateConnection(t *setup.Translation) error {

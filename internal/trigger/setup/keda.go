@@ -38,3 +38,14 @@ type KEDATrigger struct {
 	// IsElsewhere means that it is not in the same object as the trigger that reads it.
 	IsElsewhere bool
 }
+
+// StreamTarget returns the key that holds for a stream's trigger. It also decides what KEDA counts.
+func StreamTarget(metadata map[string]string) string {
+	switch {
+	case metadata["consumerGroup"] == "":
+		return "streamLength"
+	case metadata["lagCount"] == "" || metadata["lagCount"] == "0":
+		return "pendingEntriesCount"
+	}
+	return "lagCount"
+}

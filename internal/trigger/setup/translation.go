@@ -3,12 +3,35 @@ package setup
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
 // ErrNotWork marks a trigger whose metric is no amount of work, so that no source can stand in for it.
 var ErrNotWork = errors.New("inferscale needs a count of jobs")
+
+var (
+	// wordStart finds where a capital starts a word, as in CPUUtilization and CpuPercentage.
+	wordStart = regexp.MustCompile(`[A-Z][a-z]`)
+	// notWorkWord may be any word of a name. notWorkEnding must be its last, so rate_limited_jobs is work.
+	notWorkWord = regexp.MustCompile(`(\b|_)(quantile|percentile|dcgm|oldest|(milli)?seconds|bytes|ratio|` +
+		`perc|percent(age)?|usage|util(ization)?)(\b|_)`)
+	notWorkEnding = regexp.MustCompile(`(\b|_)(i?rate(\d+[smhd])?|per_sec(ond)?|[qr]ps|age|ms|latency|duration|` +
+		`(response|wait)_time|p50|p9\d+)\b`)
+)
+
+// RefuseNotWork returns ErrNotWork if the metric or query in a key is named like a rate, a time or a resource's use.
+func RefuseNotWork(key, metric string) error {
+	words := strings.ToLower(wordStart.ReplaceAllString(metric, "_$0"))
+	if notWorkWord.MatchString(words) || notWorkEnding.MatchString(words) {
+		return fmt.Errorf("its %s names a rate, a time or a resource's use, and %w", key, ErrNotWork)
+	}
+	return nil
+}
+
+// TakenForWork is the note for a trigger that can read any metric.
+const TakenForWork = "its value is taken for a count of jobs: if it is a rate, a time or a share, keep KEDA's trigger"
 
 // Worker is the broker's worker that a workload's pods run. Each field is zero where the manifest does not show it.
 type Worker struct {
@@ -35,6 +58,10 @@ type Translation struct {
 	UsedParameters []string
 	// CountsRunning means that KEDA's target was for running work too.
 	CountsRunning bool
+	// IsSideKey means that it reads a library's running or postponed jobs, which a trigger on the queue covers.
+	// SideOf names that queue, unless all queues share the key.
+	IsSideKey bool
+	SideOf    string
 	// Inert is nil unless KEDA's trigger stays, to be read. It then has that trigger's new values, and "" for a
 	// key to remove.
 	Inert map[string]string
