@@ -218,6 +218,20 @@ func TestRoomForASurgeIsRefusedWhenItIsManyTimesTheUsualFleet(t *testing.T) {
 	}
 }
 
+func TestBriefBurstsOnAModelServerCostLittleAndAreNamed(t *testing.T) {
+	r := morningChat(t, 1, 1)
+	r.Requests = SyntheticChat(1, 4*time.Hour, 60, func(at float64) float64 {
+		if math.Mod(at, 480) > 479 {
+			return 60
+		}
+		return 0.5
+	}, 1000, 200)
+	run := runServers(t, r, nil)
+	if _, warned := run.warnedOf(plan.WarnBursts); !warned || run.GPUHours > 1.1*4 {
+		t.Errorf("four hours took %.2f GPU-hours, with the warnings %v", run.GPUHours, run.Warnings)
+	}
+}
+
 func TestACronTriggerKeepsItsReplicasInItsWindows(t *testing.T) {
 	for text, wantHours := range map[string]float64{"1h-3h=4": 16, "23h-1h=2": 8, "1h-3h=4/168h": 8} {
 		window, err := ParseCronWindow(text)

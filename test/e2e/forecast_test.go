@@ -77,7 +77,9 @@ func TestReplicasOfACronTriggerAreCounted(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
 	replicas := s.run(0, q.worker(time.Second))
-	hourly := func(offset time.Duration) string { return fmt.Sprint(time.Now().UTC().Add(offset).Minute(), " * * * *") }
+	hourly := func(offset time.Duration) string {
+		return fmt.Sprint(time.Now().UTC().Add(offset).Minute(), " * * * *")
+	}
 	cron := keys{"timezone": "UTC", "start": hourly(-5 * time.Minute), "end": hourly(30 * time.Minute), "desiredReplicas": "2"}
 	trigger := q.source().with(keys{"scalerAddress": s.scaler.GRPC, "latencyTarget": "1m"})
 	s.await(s.Apply(`

@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"math/bits"
@@ -37,9 +36,7 @@ type Expected struct {
 type Sizing struct {
 	// PerReplica is the work that one can do in a second, and Slots the requests that it is sure to run at once.
 	PerReplica, Slots float64
-	// UsualSize stands in for requests whose work was never seen.
-	UsualSize float64
-	Startup   time.Duration
+	Startup           time.Duration
 	// StartsInTime means that pods which wait for a rise should be in time. They are then started ahead only for
 	// one that has shown otherwise.
 	StartsInTime bool
@@ -69,7 +66,7 @@ func (o *Outlook) replicas(e Expected) int {
 	if e.count <= s.Ignored || s.StartsInTime && !e.wasLate {
 		return 0
 	}
-	forWork := estimate.ReplicasFor(spare*e.rate*cmp.Or(e.size, s.UsualSize), s.PerReplica)
+	forWork := estimate.ReplicasFor(spare*e.rate*e.size, s.PerReplica)
 	return min(forWork, estimate.ReplicasFor(e.count, s.Slots), o.most)
 }
 

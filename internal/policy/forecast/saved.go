@@ -31,7 +31,7 @@ func (l *Learned) Link(to *link.Link, saved *statev1.Forecast) {
 
 // linkRise leaves out needless digits, which would double the size of the saved state.
 func linkRise(to *link.Link, r *rise, saved *statev1.Rise) {
-	start, seconds := r.start.Unix(), r.length/time.Second
+	start, seconds := r.start.Unix(), r.length.Seconds()
 	link.Amount(to, &start, &saved.StartUnixSeconds)
 	link.Amount(to, &seconds, &saved.Seconds)
 	link.Amount(to, &r.rate, &saved.Rate)
@@ -39,8 +39,8 @@ func linkRise(to *link.Link, r *rise, saved *statev1.Rise) {
 	link.Amount(to, &r.size, &saved.Size)
 	link.Signed(to, &r.late, &saved.Late)
 	if to.IsRestoring() {
-		to.Require(seconds < day/time.Second)
-		r.start, r.length = time.Unix(start, 0), seconds*time.Second
+		to.Require(seconds < day.Seconds())
+		r.start, r.length = time.Unix(start, 0), time.Duration(seconds)*time.Second
 		return
 	}
 	for _, figure := range []*float32{&saved.Rate, &saved.Count, &saved.Size, &saved.Late} {

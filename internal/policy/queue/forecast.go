@@ -12,7 +12,7 @@ func (s *Learned) outlook(config Config, e *estimate.Estimate, m *Model) forecas
 		return forecast.Outlook{}
 	}
 	return s.days.Outlook(forecast.Sizing{
-		PerReplica: m.Slots, Slots: m.Slots, UsualSize: m.Service, Startup: e.Startup.Time,
+		PerReplica: m.Slots, Slots: m.Slots, Startup: e.Startup.Time,
 		StartsInTime: s.missesAfter(config, *m, m.Delay()) < min(manyMisses*config.Latency.MissShare(), 0.5),
 		Ignored:      config.ActivationDepth,
 	})

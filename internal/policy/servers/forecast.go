@@ -31,7 +31,6 @@ func (m *memory) outlook(in sample) forecast.Outlook {
 		return forecast.Outlook{}
 	}
 	return m.days.Outlook(forecast.Sizing{
-		PerReplica: m.found.Capacity.tokens.sum(), Slots: 1, UsualSize: m.traffic.mix.meanRequest().sum(),
-		Startup: in.Startup.Time, Ignored: in.config.ActivationDepth,
+		PerReplica: m.found.Capacity.tokens.sum(), Slots: 1, Startup: in.Startup.Time, Ignored: in.config.ActivationDepth,
 	})
 }

@@ -15,6 +15,8 @@ type overload struct {
 	loadBefore tokens
 	// surge is the largest lasting rise of load that has caused one, in tokens a second.
 	surge tokens
+	// bursts counts the overloads of about a day whose load was gone again before new pods could help.
+	bursts float64
 }
 
 func (m *memory) isRecovering(in sample) bool { return in.now() < m.overload.recoveredAt }
@@ -26,6 +28,7 @@ func (m *memory) watchOverload(in sample, round *record, passed windows) {
 	isSwamped := missed*round.tails.count() >= oddRequests && missed > 2*in.config.Latency.MissShare() &&
 		(missed > swampedShare || m.queue.stands)
 	o.surge = o.surge.times(passed.keeps(dayWindows))
+	o.bursts *= passed.keeps(dayWindows)
 	if !isSwamped {
 		m.rememberSurge(in)
 		return
@@ -65,8 +68,12 @@ func (m *memory) rememberSurge(in sample) {
 		return
 	}
 	now := m.traffic.level.rate()
-	if rise := (tokens{now.prompt - o.loadBefore.prompt, now.output - o.loadBefore.output}); m.fit.of(rise) > m.fit.of(o.surge) {
+	rise := tokens{now.prompt - o.loadBefore.prompt, now.output - o.loadBefore.output}
+	if m.fit.of(rise) > m.fit.of(o.surge) {
 		o.surge = rise
+	}
+	if m.fit.of(rise) < m.fit.of(m.found.Capacity.tokens)/2 {
+		o.bursts++
 	}
 	o.loadBefore = tokens{}
 }
@@ -89,4 +96,9 @@ func (m *memory) roomForSurge(in sample) (rate float64, isRefused bool) {
 		return 0, true
 	}
 	return rate, false
+}
+
+// missesInBursts reports a target that is missed in bursts which are too brief to be a surge.
+func (m *memory) missesInBursts(in sample) bool {
+	return m.overload.bursts > fewBursts && m.budget.missShare(m.reachableTargets(in), 1) > in.config.Latency.MissShare()
 }

@@ -91,7 +91,7 @@ type Findings struct {
 	odd      []oddPod
 	hung     int
 	outlook  forecast.Outlook
-	// refusesRoom means that room for a surge is called for, and would cost too much.
+	// refusesRoom means that the target calls for room which would nearly always be idle.
 	refusesRoom bool
 }
 
@@ -183,5 +183,6 @@ func (m *memory) sumUp(in sample) {
 	}
 	found.crowding = m.crowding.value()
 	found.Load.Surge, found.refusesRoom = m.roomForSurge(in)
+	found.refusesRoom = found.refusesRoom || m.missesInBursts(in)
 	found.outlook = m.outlook(in)
 }

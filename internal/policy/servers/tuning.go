@@ -43,6 +43,8 @@ const (
 	surgeStretch = 1.3
 	// Room for a surge may be mostRoom times the fleet that the day's mean load needs.
 	mostRoom = 10
+	// More than fewBursts in a day are worth a warning.
+	fewBursts = 2
 )
 
 // Capacity.
