@@ -82,16 +82,17 @@ func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []
 	keys = slices.Compact(keys)
 	r := l.client.newRound()
 	r.expectIDs(3 * (len(taken) + len(keys)))
-	for i := range taken {
-		job := &taken[i]
-		job.hash = r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "created_at", "enqueued_at", "timeout")
-		if job.entry != job.id() {
-			job.workerName = r.HGet(ctx, l.prefix+"execution:"+job.entry, "worker_name")
-		}
-	}
+	// The workers come first, so that a job which they count as ended is also seen to have.
 	hashes := make([]*goredis.SliceCmd, len(keys))
 	for i, key := range keys {
 		hashes[i] = r.HMGet(ctx, key, rqWorkerFields...)
+	}
+	for i := range taken {
+		job := &taken[i]
+		job.hash = r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "created_at", "enqueued_at", "timeout", "status")
+		if job.entry != job.id() {
+			job.workerName = r.HGet(ctx, l.prefix+"execution:"+job.entry, "worker_name")
+		}
 	}
 	if err := l.client.run(ctx, r); err != nil {
 		return err
@@ -111,6 +112,10 @@ func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []
 	}
 	for i := range taken {
 		job := &taken[i]
+		if status := r.field(job.hash, 4); job.expiry != 0 && (status == "finished" || status == "failed") {
+			queue.Running = max(queue.Running-1, 0)
+			continue
+		}
 		host, isClaimed := hostOfJob[job.id()]
 		if worker, isNamed := workers[l.prefix+"worker:"+r.text(job.workerName)]; isNamed {
 			host, isClaimed = worker.Host, true

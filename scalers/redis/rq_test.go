@@ -1,6 +1,8 @@
 package redis
 
 import (
+	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -102,6 +104,26 @@ func TestRQWorkerThatJoinsDuringAReadHidesNoOther(t *testing.T) {
 	sample := open(t, server.Addr(), rqKeys).withPods("pod-a", "pod-b").read()
 	if !hasLoad(sample, map[string]float64{"pod-a": 1, "pod-b": 1}) {
 		t.Errorf("got load %+v", sample.Load)
+	}
+}
+
+func TestRQJobThatEndsDuringAReadEndsOnce(t *testing.T) {
+	server := miniredis.RunT(t)
+	server.HSet("rq:worker:a", "queues", "gpu", "current_job", "job")
+	server.HSet("rq:job:job", "status", "started", "started_at", time.Now().Format(time.RFC3339Nano))
+	_, addErr := server.SetAdd("rq:workers:gpu", "rq:worker:a")
+	if _, err := server.ZAdd("rq:wip:gpu", math.MaxInt32, "job"); err != nil || addErr != nil {
+		t.Fatal(err, addErr)
+	}
+	p := open(t, server.Addr(), metadata{"redisLayout": "rq", "latencyTarget": "1m"})
+	p.expect(0, 1)
+	justBefore(server, "HMGET", func() {
+		server.Del("rq:wip:gpu")
+		server.HSet("rq:job:job", "status", "finished")
+		server.HSet("rq:worker:a", "current_job", "", "successful_job_count", "1")
+	})
+	if ended := slices.Concat(p.read().Jobs.Finished, p.read().Jobs.Finished); len(ended) != 1 || ended[0].Name != "job" {
+		t.Errorf("these jobs ended: %+v", ended)
 	}
 }
 
