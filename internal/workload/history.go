@@ -55,7 +55,8 @@ func (s Status) TimesJobs() bool {
 // isFirstOfItsQueue is false during an edit, when an older trigger that counts sees the same jobs.
 func (t *Trigger) isFirstOfItsQueue(status Status, counts func(*trigger.Config) bool) bool {
 	first := slices.IndexFunc(status.Triggers, func(other TriggerStatus) bool {
-		return other.Decides && counts(other.Config) && other.Config.Queues() == t.Config.Queues()
+		// Queues builds a text, which is too dear for each sample of a workload's only trigger.
+		return other.Decides && counts(other.Config) && (other.Trigger == t || other.Config.Queues() == t.Config.Queues())
 	})
 	return first >= 0 && status.Triggers[first].Trigger == t
 }
