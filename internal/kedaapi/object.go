@@ -22,6 +22,8 @@ const (
 	DefaultPollingSeconds  = 30
 	DefaultCooldownSeconds = 300
 	DefaultTargetKind      = "Deployment"
+	// DefaultDownWindowSeconds is how long an HPA waits before it scales down.
+	DefaultDownWindowSeconds = 300
 	// HPAPrefix, with a ScaledObject's name, is the name of its HPA.
 	HPAPrefix = "keda-hpa-"
 )

@@ -11,6 +11,8 @@ import (
 const (
 	// historyDays are compared with the coming one.
 	historyDays = 14
+	// historyLength is a day more, since that comparison starts from a time of today.
+	historyLength = (historyDays + 1) * day
 	// mostRises allows for one each hour.
 	mostRises, mostGaps = 400, 50
 	// shortestGap is the least time without counts that could hide a rise.
@@ -61,7 +63,7 @@ func (h *history) add(r rise) {
 
 // forgetOld also drops the rises that a clock which was set back has put in the future.
 func (h *history) forgetOld(now time.Time) {
-	oldest := now.Add(-(historyDays + 1) * day)
+	oldest := now.Add(-historyLength)
 	h.rises = h.rises[h.indexAt(oldest):h.indexAt(now)]
 	for len(h.gaps) > 0 && h.gaps[0].until.Before(oldest) {
 		h.gaps = h.gaps[1:]
@@ -82,8 +84,8 @@ func (h *history) wasWatched(at time.Time) bool {
 
 // watchedDays is the length of the history without its gaps, and at least a day.
 func (h *history) watchedDays() float64 {
-	oldest := h.latest.Add(-(historyDays + 1) * day)
-	watched := min(h.latest.Sub(h.first), h.latest.Sub(oldest))
+	oldest := h.latest.Add(-historyLength)
+	watched := min(h.latest.Sub(h.first), historyLength)
 	for _, g := range h.gaps {
 		watched -= max(min(g.until.Sub(g.from), g.until.Sub(oldest)), 0)
 	}

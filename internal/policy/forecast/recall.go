@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/inferscale/inferscale/internal/moments"
 )
 
 const (
@@ -217,9 +219,7 @@ func join(all []Expected) (joined []Expected) {
 			continue
 		}
 		last := &joined[len(joined)-1]
-		if next.Until.After(last.Until) {
-			last.Until = next.Until
-		}
+		last.Until = moments.Latest(last.Until, next.Until)
 		if next.rate*next.size > last.rate*last.size {
 			last.load, last.wasLate = next.load, next.wasLate
 		}

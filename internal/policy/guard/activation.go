@@ -10,8 +10,7 @@ import (
 
 const noWork = "inactive: there is no work"
 
-// activation is whether the workload should have any replica at all. Only the queue and the forecast
-// wake it.
+// activation is whether the workload should have any replica at all. Only the queue and the forecast wake it.
 type activation struct {
 	awake bool
 	// unservedSince is set while the workload is awake and no pod is ready.
@@ -69,7 +68,6 @@ func (a *activation) sleepIfDrained(e *estimate.Estimate, answer *Answer) {
 
 func (a *activation) causeToWake(in input, moved bool) (wake bool, reason string) {
 	e, config := in.Estimate, in.config
-	expected, _ := in.plan.Outlook.Floor(e.Clock.Now)
 	q, depth := e.Queue, config.ActivationDepth
 	waited := max(q.OldestAge, e.Clock.Covered-a.waitingSince.At)
 	switch {
@@ -84,7 +82,7 @@ func (a *activation) causeToWake(in input, moved bool) (wake bool, reason string
 		return true, "active: work came and went between samples"
 	case q.Waiting > 0 && config.ActivationMaxWait > 0 && waited >= config.ActivationMaxWait:
 		return true, "active: the oldest item has waited " + words.Duration(waited)
-	case expected > 0 && q.State != signal.Unknown:
+	case forecastHold(in).Replicas > 0:
 		return true, "active: load is expected"
 	case q.Waiting > 0:
 		return false, fmt.Sprintf("inactive: %s waiting is not above activationQueueDepth %s",

@@ -124,7 +124,7 @@ func (s *State) spareHold(in input, kept int) Hold {
 // forecastHold is the one hold that wakes a workload. It is no vote, so no cooldown follows it.
 func forecastHold(in input) Hold {
 	replicas, rise := in.plan.Outlook.Floor(in.Clock.Now)
-	if replicas <= in.plan.Replicas || in.Queue.State == signal.Unknown {
+	if replicas == 0 || in.Queue.State == signal.Unknown {
 		return Hold{}
 	}
 	return Hold{Forecast, replicas, rise.Reason(), rise.Until}

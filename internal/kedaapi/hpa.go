@@ -1,4 +1,0 @@
-package kedaapi
-
-// DefaultDownWindowSeconds is how long an HPA waits before it scales down, unless its behavior says otherwise.
-const DefaultDownWindowSeconds = 300
