@@ -12,6 +12,9 @@ import (
 // rereadEventsAfter spaces out the lists of events during an outage.
 const rereadEventsAfter = 5 * time.Second
 
+// brokerIsUp ends the advice for every failure that may be an outage.
+const brokerIsUp = "the broker is up, and that KEDA's operator can reach it"
+
 // causes turn KEDA's errors into words of our own, since those may quote a connection string. The first match counts.
 var causes = []struct {
 	pattern *regexp.Regexp
@@ -37,7 +40,7 @@ var causes = []struct {
 	{
 		regexp.MustCompile(`(?i)connection (refused|reset)|out of available brokers|no route to host|` +
 			`i/o timeout|deadline exceeded`),
-		"the broker does not answer: check that it is up, and that KEDA's operator can reach it",
+		"there is no reply: check that " + brokerIsUp,
 	},
 	{
 		regexp.MustCompile(`(?i)group id does not exist`),
@@ -61,7 +64,11 @@ func causeOf(text string) string {
 }
 
 // explain gives a cause and a fix. KEDA's reply has the cause only if it could not build its clients.
-// Otherwise that is in an event, once KEDA's own loop has met the failure too.
+// Otherwise it may be in an event, once KEDA's own loop has met the failure too.
+//
+// KEDA keeps one error for each version of an object, the first to arrive. If our trigger is in the same object,
+// that can be our own error, and then only the operator's log has the cause. Failing slowly to lose that race is
+// unsafe: KEDA takes a call for inactive if another trigger's failure closes its clients meanwhile.
 func (f *fetcher) explain(ctx context.Context, failure *source.KEDAError) string {
 	// KEDA also says this if it rebuilds its clients during the read, so it means little without a pause.
 	isUnmatched := strings.Contains(failure.Text, "no matching metrics found")
@@ -77,8 +84,8 @@ func (f *fetcher) explain(ctx context.Context, failure *source.KEDAError) string
 	if cause := f.causeInEvents(ctx); cause != "" {
 		return cause
 	}
-	return "check that the broker is up, that the queue exists and that the credentials may read it; " +
-		"KEDA gives its reason in its operator's log, and in kubectl describe scaledobject " + f.plan.object
+	return "the log of KEDA's operator has the cause: check that the queue exists, that the credentials may read it, " +
+		"that " + brokerIsUp
 }
 
 // events is what KEDA's events have said since the last good reading.

@@ -70,8 +70,8 @@ func (r *reader) Read(ctx context.Context, request source.Request) source.Sample
 	result := r.readings.Wait(ctx)
 	// An overdue reading is not left to stand, since a broker that has gone silent is as down as one that refuses.
 	if result.Overdue && result.Err == nil || errors.Is(result.Err, connect.ErrTimeout) {
-		return source.Failure("KEDA has not read the triggers of ScaledObject %s in time: "+
-			"check that the broker is up, and that KEDA's operator can reach it", current.object)
+		return source.Failure("KEDA has not read the triggers of ScaledObject %s in time: check that %s",
+			current.object, brokerIsUp)
 	}
 	if result.Err != nil {
 		return source.Failure("%v", result.Err)

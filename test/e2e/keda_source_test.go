@@ -132,7 +132,7 @@ func TestKEDASourceScalesFromZeroAndHoldsThroughAnOutage(t *testing.T) {
 			s.outlastPolls(cooldown)
 
 			broker.stop()
-			// The cause is a refusal or a timeout, as the broker's client has it.
+			// KEDA shows a refusal, a timeout or no cause at all. The advice must fit an outage each time.
 			s.awaitExplanation("is up, and that KEDA's operator can reach it")
 			// While KEDA cannot connect to Kafka, it polls none of the object's triggers.
 			time.Sleep(outlastKEDA)
@@ -177,7 +177,7 @@ func TestKEDASourceSaysWhatItCannotRead(t *testing.T) {
 	_, err := cluster.Run("helm", "upgrade", "inferscale", "../../deploy/helm/inferscale", "--namespace="+s.Name,
 		"--reuse-values", "--set=rbac.readKedaTriggers=true")
 	rig.Must(t, err)
-	s.awaitExplanation("the queue or its consumer does not exist")
+	s.awaitExplanation("KEDA cannot read the trigger")
 
 	s.applyTriggers(workload, "", broker.trigger("jobs"), s.ours(keys{"kedaTotal": "inferscale", "queueTarget": "1"}))
 	s.awaitExplanation("is inferscale's own")
@@ -218,4 +218,22 @@ func TestKEDASourceReadsAnotherObjectThatIsCachedOrPaused(t *testing.T) {
 
 	rig.Must(t, queues.Patch(`{spec: {advanced: {scalingModifiers: {formula: "lag * 2", target: "1"}}}}`))
 	s.awaitExplanation("has scalingModifiers")
+}
+
+// In an object of their own, the broker's errors are the only ones, so KEDA's events are sure to hold them.
+func TestKEDASourceNamesTheCauseFromAnotherObjectsEvents(t *testing.T) {
+	t.Parallel()
+	s, broker := newScene(t, readsKEDATriggers), newNATS(t)
+	replicas := s.run(2, newHeldJobs(t, broker).worker)
+	deploy(s.Namespace, "Deployment", "queues", 0)
+	queues := s.applyTriggers("queues", "", broker.trigger("later"))
+	s.scale(scaling{trigger: keys{"queueSource": "keda", "kedaScaledObject": "queues", "kedaTotal": "lag", "queueTarget": "1"}})
+	s.awaitExplanation("the queue or its consumer does not exist")
+	replicas.Stayed(time.Time{}, 2, 2)
+
+	broker.create("later")
+	replicas.Await(0)
+	s.await(queues, "Ready", "True")
+	broker.stop()
+	s.awaitExplanation("there is no reply")
 }
