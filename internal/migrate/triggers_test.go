@@ -111,6 +111,21 @@ var carriedOver = map[string]struct {
 	"a list that Celery does not consume": {
 		workload{kind: "redis", trigger: list, command: "celery -A app worker -Q r"}, ourRedis + "redisQueue=q queueTarget=5",
 	},
+	"Celery with a prefix": {
+		workload{kind: "redis", trigger: redis + "listName: 'app:q'", more: onKey("app:unacked"), command: celeryOnQ},
+		ourRedis + "redisLayout=celery redisKeyPrefix=app: redisQueue=q concurrency=4 queueTarget=9",
+	},
+	"Celery with a prefix, and its queues not named": {
+		workload{kind: "redis", trigger: redis + "listName: '{app}celery'", command: "celery worker --pool solo"},
+		ourRedis + "redisLayout=celery redisKeyPrefix={app} redisQueue=celery concurrency=1 queueTarget=6",
+	},
+	"a colon in the name of Celery's queue": {
+		workload{kind: "redis", trigger: redis + "listName: 'gpu:q'", command: "celery worker -Q gpu:q,q -c 4"},
+		ourRedis + "redisLayout=celery redisQueue=gpu:q,q concurrency=4 queueTarget=9",
+	},
+	"either a prefix or a colon in the name": {
+		workload{kind: "redis", trigger: redis + "listName: 'gpu:q'", command: "celery worker"}, ourRedis + "redisQueue=gpu:q queueTarget=5",
+	},
 	"two of Celery's queues": {
 		workload{kind: "redis", trigger: list, more: secondList, command: "celery worker --pool solo"},
 		ourRedis + "redisLayout=celery redisQueue=q,r concurrency=1 queueTarget=3",
