@@ -132,7 +132,8 @@ func (s samples) load(config *trigger.Config, fleet *signal.Fleet) replicaLoad {
 }
 
 func (l *replicaLoad) add(from signal.PodLoad, fleet *signal.Fleet, areJobs bool) {
-	for _, replica := range fleet.Pods {
+	for i := range fleet.Pods {
+		replica := &fleet.Pods[i]
 		var work float64
 		for pod := range replica.Members() {
 			work += from.ByPod[pod.Name]
