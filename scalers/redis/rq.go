@@ -74,6 +74,8 @@ type rqCommands struct {
 	firstEnqueued, lastEnqueued *goredis.StringCmd
 	takenIDs, workerKeys        *goredis.StringSliceCmd
 	started                     *goredis.ZSliceCmd
+	// registry is the key that started lists.
+	registry string
 }
 
 // list gives all the queues as one, since a worker counts the jobs of all its queues together.
@@ -173,7 +175,8 @@ func (l *rq) askDetails(ctx context.Context, counts, details *round, name string
 	}
 	if running := taken + counts.count(c.running); running > 0 {
 		details.expectIDs(running)
-		c.started = details.ZRangeWithScores(ctx, l.prefix+"wip:"+name, 0, maxEntries-1)
+		c.registry = l.prefix + "wip:" + name
+		c.started = details.ZRangeWithScores(ctx, c.registry, 0, maxEntries-1)
 	}
 	if workers := counts.count(c.workers); workers > 0 {
 		details.expectIDs(workers)

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +25,12 @@ type rqJob struct {
 	entry string
 	// expiry is in Unix seconds, or zero for a job in the intermediate list.
 	expiry float64
+	// registry is the key of started jobs that has the entry, or "" for a job in the intermediate list.
+	registry string
 
 	hash *goredis.SliceCmd
+	// stillStarted asks the registry again. It is nil without one.
+	stillStarted *goredis.FloatCmd
 	// workerName is nil for an entry without an execution.
 	workerName *goredis.StringCmd
 }
@@ -64,7 +69,7 @@ func (c *rqCommands) appendJobs(taken []rqJob, details *round) []rqJob {
 	if c.started != nil && details.succeeded(c.started) {
 		for _, started := range c.started.Val() {
 			entry, _ := started.Member.(string)
-			job := rqJob{entry: entry[:min(len(entry), 2*maxNameBytes)], expiry: started.Score}
+			job := rqJob{entry: entry[:min(len(entry), 2*maxNameBytes)], expiry: started.Score, registry: c.registry}
 			taken, isStarted[job.id()] = append(taken, job), true
 		}
 	}
@@ -89,7 +94,10 @@ func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []
 	}
 	for i := range taken {
 		job := &taken[i]
-		job.hash = r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "created_at", "enqueued_at", "timeout", "status")
+		job.hash = r.HMGet(ctx, l.prefix+"job:"+job.id(), "started_at", "created_at", "enqueued_at", "timeout")
+		if job.registry != "" && len(job.entry) < 2*maxNameBytes { // A longer entry may have been cut.
+			job.stillStarted = r.ZScore(ctx, job.registry, job.entry)
+		}
 		if job.entry != job.id() {
 			job.workerName = r.HGet(ctx, l.prefix+"execution:"+job.entry, "worker_name")
 		}
@@ -112,7 +120,8 @@ func (l *rq) describe(ctx context.Context, now time.Time, taken []rqJob, keys []
 	}
 	for i := range taken {
 		job := &taken[i]
-		if status := r.field(job.hash, 4); job.expiry != 0 && (status == "finished" || status == "failed") {
+		// The job's status would not do: one id can run twice at once, and the first run to end sets it.
+		if job.stillStarted != nil && errors.Is(job.stillStarted.Err(), goredis.Nil) {
 			queue.Running = max(queue.Running-1, 0)
 			continue
 		}

@@ -108,23 +108,34 @@ func TestRQWorkerThatJoinsDuringAReadHidesNoOther(t *testing.T) {
 }
 
 func TestRQJobThatEndsDuringAReadEndsOnce(t *testing.T) {
-	server := miniredis.RunT(t)
-	server.HSet("rq:worker:a", "queues", "gpu", "current_job", "job")
-	server.HSet("rq:job:job", "status", "started", "started_at", time.Now().Format(time.RFC3339Nano))
-	_, addErr := server.SetAdd("rq:workers:gpu", "rq:worker:a")
-	if _, err := server.ZAdd("rq:wip:gpu", math.MaxInt32, "job"); err != nil || addErr != nil {
-		t.Fatal(err, addErr)
+	// A job that is to be tried again is queued, and one with result_ttl=0 leaves no status.
+	for _, status := range []string{"finished", "failed", "stopped", "queued", ""} {
+		server := miniredis.RunT(t)
+		server.HSet("rq:worker:a", "queues", "gpu", "current_job", "job")
+		server.HSet("rq:job:job", "status", "started", "started_at", time.Now().Format(time.RFC3339Nano))
+		_, addErr := server.SetAdd("rq:workers:gpu", "rq:worker:a")
+		if _, err := server.ZAdd("rq:wip:gpu", math.MaxInt32, "job"); err != nil || addErr != nil {
+			t.Fatal(err, addErr)
+		}
+		p := open(t, server.Addr(), metadata{"redisLayout": "rq", "latencyTarget": "1m"})
+		p.expect(0, 1)
+		justBefore(server, "HMGET", func() {
+			server.Del("rq:wip:gpu")
+			server.HSet("rq:job:job", "status", status)
+			server.HSet("rq:worker:a", "current_job", "", "successful_job_count", "1")
+		})
+		if ended := slices.Concat(p.read().Jobs.Finished, p.read().Jobs.Finished); len(ended) != 1 || ended[0].Name != "job" {
+			t.Errorf("with the status %q, these jobs ended: %+v", status, ended)
+		}
 	}
-	p := open(t, server.Addr(), metadata{"redisLayout": "rq", "latencyTarget": "1m"})
-	p.expect(0, 1)
-	justBefore(server, "HMGET", func() {
-		server.Del("rq:wip:gpu")
-		server.HSet("rq:job:job", "status", "finished")
-		server.HSet("rq:worker:a", "current_job", "", "successful_job_count", "1")
+}
+
+func TestRQJobStillRunsWhenAnotherWithItsIDHasFinished(t *testing.T) {
+	onBoth(t, func(t *testing.T, server *redistest.Server) {
+		do(t, server, "ZADD", "rq:wip:gpu", "+inf", "video:0123456789abcdef0123456789abcdef")
+		do(t, server, "HSET", "rq:job:video", "status", "finished")
+		open(t, server.Addr, rqKeys).expect(0, 1)
 	})
-	if ended := slices.Concat(p.read().Jobs.Finished, p.read().Jobs.Finished); len(ended) != 1 || ended[0].Name != "job" {
-		t.Errorf("these jobs ended: %+v", ended)
-	}
 }
 
 func TestRQWorkerThatIsNewOrRegistersAgainIsABaseline(t *testing.T) {
