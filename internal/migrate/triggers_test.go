@@ -126,6 +126,9 @@ var carriedOver = map[string]struct {
 	"either a prefix or a colon in the name": {
 		workload{kind: "redis", trigger: redis + "listName: 'gpu:q'", command: "celery worker"}, ourRedis + "redisQueue=gpu:q queueTarget=5",
 	},
+	"either a prefix or a longer name": {
+		workload{kind: "redis", trigger: redis + "listName: app_celery", command: "celery worker"}, ourRedis + "redisQueue=app_celery queueTarget=5",
+	},
 	"two of Celery's queues": {
 		workload{kind: "redis", trigger: list, more: secondList, command: "celery worker --pool solo"},
 		ourRedis + "redisLayout=celery redisQueue=q,r concurrency=1 queueTarget=3",

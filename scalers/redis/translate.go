@@ -24,8 +24,6 @@ const kedaDefaultTarget = "5"
 var (
 	// unackedPattern matches the keys of Celery's running tasks, and captures their prefix.
 	unackedPattern = regexp.MustCompile(`^(.*)unacked(?:_index)?$`)
-	// celeryPrefixPattern splits a key after its last colon or hash tag.
-	celeryPrefixPattern = regexp.MustCompile(`^(.*[:}])([[:print:]]+)$`)
 	// sideKeyPatterns match the other libraries' keys of running and postponed jobs.
 	sideKeyPatterns = map[layoutName]*regexp.Regexp{
 		layoutBullMQ: regexp.MustCompile(`:.+:(active|delayed)$`),
@@ -84,20 +82,29 @@ func translateUnacked(t *setup.Translation) bool {
 // translateCeleryPrefix reports whether the key may be a queue of the worker's behind Celery's global_keyprefix,
 // which no command shows. With the wrong prefix no running task is seen, so a key in doubt stays a plain list.
 func translateCeleryPrefix(t *setup.Translation, key string) bool {
-	match := celeryPrefixPattern.FindStringSubmatch(key)
-	if match == nil || t.Worker.Program != celeryLibrary().program || slices.Contains(t.Worker.Queues, key) {
+	queues := t.Worker.Queues
+	if queues == nil {
+		queues = []string{"celery"}
+	}
+	if t.Worker.Program != celeryLibrary().program || slices.Contains(queues, key) {
 		return false
 	}
-	prefix, queue := match[1], match[2]
-	isDefaultQueue := t.Worker.Queues == nil && queue == "celery"
-	if isDefaultQueue || slices.Contains(t.Worker.Queues, queue) {
-		t.Keys["redisLayout"], t.Keys["redisKeyPrefix"], t.Keys["redisQueue"] = string(layoutCelery), prefix, queue
-		t.Notes = append(t.Notes, fmt.Sprintf("%.64q is taken for Celery's global_keyprefix", prefix))
-		return true
+	// A colon or a hash tag is the usual end of a prefix, and rare in a queue's name.
+	isInDoubt := strings.ContainsAny(key, ":}")
+	for _, queue := range queues {
+		prefix, endsInQueue := strings.CutSuffix(key, queue)
+		if endsInQueue && strings.TrimRight(prefix, ":}") != prefix {
+			t.Keys["redisLayout"], t.Keys["redisKeyPrefix"], t.Keys["redisQueue"] = string(layoutCelery), prefix, queue
+			t.Notes = append(t.Notes, fmt.Sprintf("%.64q is taken for Celery's global_keyprefix", prefix))
+			return true
+		}
+		isInDoubt = isInDoubt || endsInQueue
 	}
-	t.Notes = append(t.Notes, fmt.Sprintf("its key is read as a plain list, since %.64q may or may not be Celery's "+
-		"global_keyprefix: name the queue with -Q in the worker's command, and migrate the original again", prefix))
-	return true
+	if isInDoubt {
+		t.Notes = append(t.Notes, "its key is read as a plain list, since it may start with Celery's global_keyprefix: "+
+			"to count running tasks, set redisLayout: celery, and move any such prefix to redisKeyPrefix")
+	}
+	return isInDoubt
 }
 
 // chooseLayout reads a list as a library's queue if its key is one of the library's, or the worker consumes it.
