@@ -224,7 +224,7 @@ func TestWithoutTheRightAZeroingIsCounted(t *testing.T) {
 		}
 		edits++
 		s.scale(scaling{trigger: q.trigger(), times: noCooldown, max: 20 + edits})
-		time.Sleep(2 * time.Second)
+		time.Sleep(time.Second / 2)
 		return fmt.Errorf("KEDA has kept the fleet through %d edits", edits)
 	})
 	s.awaitExplanation("KEDA took the fleet to zero while it was active")

@@ -92,5 +92,5 @@ spec:
   triggers: [{type: cron, metadata: %s}, {type: external-push, metadata: %s}]`,
 		workload, kedaTimes, rig.JSON(cron), rig.JSON(trigger)), "Ready", "True")
 	replicas.Await(2)
-	s.awaitExplanation("floorReplicas")
+	s.awaitExplanation(`"floorReplicas": 2`)
 }

@@ -227,7 +227,7 @@ func TestKEDASourceNamesTheCauseFromAnotherObjectsEvents(t *testing.T) {
 	replicas := s.run(2, newHeldJobs(t, broker).worker)
 	deploy(s.Namespace, "Deployment", "queues", 0)
 	queues := s.applyTriggers("queues", "", broker.trigger("later"))
-	s.scale(scaling{trigger: keys{"queueSource": "keda", "kedaScaledObject": "queues", "kedaTotal": "lag", "queueTarget": "1"}})
+	s.applyTriggers(workload, "", s.ours(keys{"kedaScaledObject": "queues", "kedaTotal": "lag", "queueTarget": "1"}))
 	s.awaitExplanation("the queue or its consumer does not exist")
 	replicas.Stayed(time.Time{}, 2, 2)
 

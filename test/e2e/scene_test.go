@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
@@ -131,8 +132,23 @@ spec:
       metadata: %s
       %s`, workload, options.targetKind, options.min, cmp.Or(options.max, 50), cmp.Or(options.times, kedaTimes),
 		rig.JSON(trigger), authentication)
-	s.await(object, "Ready", "True")
+	rig.Eventually(s.t, func() error { return isTakenUp(object) })
 	return object
+}
+
+// isTakenUp also accepts an object whose trigger fails, which is ready only for the moment before its first poll.
+func isTakenUp(object *rig.Object) error {
+	var found struct {
+		Status struct{ Conditions kedaapi.Conditions }
+	}
+	if err := object.Decode(&found); err != nil {
+		return err
+	}
+	ready := found.Status.Conditions.Get("Ready")
+	if ready.Status != "True" && !strings.HasSuffix(ready.Reason, "TriggerError") {
+		return fmt.Errorf("KEDA has not taken up %s: %+v", object.Name, ready)
+	}
+	return nil
 }
 
 // asKEDA returns a client that makes KEDA's calls to the scene's inferscale.
