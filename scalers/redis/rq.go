@@ -65,6 +65,8 @@ type rq struct {
 
 // rqCommands is one queue's part of a read.
 type rqCommands struct {
+	// registry is the key of the started jobs.
+	registry string
 	// These are in the round of counts.
 	due, dueSoon, waiting, taken, running, workers *goredis.IntCmd
 	firstDue                                       *goredis.ZSliceCmd
@@ -74,8 +76,6 @@ type rqCommands struct {
 	firstEnqueued, lastEnqueued *goredis.StringCmd
 	takenIDs, workerKeys        *goredis.StringSliceCmd
 	started                     *goredis.ZSliceCmd
-	// registry is the key that started lists.
-	registry string
 }
 
 // list gives all the queues as one, since a worker counts the jobs of all its queues together.
@@ -124,10 +124,12 @@ func (l *rq) list(ctx context.Context, request *source.Request, out *reading) ([
 
 func (l *rq) askCounts(ctx context.Context, r *round, name string, request *source.Request) rqCommands {
 	queue, scheduled := l.prefix+"queue:"+name, l.prefix+"scheduled:"+name
+	registry := l.prefix + "wip:" + name
 	dueBy := func(moment time.Time) *goredis.IntCmd {
 		return r.ZCount(ctx, scheduled, "-inf", strconv.FormatInt(moment.Unix(), 10))
 	}
 	return rqCommands{
+		registry: registry,
 		dueSoon:  dueBy(request.Now.Add(request.StartupTime)),
 		due:      dueBy(request.Now),
 		firstDue: r.ZRangeWithScores(ctx, scheduled, 0, 0),
@@ -135,7 +137,7 @@ func (l *rq) askCounts(ctx context.Context, r *round, name string, request *sour
 		first:    r.LIndex(ctx, queue, 0),
 		last:     r.LIndex(ctx, queue, -1),
 		taken:    r.LLen(ctx, queue+":intermediate"),
-		running:  r.ZCard(ctx, l.prefix+"wip:"+name),
+		running:  r.ZCard(ctx, registry),
 		workers:  r.SCard(ctx, l.prefix+"workers:"+name),
 		declared: r.SIsMember(ctx, l.prefix+"queues", queue),
 	}
@@ -175,7 +177,6 @@ func (l *rq) askDetails(ctx context.Context, counts, details *round, name string
 	}
 	if running := taken + counts.count(c.running); running > 0 {
 		details.expectIDs(running)
-		c.registry = l.prefix + "wip:" + name
 		c.started = details.ZRangeWithScores(ctx, c.registry, 0, maxEntries-1)
 	}
 	if workers := counts.count(c.workers); workers > 0 {
