@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/inferscale/inferscale/internal/kedaapi"
 	"github.com/inferscale/inferscale/internal/trigger/setup"
 	"github.com/inferscale/inferscale/test/e2e/rig"
 )
@@ -138,13 +137,11 @@ spec:
 
 // isTakenUp also accepts an object whose trigger fails, which is ready only for the moment before its first poll.
 func isTakenUp(object *rig.Object) error {
-	var found struct {
-		Status struct{ Conditions kedaapi.Conditions }
-	}
-	if err := object.Decode(&found); err != nil {
+	conditions, err := object.Conditions()
+	if err != nil {
 		return err
 	}
-	ready := found.Status.Conditions.Get("Ready")
+	ready := conditions.Get("Ready")
 	if ready.Status != "True" && !strings.HasSuffix(ready.Reason, "TriggerError") {
 		return fmt.Errorf("KEDA has not taken up %s: %+v", object.Name, ready)
 	}

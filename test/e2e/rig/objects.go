@@ -21,6 +21,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
+
+	"github.com/inferscale/inferscale/internal/kedaapi"
 )
 
 // Namespace belongs to one test.
@@ -145,22 +147,25 @@ func (o *Object) Delete() error {
 	return o.resource.Delete(context.Background(), o.Name, metav1.DeleteOptions{})
 }
 
+// Conditions returns those in the object's status.
+func (o *Object) Conditions() (kedaapi.Conditions, error) {
+	var object struct {
+		Status struct{ Conditions kedaapi.Conditions }
+	}
+	err := o.Decode(&object)
+	return object.Status.Conditions, err
+}
+
 // Has returns nil if the object has a condition with that status.
 func (o *Object) Has(condition, status string) error {
-	var object struct {
-		Status struct {
-			Conditions []struct{ Type, Status, Message string }
-		}
-	}
-	if err := o.Decode(&object); err != nil {
+	conditions, err := o.Conditions()
+	if err != nil {
 		return err
 	}
-	for _, c := range object.Status.Conditions {
-		if c.Type == condition && c.Status == status {
-			return nil
-		}
+	if conditions.Get(condition).Status != status {
+		return fmt.Errorf("%s has no condition %s=%s in %v", o.Name, condition, status, conditions)
 	}
-	return fmt.Errorf("%s has no condition %s=%s in %+v", o.Name, condition, status, object.Status.Conditions)
+	return nil
 }
 
 // JSON renders a value for use inside a manifest.
