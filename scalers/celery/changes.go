@@ -61,6 +61,8 @@ type history struct {
 	// sendsEvents means that heartbeats add nothing. unexplained counts those that disagree.
 	sendsEvents bool
 	unexplained int
+	// toldOfRunningTask rules out the solo pool, which sends a task's start only together with its end.
+	toldOfRunningTask bool
 }
 
 func (h *history) add(c change) {
@@ -112,13 +114,14 @@ func (w *worker) noteBeat(beat Beat, now time.Time) {
 func (r *Roster) RecordTasks(events []TaskEvent, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var midTask *worker
 	for _, event := range events {
 		w, c := r.named[event.Worker], change{from: now, to: now, task: jobs.NameOf(event.ID)}
 		switch event.Type {
 		case "task-started":
-			c.started = 1
+			c.started, midTask = 1, w
 		case "task-succeeded", "task-failed", "task-retried":
-			c.ended = 1
+			c.ended, midTask = 1, nil
 		default:
 			continue
 		}
@@ -126,6 +129,9 @@ func (r *Roster) RecordTasks(events []TaskEvent, now time.Time) {
 			w.sendsEvents, w.unexplained = true, 0
 			w.add(c)
 		}
+	}
+	if midTask != nil {
+		midTask.toldOfRunningTask = true
 	}
 }
 

@@ -32,6 +32,13 @@ func (d *departure) overlaps(c change) bool {
 	return d.from.Before(c.to.Add(settleTime)) && d.to.After(c.from)
 }
 
+// predatesIdleness reports a task that had left for good before a heartbeat in which the worker was idle. Nothing
+// that the worker did afterwards is about it.
+func (d *departure) predatesIdleness(c change) bool {
+	wasIdle := !c.isEvent() && c.activeBefore == 0
+	return wasIdle && !d.Unseen && !d.mayBeBack && !d.to.After(c.from)
+}
+
 // departures is the recent ones, the oldest first.
 type departures []departure
 
@@ -49,7 +56,7 @@ func (d departures) claim(c change, most int) (claimed jobs.Span, found bool) {
 		place = slices.IndexFunc(d, func(left departure) bool { return isFree(left) && !left.Unseen && left.overlaps(c) })
 	}
 	if place < 0 {
-		place = slices.IndexFunc(d, isFree)
+		place = slices.IndexFunc(d, func(left departure) bool { return isFree(left) && !left.predatesIdleness(c) })
 	}
 	if place < 0 {
 		return claimed, false
@@ -110,7 +117,13 @@ func (d departures) endWith(r run, c change, severalAtOnce bool) (ended []jobs.S
 		}
 		r.Count -= job.Count
 		job.Name, job.Unsure = cmp.Or(job.Name, r.Name), job.Unsure || r.Unsure
-		job.Started = moments.Latest(job.Started, job.Ended.Add(r.Started.Sub(r.Ended)))
+		started := job.Ended.Add(r.Started.Sub(r.Ended))
+		// A run that began well before the task was taken is that of another, which ended at the same time.
+		// Its length must not be lost.
+		isAnothers := !severalAtOnce && job.Started.Sub(started) > 2*defaultInterval
+		if isAnothers || started.After(job.Started) {
+			job.Started = started
+		}
 		if severalAtOnce && !r.isExact {
 			// The latency is good to a reading. The margin is there to mark the length as an estimate.
 			job.Margin = settleTime

@@ -34,7 +34,7 @@ type timer struct {
 	// readAt is the previous read, and heardUntil how far the workers' changes have been applied.
 	readAt, heardUntil time.Time
 
-	// acksLate needs proof, and isSolo holds until a heartbeat has reported a running task.
+	// acksLate needs proof, and isSolo holds until a worker has reported a running task.
 	acksLate, isSolo           bool
 	severalAtOnce, sendsEvents bool
 	// next is the task that was first in the queue when workers last had none, or "".
@@ -94,6 +94,7 @@ func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
 	t.isSolo = w.isOnline && !w.someReportTasks
 	for i := range w.workers {
 		worker := &w.workers[i]
+		t.isSolo = t.isSolo && !worker.toldOfRunningTask
 		t.severalAtOnce = t.severalAtOnce || worker.Active > 1
 		if worker.Active > 0 {
 			t.sendsEvents = worker.sendsEvents

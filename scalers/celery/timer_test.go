@@ -42,6 +42,76 @@ func TestTimerAgreesWithWhatTasksTook(t *testing.T) {
 	}
 }
 
+// eachPhase plays a test with the reads at each tenth of a second after the heartbeats.
+func eachPhase(t *testing.T, settings farmSettings, play func(*testing.T, *farm)) {
+	for phase := time.Duration(0); phase < defaultInterval; phase += 100 * time.Millisecond {
+		t.Run(phase.String(), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFarm(settings, uint64(phase))
+				f.run(time.Second+phase, 0)
+				play(t, f)
+			})
+		})
+	}
+}
+
+func TestFirstTasksOfAWakeKeepTheirWait(t *testing.T) {
+	for _, events := range []bool{false, true} {
+		eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, events: events, unit: time.Second}, func(t *testing.T, f *farm) {
+			for range 3 {
+				f.send(6 * time.Second)
+				f.run(10*time.Second, 0)
+			}
+			f.addWorker()
+			f.run(25*time.Second, 0)
+			if len(f.timed) != 3 {
+				t.Fatalf("events %v: got %v, want %v", events, f.timed, f.truth)
+			}
+			for i, job := range f.timed {
+				jobtest.WantNear(t, "the wait", job.Wait, f.truth[i].Wait, 0, 2*time.Second)
+			}
+		})
+	}
+}
+
+func TestBriefIdlenessShowsThatWorkersAcknowledgeLate(t *testing.T) {
+	eachPhase(t, farmSettings{concurrency: 1, multiplier: 1, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
+		f.addWorker()
+		f.run(5*time.Second, 0)
+		f.send(5 * time.Second)
+		f.run(8500*time.Millisecond, 0)
+		for range 5 {
+			f.send(10 * time.Second)
+		}
+		f.run(55*time.Second, 0)
+		if len(f.timed) != 6 {
+			t.Fatalf("got %v, want %v", f.timed, f.truth)
+		}
+		for i, job := range f.timed[1:] {
+			if job.Margin > 0 {
+				t.Errorf("task %d of the backlog has a margin of %v", i, job.Margin)
+			}
+			jobtest.WantNear(t, "the latency", jobtest.Latency(job), jobtest.Latency(f.truth[i+1]), 0, time.Second)
+		}
+	})
+}
+
+func TestLongTaskKeepsItsLengthWhenAShortOneEndsWithIt(t *testing.T) {
+	eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
+		f.addWorker()
+		f.send(5 * time.Second)
+		f.run(20*time.Second, 0)
+		f.send(time.Minute)
+		f.send(time.Second)
+		f.run(51*time.Second, 0)
+		f.addWorker()
+		f.run(4*time.Second, 0)
+		f.send(5 * time.Second)
+		f.run(15*time.Second, 0)
+		jobtest.WantNear(t, "the longest task", f.timed.Percentile(100, jobtest.Run), time.Minute, 0, 3*time.Second)
+	})
+}
+
 func TestTaskThatIsPutBackKeepsItsWait(t *testing.T) {
 	for _, acksLate := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -24,6 +25,8 @@ type realWorkers struct {
 	// workers has each worker's arguments.
 	workers [][]string
 	promise jobtest.Promise
+	// acksLate means that the promise holds only once the workers have been seen to run out of tasks.
+	acksLate bool
 }
 
 func python(library string, args ...string) func(*testing.T) *application {
@@ -45,8 +48,13 @@ func celeryWorkers(count int, args ...string) (workers [][]string) {
 func TestRealWorkersJobsAreTimedAsTheyTimeThemselves(t *testing.T) {
 	t.Parallel()
 	two := [][]string{{"pod-a"}, {"pod-b"}}
-	celery := func(promise jobtest.Promise, env string, workers [][]string) realWorkers {
-		return realWorkers{start: python("celery"), keys: celeryKeys, env: env, workers: workers, promise: promise}
+	celery := func(promise jobtest.Promise, workers [][]string) realWorkers {
+		return realWorkers{start: python("celery"), keys: celeryKeys, workers: workers, promise: promise}
+	}
+	lateCelery := func(env string) realWorkers {
+		workers := celery(jobtest.Everything, celeryWorkers(2))
+		workers.env, workers.acksLate = env, true
+		return workers
 	}
 	// The cases mostly sleep, so they all run at once, which t.Parallel would not allow.
 	var running sync.WaitGroup
@@ -64,12 +72,13 @@ func TestRealWorkersJobsAreTimedAsTheyTimeThemselves(t *testing.T) {
 			start: python("redis", "stream"), workers: [][]string{{"pod-a", "4"}, {"pod-b", "4"}},
 			keys: metadata{"redisLayout": "stream", "redisGroup": "workers", "queueTarget": ""},
 		},
-		"celery":                 celery(jobtest.BoundAndLengths, "", celeryWorkers(2)),
-		"celery, two at once":    celery(jobtest.BoundAndMean, "", celeryWorkers(1)),
-		"celery, solo":           celery(jobtest.Everything, "", celeryWorkers(2, "--pool=solo")),
-		"celery, events":         celery(jobtest.Everything, "", celeryWorkers(1, "-E")),
-		"celery, late":           celery(jobtest.Everything, celeryLate, celeryWorkers(2)),
-		"celery, late, prefetch": celery(jobtest.Everything, celeryOnlyLate, celeryWorkers(2)),
+		"celery":                 celery(jobtest.BoundAndLengths, celeryWorkers(2)),
+		"celery, two at once":    celery(jobtest.BoundAndMean, celeryWorkers(1)),
+		"celery, solo":           celery(jobtest.Everything, celeryWorkers(2, "--pool=solo")),
+		"celery, solo, events":   celery(jobtest.Everything, celeryWorkers(2, "--pool=solo", "-E")),
+		"celery, events":         celery(jobtest.Everything, celeryWorkers(1, "-E")),
+		"celery, late":           lateCelery(celeryLate),
+		"celery, late, prefetch": lateCelery(celeryOnlyLate),
 	} {
 		running.Go(func() { t.Run(name, library.compare) })
 	}
@@ -80,6 +89,9 @@ func (w realWorkers) compare(t *testing.T) {
 	truth, got, atMost := w.play(t, plan)
 	t.Logf("timed %v, recorded %v", got, truth)
 	jobtest.WantTruth(t, got, truth, atMost, w.promise)
+	if w.acksLate && atMost != "" {
+		t.Errorf("the times are only bounds: %s", atMost)
+	}
 }
 
 // play reads once a second while the workers start and run the plan.
@@ -90,6 +102,12 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 	}
 	p := open(t, app.server.Addr, timed(w.keys)).withPods([]string{"pod-a", "pod-b"}[:len(w.workers)]...)
 	p.read()
+	for _, args := range w.workers {
+		app.startWorker(args...)
+	}
+	if w.acksLate {
+		watchLoneTask(app, p)
+	}
 	producer := app.prepare(plan.Play())
 	producer.Stderr = t.Output()
 	if err := producer.Start(); err != nil {
@@ -99,9 +117,6 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 		_ = producer.Process.Kill() // It has ended, unless the test failed.
 		_ = producer.Wait()
 	})
-	for _, args := range w.workers {
-		app.startWorker(args...)
-	}
 
 	// Celery's last heartbeat comes up to 2 s after the last job.
 	const readsAfterLastJob = 5
@@ -124,4 +139,26 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 		t.Fatal(err)
 	}
 	return truth, got, atMost
+}
+
+// watchLoneTask reads while Celery's workers run one task and fall idle. In a backlog that never ends, a task that
+// runs unacknowledged looks the same as one that is prefetched.
+func watchLoneTask(app *application, p *probe) {
+	app.run("send", "1", "4")
+	// That is three heartbeats and the time to hear them.
+	const readsAfterTask = 8
+	readsLeft := readsAfterTask
+	err := testkit.Retry(2*patience, time.Second, func() error {
+		p.read()
+		if do(app.t, app.server, "LLEN", "test:done") == int64(1) {
+			readsLeft--
+		}
+		if readsLeft > 0 {
+			return errors.New("the lone task has not been seen to end")
+		}
+		return nil
+	})
+	if err != nil {
+		app.t.Fatal(err)
+	}
 }
