@@ -61,7 +61,8 @@ type history struct {
 	// sendsEvents means that heartbeats add nothing. unexplained counts those that disagree.
 	sendsEvents bool
 	unexplained int
-	// toldOfRunningTask rules out the solo pool, which sends a task's start only together with its end.
+	// toldOfRunningTask rules out the solo pool, which sends a task's start only together with its end. An
+	// ignored task has no end event, so an idle heartbeat clears it.
 	toldOfRunningTask bool
 }
 

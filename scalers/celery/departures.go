@@ -107,30 +107,22 @@ func (d departures) noteEnd(c change) {
 	}
 }
 
-// endWith joins a run and the late acknowledgements of the same time. Those give the whole latency, and the run
-// says how much of it was spent prefetched.
-func (d departures) endWith(r run, c change, severalAtOnce bool) (ended []jobs.Span) {
+// endWith pairs a run with the late acknowledgements of the same time.
+func (d departures) endWith(r run, c change, severalAtOnce bool) (paired []pair) {
 	for r.Count > 0 {
-		job, found := d.claim(c, r.Count)
+		task, found := d.claim(c, r.Count)
 		if !found {
 			break
 		}
-		r.Count -= job.Count
-		job.Name, job.Unsure = cmp.Or(job.Name, r.Name), job.Unsure || r.Unsure
-		started := job.Ended.Add(r.Started.Sub(r.Ended))
-		// A run that began well before the task was taken is that of another, which ended at the same time.
-		// Its length must not be lost.
-		isAnothers := !severalAtOnce && job.Started.Sub(started) > 2*defaultInterval
-		if isAnothers || started.After(job.Started) {
-			job.Started = started
-		}
+		r.Count -= task.Count
+		task.Name, task.Unsure = cmp.Or(task.Name, r.Name), task.Unsure || r.Unsure
 		if severalAtOnce && !r.isExact {
 			// The latency is good to a reading. The margin is there to mark the length as an estimate.
-			job.Margin = settleTime
+			task.Margin = settleTime
 		}
-		ended = append(ended, job)
+		paired = append(paired, pair{task: task, length: r.Ended.Sub(r.Started)})
 	}
-	return ended
+	return paired
 }
 
 // dateReturned gives the tasks that were put back, and are held again, their first time of arrival.

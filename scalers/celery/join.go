@@ -7,7 +7,7 @@
 //	beat.go, changes.go, roster.go   what workers have said
 //	account.go, tally.go             which of them are a workload's, and what they run
 //	join.go, abandoned.go            that, joined with the broker's tasks
-//	timer.go, runs.go                how long tasks waited and ran
+//	timer.go, runs.go, pairs.go      how long tasks waited and ran
 //	setup.go                         what check looks for in a worker's container
 package celery
 

@@ -60,6 +60,7 @@ func (w *worker) update(beat Beat, now time.Time) {
 		// One idle heartbeat may fall between two tasks. Two alike show that there was none to start.
 		w.emptyAt = w.heard
 	}
+	w.toldOfRunningTask = w.toldOfRunningTask && beat.Active > 0
 	w.Beat, w.heard = beat, now
 }
 

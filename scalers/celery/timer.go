@@ -30,6 +30,7 @@ type timer struct {
 	release    func()
 	follower   jobs.Follower
 	departures departures
+	pairs      pairs
 	workers    map[string]*workerRuns
 	// readAt is the previous read, and heardUntil how far the workers' changes have been applied.
 	readAt, heardUntil time.Time
@@ -37,6 +38,8 @@ type timer struct {
 	// acksLate needs proof, and isSolo holds until a worker has reported a running task.
 	acksLate, isSolo           bool
 	severalAtOnce, sendsEvents bool
+	// ranUnheld is how long heartbeats have shown running tasks since the broker last had an unacknowledged one.
+	ranUnheld time.Duration
 	// next is the task that was first in the queue when workers last had none, or "".
 	next string
 	// prefetchedAt is when workers last held more tasks than they ran, and goodbyeAt when one was shutting down.
@@ -62,6 +65,7 @@ func (t *timer) read(w *work, held *Holdings, suspects int) signal.Jobs {
 	t.learnHabits(w, held, suspects)
 	ended := t.readBroker(w, held, suspects, until)
 	ended = t.readWorkers(ended, w, held.ReadAt, until)
+	ended = append(ended, t.pairs.settle(until.Add(-w.lag))...)
 	t.readAt, t.heardUntil = held.ReadAt, until
 
 	// By then the heartbeat that goes with a departure has been heard, even if it was late.
@@ -90,7 +94,6 @@ func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
 	if w.prefetched(held.Held, suspects, len(held.Held)+w.active) > 0 || held.ReadAt.Sub(t.uncrowdedAt) > w.lag {
 		t.prefetchedAt = held.ReadAt
 	}
-	t.acksLate = (t.acksLate || t.runsHeldTask(w, held)) && w.acknowledged == 0
 	t.isSolo = w.isOnline && !w.someReportTasks
 	for i := range w.workers {
 		worker := &w.workers[i]
@@ -103,6 +106,23 @@ func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
 			t.goodbyeAt = held.ReadAt
 		}
 	}
+	acksEarly := t.runsUnheldTasks(w, held) || w.acknowledged > 0
+	t.acksLate = (t.acksLate || t.runsHeldTask(w, held)) && !acksEarly
+}
+
+// runsUnheldTasks reports workers that have run tasks for a while without the broker having any unacknowledged.
+// That undoes a wrong proof: an expired task that is dropped as another ends looks like a late acknowledgement.
+func (t *timer) runsUnheldTasks(w *work, held *Holdings) bool {
+	if held.UnackedInAll > 0 {
+		t.ranUnheld = 0
+		return false
+	}
+	// A worker that is silent or shutting down may have ended the tasks that it last reported.
+	if w.active == 0 || w.silent > 0 || t.goodbyeAt.Equal(held.ReadAt) {
+		return false
+	}
+	t.ranUnheld += held.ReadAt.Sub(t.readAt)
+	return t.ranUnheld > 2*w.lag
 }
 
 // runsHeldTask proves late acknowledgement as a fleet wakes: every worker has started a task, so the first in the
@@ -221,14 +241,16 @@ func (t *timer) endWorker(ended []jobs.Span, name string, now time.Time) []jobs.
 	return t.finish(ended, runs.endWithPod(w.heard, exit), exit)
 }
 
-// finish appends the jobs of runs that ended in a change.
+// finish appends the jobs of runs that ended in a change. Those that are paired with late acknowledgements come later.
 func (t *timer) finish(ended []jobs.Span, runs []run, c change) []jobs.Span {
 	for _, r := range runs {
 		if own := t.departures.named(c); own >= 0 && t.departures[own].from.After(r.Started.Add(settleTime)) {
 			t.acksLate = true
 		}
 		if t.leavesAtEnd() {
-			ended = append(ended, t.departures.endWith(r, c, t.severalAtOnce)...)
+			for _, paired := range t.departures.endWith(r, c, t.severalAtOnce) {
+				t.pairs.add(paired)
+			}
 			continue
 		}
 		t.departures.noteEnd(c)

@@ -96,6 +96,26 @@ func TestBriefIdlenessShowsThatWorkersAcknowledgeLate(t *testing.T) {
 	})
 }
 
+func TestLateAcknowledgementIsRememberedThroughSleep(t *testing.T) {
+	eachPhase(t, farmSettings{concurrency: 1, multiplier: 1, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
+		leaving := f.addWorker()
+		f.send(5 * time.Second)
+		f.run(20*time.Second, 0)
+		f.shutDown(leaving)
+		f.run(20*time.Second, 0)
+		f.join.WasEmptyAt(time.Now())
+		f.atMost = ""
+		for range 20 {
+			f.send(1500 * time.Millisecond)
+		}
+		f.addWorker()
+		f.run(40*time.Second, 0)
+		if len(f.timed) != len(f.truth) || f.atMost != "" {
+			t.Errorf("got %v, labelled %q", f.timed, f.atMost)
+		}
+	})
+}
+
 func TestLongTaskKeepsItsLengthWhenAShortOneEndsWithIt(t *testing.T) {
 	eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
 		f.addWorker()
@@ -109,7 +129,48 @@ func TestLongTaskKeepsItsLengthWhenAShortOneEndsWithIt(t *testing.T) {
 		f.send(5 * time.Second)
 		f.run(15*time.Second, 0)
 		jobtest.WantNear(t, "the longest task", f.timed.Percentile(100, jobtest.Run), time.Minute, 0, 3*time.Second)
+		const target = 30 * time.Second
+		if f.timed.ShareWithin(target) != f.truth.ShareWithin(target) {
+			t.Errorf("got %v, want %v", f.timed, f.truth)
+		}
 	})
+}
+
+func TestExpiredTaskDoesNotPassForLateAcknowledgementForLong(t *testing.T) {
+	eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, func(t *testing.T, f *farm) {
+		w := f.addWorker()
+		f.run(5*time.Second, 0)
+		f.send(3 * time.Second)
+		f.send(3 * time.Second)
+		f.run(3*time.Second, 0)
+		w.reserved = nil
+		f.run(15*time.Second, 0)
+		sendShortTasks := func(count int) {
+			for range count {
+				f.send(1500 * time.Millisecond)
+				f.run(7300*time.Millisecond, 0)
+			}
+		}
+		sendShortTasks(6)
+		f.timed, f.truth, f.atMost = nil, nil, ""
+		sendShortTasks(20)
+		jobtest.WantTruth(t, f.timed, f.truth, f.atMost, jobtest.BoundAndMean)
+	})
+}
+
+func TestIgnoredTaskDoesNotRuleOutTheSoloPool(t *testing.T) {
+	var roster Roster
+	idle := Beat{Name: "a"}
+	roster.Record(idle, time.Now())
+	roster.RecordTasks([]TaskEvent{{"a", "task-started", "1"}, {"a", "task-succeeded", "1"}}, time.Now())
+	if roster.all()[0].toldOfRunningTask {
+		t.Error("a start that came with its end ruled it out")
+	}
+	roster.RecordTasks([]TaskEvent{{"a", "task-started", "2"}}, time.Now())
+	roster.Record(idle, time.Now())
+	if roster.all()[0].toldOfRunningTask {
+		t.Error("a start with no end ruled it out, though the worker is idle")
+	}
 }
 
 func TestTaskThatIsPutBackKeepsItsWait(t *testing.T) {

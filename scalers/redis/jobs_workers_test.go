@@ -118,8 +118,8 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 		_ = producer.Wait()
 	})
 
-	// Celery's last heartbeat comes up to 2 s after the last job.
-	const readsAfterLastJob = 5
+	// A Celery task is timed up to 5 s after its end, once every worker has sent a heartbeat.
+	const readsAfterLastJob = 8
 	readsLeft := readsAfterLastJob
 	err := testkit.Retry(plan.Span()+2*patience, time.Second, func() error {
 		jobs := p.read().Jobs
@@ -145,8 +145,8 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 // runs unacknowledged looks the same as one that is prefetched.
 func watchLoneTask(app *application, p *probe) {
 	app.run("send", "1", "4")
-	// That is three heartbeats and the time to hear them.
-	const readsAfterTask = 8
+	// It takes up to 8 s to be sure that no task started as that one left the broker.
+	const readsAfterTask = 11
 	readsLeft := readsAfterTask
 	err := testkit.Retry(2*patience, time.Second, func() error {
 		p.read()
