@@ -67,13 +67,13 @@ func New(config *rest.Config, schema trigger.Schema, log *zap.Logger) (*Client, 
 	if config.Dial == nil {
 		config.Dial = newDialer().DialContext
 	}
-	connections := connrotation.NewDialer(config.Dial)
-	config.Dial = connections.DialContext
+	c := &Client{connections: connrotation.NewDialer(config.Dial), log: log, schema: schema, publicKeys: publicKeysOf(schema)}
+	config.Dial = c.dial
 	api, err := NewAPI(config)
 	if err != nil {
 		return nil, fmt.Errorf("setting up Kubernetes access: %w", err)
 	}
-	c := &Client{api: api, connections: connections, log: log, schema: schema, publicKeys: publicKeysOf(schema)}
+	c.api = api
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.kinds = newKinds(c)
 	c.recorder = sync.OnceValue(c.startRecorder)
@@ -107,6 +107,16 @@ func newDialer() *net.Dialer {
 		Timeout:         requestTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 6 * time.Second, Interval: 3 * time.Second, Count: 3},
 	}
+}
+
+// dial drops a connection that is made after Close, since net/http finishes a dial whose request has ended.
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := c.connections.DialContext(ctx, network, address)
+	if err == nil && c.ctx.Err() != nil {
+		_ = conn.Close() // Nothing has been written.
+		return nil, net.ErrClosed
+	}
+	return conn, err
 }
 
 // Close ends every watch and connection. Workloads that are still open become Unknown.
