@@ -20,6 +20,8 @@ const (
 	leastBlindHold = time.Minute
 	// longestUnheardTask is Celery's default visibility_timeout, after which it too gives a task up.
 	longestUnheardTask = time.Hour
+	// longestWarmUp is how long a new worker may hold tasks while its pool starts, as when that loads a model.
+	longestWarmUp = 15 * time.Minute
 	// longestUnseenTask is how long a worker that nothing shows at all is believed to hold a task.
 	longestUnseenTask = 24 * time.Hour
 	// ClockSkew is how far the clocks of other machines may be from ours.
@@ -40,6 +42,9 @@ type account struct {
 	tally     tally
 	// unheardSince is when it became plain that workers exist, although none is heard.
 	unheardSince time.Time
+	// size counts the live workers and the unheard pods. It last fell at shrankAt.
+	size     int
+	shrankAt time.Time
 }
 
 // newAccount takes an empty prefix where the trigger does not say how its workers are named.
@@ -93,6 +98,7 @@ func (a *account) read(request *source.Request, broker *Holdings) work {
 		someReportTasks: a.tally.someReportTasks,
 	}
 	if request.Fleet.State != signal.Unknown {
+		a.noteSize(len(live)+len(unheard), at.now)
 		w.emptyAt = a.emptyAt(live, unheard, at)
 	}
 	if !found {
@@ -198,6 +204,13 @@ func (a *account) lag(live []*worker, unheard []*signal.Pod, now time.Time) time
 	return lag + transit
 }
 
+func (a *account) noteSize(size int, now time.Time) {
+	if size < a.size {
+		a.shrankAt = now
+	}
+	a.size = size
+}
+
 func (a *account) emptyAt(live []*worker, unheard []*signal.Pod, at moment) time.Time {
 	mayMissWorkers := len(live) == 0 || at.subscription.isYoungerThan(grace, at.now)
 	if mayMissWorkers && !a.knowsPods {
@@ -209,10 +222,20 @@ func (a *account) emptyAt(live []*worker, unheard []*signal.Pod, at moment) time
 		emptyAt = at.now.Add(-longestUnheardTask)
 	}
 	for _, w := range live {
-		emptyAt = moments.Earliest(emptyAt, moments.Latest(w.emptyAt, notYetCreated(w.pod)))
+		emptyAt = moments.Earliest(emptyAt, moments.Latest(a.heldNothingAt(w), notYetCreated(w.pod)))
 	}
 	for _, pod := range unheard {
 		emptyAt = moments.Earliest(emptyAt, notYetCreated(pod))
+	}
+	return emptyAt
+}
+
+// heldNothingAt allows that a worker which has yet to start a task may hold some while it warms up. But a task
+// that was delivered before another worker went is taken for that one's.
+func (a *account) heldNothingAt(w *worker) time.Time {
+	emptyAt := moments.Latest(w.emptyAt, w.unusedAt.Add(-longestWarmUp))
+	if a.shrankAt.Before(w.unusedAt) {
+		return moments.Latest(emptyAt, a.shrankAt)
 	}
 	return emptyAt
 }

@@ -33,7 +33,7 @@ type farmTask struct {
 
 type farmWorker struct {
 	pod               signal.Pod
-	nextBeat          time.Time
+	nextBeat, warmAt  time.Time
 	accepted          int64
 	reserved, running []*farmTask
 }
@@ -119,7 +119,7 @@ func (f *farm) work(w *farmWorker, now time.Time) (hasExited bool) {
 		}
 		return len(w.running) == 0
 	}
-	canStart := func() bool { return len(w.reserved) > 0 && len(w.running) < f.concurrency }
+	canStart := func() bool { return len(w.reserved) > 0 && len(w.running) < f.concurrency && !now.Before(w.warmAt) }
 	canReserve := func() bool { return len(f.queue) > 0 && len(f.held(w)) < f.concurrency*f.multiplier }
 	for canStart() || canReserve() {
 		if canStart() {

@@ -37,6 +37,8 @@ type worker struct {
 	registered time.Time
 	// emptyAt is the last time at which it is known to have held no task that was due.
 	emptyAt time.Time
+	// unusedAt is the last time at which it had yet to start a task. It may have held some.
+	unusedAt time.Time
 	// reportsTasks rules out the solo pool, which sends heartbeats only between tasks.
 	reportsTasks bool
 	history
@@ -54,8 +56,10 @@ func (w *worker) update(beat Beat, now time.Time) {
 	switch {
 	case beat.Active > 0:
 		w.reportsTasks = true
-	case beat.Accepted == 0:
+	case beat.Accepted == 0 && beat.Type == Online:
 		w.emptyAt = now
+	case beat.Accepted == 0:
+		w.unusedAt = now
 	case w.Active == 0 && w.Accepted == beat.Accepted:
 		// One idle heartbeat may fall between two tasks. Two alike show that there was none to start.
 		w.emptyAt = w.heard

@@ -38,6 +38,8 @@ type timer struct {
 	// acksLate needs proof, and isSolo holds until a worker has reported a running task.
 	acksLate, isSolo           bool
 	severalAtOnce, sendsEvents bool
+	// Until hasHeardOfTask, a task that leaves the broker may have waited for a pool to warm up, and only now start.
+	hasHeardOfTask bool
 	// ranUnheld is how long heartbeats have shown running tasks since the broker last had an unacknowledged one.
 	ranUnheld time.Duration
 	// next is the task that was first in the queue when workers last had none, or "".
@@ -98,6 +100,7 @@ func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
 	for i := range w.workers {
 		worker := &w.workers[i]
 		t.isSolo = t.isSolo && !worker.toldOfRunningTask
+		t.hasHeardOfTask = t.hasHeardOfTask || worker.Accepted > 0
 		t.severalAtOnce = t.severalAtOnce || worker.Active > 1
 		if worker.Active > 0 {
 			t.sendsEvents = worker.sendsEvents
@@ -161,7 +164,7 @@ func (t *timer) readBroker(w *work, held *Holdings, suspects int, until time.Tim
 	}
 	t.departures.dateReturned(reading.Running)
 	for _, span := range t.follower.Advance(reading) {
-		if t.ranWhileHeld(span.Started) {
+		if t.hasHeardOfTask && t.ranWhileHeld(span.Started) {
 			ended = append(ended, span)
 			continue
 		}

@@ -74,6 +74,48 @@ func TestFirstTasksOfAWakeKeepTheirWait(t *testing.T) {
 	}
 }
 
+func TestTaskThatIsHeldWhileThePoolWarmsUpIsTimedOnce(t *testing.T) {
+	for _, settings := range []farmSettings{
+		{concurrency: 1, multiplier: 4},
+		{concurrency: 1, multiplier: 4, events: true},
+		{concurrency: 1, multiplier: 1, acksLate: true},
+	} {
+		settings.unit = time.Second
+		eachPhase(t, settings, func(t *testing.T, f *farm) {
+			f.send(6 * time.Second)
+			f.run(10*time.Second, 0)
+			w := f.addWorker()
+			w.warmAt = time.Now().Add(time.Minute + 500*time.Millisecond)
+			f.run(80*time.Second, 0)
+			if len(f.timed) != 1 {
+				t.Fatalf("%+v: got %v, want %v", settings, f.timed, f.truth)
+			}
+			jobtest.WantNear(t, "the latency", jobtest.Latency(f.timed[0]), jobtest.Latency(f.truth[0]), 0, 2*time.Second)
+		})
+	}
+}
+
+func TestUnstartedTaskIsGivenUpAfterTheLongestWarmUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
+		isGivenUp := false
+		f.join.broker.Stranded = func(string, int, time.Duration) string {
+			isGivenUp = true
+			return ""
+		}
+		f.addWorker().warmAt = time.Now().Add(time.Hour)
+		f.send(time.Second)
+		f.run(longestWarmUp, 0)
+		if isGivenUp {
+			t.Error("the task was given up too soon")
+		}
+		f.run(10*time.Second, 0)
+		if !isGivenUp {
+			t.Error("the task was not given up")
+		}
+	})
+}
+
 func TestBriefIdlenessShowsThatWorkersAcknowledgeLate(t *testing.T) {
 	eachPhase(t, farmSettings{concurrency: 1, multiplier: 1, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
 		f.addWorker()

@@ -305,6 +305,21 @@ func TestRealCeleryWithLateAcknowledgementAndPrefix(t *testing.T) {
 	}
 }
 
+func TestRealCeleryHoldsATaskWhileItLoadsAModel(t *testing.T) {
+	app := pythonApplication(t, "celery")
+	app.env = []string{"WARM_UP=20", `CELERY_SETTINGS={"worker_proc_alive_timeout": 120}`}
+	p := open(t, app.server.Addr, celeryKeys).withPods("pod-a")
+	app.run("send", "1", "-1")
+	p.expect(1, 0)
+	app.startWorker("--concurrency=1", "--hostname=celery@pod-a", "--without-mingle")
+	p.until("the task to start", func(s source.Sample) bool {
+		if s.Queue.Stranded > 0 {
+			t.Fatalf("the task was given up: %+v", s.Queue)
+		}
+		return do(t, app.server, "LLEN", "test:started") == int64(1)
+	})
+}
+
 func TestRealCelerySoloPoolKeepsItsTaskUnacknowledged(t *testing.T) {
 	app := pythonApplication(t, "celery")
 	app.run("send", "1", "-1")

@@ -7,7 +7,8 @@
 BROKER_URL is required. CELERY_SETTINGS is a JSON object of Celery settings, such as
 {"task_acks_late": true, "worker_prefetch_multiplier": 1}. The default queue is "gpu".
 READY_DELAY is the seconds that a worker waits between its first heartbeat and taking tasks.
-It then creates READY_FILE, if that is set.
+It then creates READY_FILE, if that is set. WARM_UP is the seconds that each of the pool's processes takes
+to start, as it would to load a model.
 
 Tasks are numbered from --first. Each pushes its number to the lists "test:started" and "test:done"
 in the broker, or in the Redis at RECORD_URL, so a lost or repeated task shows. A task of negative
@@ -37,6 +38,11 @@ def delay_first_task(**_):
     time.sleep(float(os.environ.get("READY_DELAY", "0")))
     if "READY_FILE" in os.environ:
         pathlib.Path(os.environ["READY_FILE"]).touch()
+
+
+@celery.signals.worker_process_init.connect
+def warm_up(**_):
+    time.sleep(float(os.environ.get("WARM_UP", "0")))
 
 
 @app.task(name="work")
