@@ -35,6 +35,8 @@ type account struct {
 	prefix        string
 	blindHold     time.Duration
 	silentPodHold time.Duration
+	// allowsWarmUp needs a broker that shows ETAs. On another, a task that is held until its ETA looks the same.
+	allowsWarmUp bool
 
 	// pods is the last that were known, if knowsPods. It outlasts a spell without Kubernetes.
 	pods      []signal.Pod
@@ -42,9 +44,6 @@ type account struct {
 	tally     tally
 	// unheardSince is when it became plain that workers exist, although none is heard.
 	unheardSince time.Time
-	// size counts the live workers and the unheard pods. It last fell at shrankAt.
-	size     int
-	shrankAt time.Time
 }
 
 // newAccount takes an empty prefix where the trigger does not say how its workers are named.
@@ -98,7 +97,6 @@ func (a *account) read(request *source.Request, broker *Holdings) work {
 		someReportTasks: a.tally.someReportTasks,
 	}
 	if request.Fleet.State != signal.Unknown {
-		a.noteSize(len(live)+len(unheard), at.now)
 		w.emptyAt = a.emptyAt(live, unheard, at)
 	}
 	if !found {
@@ -204,13 +202,6 @@ func (a *account) lag(live []*worker, unheard []*signal.Pod, now time.Time) time
 	return lag + transit
 }
 
-func (a *account) noteSize(size int, now time.Time) {
-	if size < a.size {
-		a.shrankAt = now
-	}
-	a.size = size
-}
-
 func (a *account) emptyAt(live []*worker, unheard []*signal.Pod, at moment) time.Time {
 	mayMissWorkers := len(live) == 0 || at.subscription.isYoungerThan(grace, at.now)
 	if mayMissWorkers && !a.knowsPods {
@@ -230,12 +221,15 @@ func (a *account) emptyAt(live []*worker, unheard []*signal.Pod, at moment) time
 	return emptyAt
 }
 
-// heldNothingAt allows that a worker which has yet to start a task may hold some while it warms up. But a task
+// heldNothingAt allows that a worker which has just come online may hold tasks while it warms up. But a task
 // that was delivered before another worker went is taken for that one's.
 func (a *account) heldNothingAt(w *worker) time.Time {
+	if !a.allowsWarmUp || !w.saidOnline {
+		return moments.Latest(w.emptyAt, w.unusedAt)
+	}
 	emptyAt := moments.Latest(w.emptyAt, w.unusedAt.Add(-longestWarmUp))
-	if a.shrankAt.Before(w.unusedAt) {
-		return moments.Latest(emptyAt, a.shrankAt)
+	if a.tally.lostWorkerAt.Before(w.unusedAt) {
+		return moments.Latest(emptyAt, a.tally.lostWorkerAt)
 	}
 	return emptyAt
 }

@@ -104,6 +104,7 @@ type Join struct {
 // NewJoin takes an empty prefix where the trigger does not say how its workers are named.
 func NewJoin(broker *Broker, roster *Roster, workerPrefix string, config *trigger.Scaling) *Join {
 	j := &Join{broker: broker, config: config, account: newAccount(roster, workerPrefix, config)}
+	j.account.allowsWarmUp = broker.NamesTasks
 	if config.Latency.On && broker.NamesTasks {
 		j.timer = newTimer(roster, config)
 	}
@@ -129,7 +130,10 @@ func (j *Join) Forget() {
 // WasEmptyAt stands for a read that would have found nothing, so that new tasks are not dated before it.
 func (j *Join) WasEmptyAt(moment time.Time) {
 	if j.timer != nil {
+		// Jobs that have yet to be reported wait for a real read.
+		unreported := j.timer.pairs
 		j.timer.read(new(work), &Holdings{ReadAt: moment}, 0)
+		j.timer.pairs = unreported
 	}
 }
 

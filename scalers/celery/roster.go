@@ -39,6 +39,8 @@ type worker struct {
 	emptyAt time.Time
 	// unusedAt is the last time at which it had yet to start a task. It may have held some.
 	unusedAt time.Time
+	// saidOnline means that it was heard to start.
+	saidOnline bool
 	// reportsTasks rules out the solo pool, which sends heartbeats only between tasks.
 	reportsTasks bool
 	history
@@ -57,7 +59,7 @@ func (w *worker) update(beat Beat, now time.Time) {
 	case beat.Active > 0:
 		w.reportsTasks = true
 	case beat.Accepted == 0 && beat.Type == Online:
-		w.emptyAt = now
+		w.emptyAt, w.saidOnline = now, true
 	case beat.Accepted == 0:
 		w.unusedAt = now
 	case w.Active == 0 && w.Accepted == beat.Accepted:

@@ -46,6 +46,8 @@ type tally struct {
 	// A workload's workers share their settings, so what one has shown is taken to hold for the others.
 	someAckEarly, someReportTasks bool
 	proof                         earlyAckProof
+	// lostWorkerAt is when a live worker last went or restarted.
+	lostWorkerAt time.Time
 }
 
 type workerPast struct {
@@ -56,9 +58,9 @@ type workerPast struct {
 	pod     *signal.Pod
 	inPodAt time.Time
 	// active is zero if the worker was no longer taken to be alive.
-	active   int32
-	accepted int64
-	offline  bool
+	active           int32
+	accepted         int64
+	offline, wasLive bool
 	// leftSinceHeard counts the tasks that have left the broker since its last heartbeat.
 	leftSinceHeard int
 
@@ -79,6 +81,9 @@ func (t *tally) count(workers []worker, at moment) (sum count, live []*worker) {
 		isLive := past.isLive(w, at)
 		if hasRestarted := w.Accepted < past.accepted; hasRestarted || !isLive {
 			sum.interrupted += t.interrupted(past, w.isOffline(), at)
+		}
+		if past.wasLive && (!isLive || !past.registered.Equal(w.registered)) {
+			t.lostWorkerAt = at.now
 		}
 		if !isLive {
 			sum.finished += past.drained(at.now)
@@ -105,6 +110,9 @@ func (t *tally) count(workers []worker, at moment) (sum count, live []*worker) {
 			past.offline = past.offline || lastWord.isOffline()
 			sum.interrupted += t.interrupted(past, past.offline, at)
 			sum.finished += past.drained(at.now)
+			if past.wasLive {
+				t.lostWorkerAt = at.now
+			}
 			delete(t.past, name)
 		}
 	}
@@ -194,7 +202,7 @@ func (p *workerPast) remember(w *worker, isLive bool, at moment) {
 	}
 	p.leftSinceHeard += at.left
 	p.counted, p.heard = at.now, w.heard
-	p.accepted, p.offline = w.Accepted, w.isOffline()
+	p.accepted, p.offline, p.wasLive = w.Accepted, w.isOffline(), isLive
 	if w.pod != nil {
 		p.pod, p.inPodAt = w.pod, at.now
 	}

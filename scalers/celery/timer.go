@@ -65,7 +65,8 @@ func (t *timer) read(w *work, held *Holdings, suspects int) signal.Jobs {
 	}
 	until := moments.Latest(held.ReadAt.Add(-settleTime), t.heardUntil)
 	t.learnHabits(w, held, suspects)
-	ended := t.readBroker(w, held, suspects, until)
+	ended := t.timeFirstTasks(w)
+	ended = append(ended, t.readBroker(w, held, suspects, until)...)
 	ended = t.readWorkers(ended, w, held.ReadAt, until)
 	ended = append(ended, t.pairs.settle(until.Add(-w.lag))...)
 	t.readAt, t.heardUntil = held.ReadAt, until
@@ -100,7 +101,6 @@ func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
 	for i := range w.workers {
 		worker := &w.workers[i]
 		t.isSolo = t.isSolo && !worker.toldOfRunningTask
-		t.hasHeardOfTask = t.hasHeardOfTask || worker.Accepted > 0
 		t.severalAtOnce = t.severalAtOnce || worker.Active > 1
 		if worker.Active > 0 {
 			t.sendsEvents = worker.sendsEvents
@@ -145,6 +145,22 @@ func (t *timer) leavesAtEnd() bool { return t.acksLate || t.isSolo }
 // ranWhileHeld reports whether a task that a worker took at this time ran for as long as it was unacknowledged.
 func (t *timer) ranWhileHeld(taken time.Time) bool {
 	return t.leavesAtEnd() && taken.Sub(t.prefetchedAt) > prefetchMemory
+}
+
+// timeFirstTasks waits for a worker to tell of a task. Only then is it known whether those that have left the broker
+// so far ran while they were held. It returns the ones that did.
+func (t *timer) timeFirstTasks(w *work) (ended []jobs.Span) {
+	if t.hasHeardOfTask {
+		return nil
+	}
+	t.hasHeardOfTask = slices.ContainsFunc(w.workers, func(w worker) bool { return w.Accepted > 0 })
+	for i := range t.departures {
+		if left := &t.departures[i]; t.hasHeardOfTask && left.Count > 0 && t.ranWhileHeld(left.Started) {
+			ended = append(ended, left.Span)
+			left.Count = 0
+		}
+	}
+	return ended
 }
 
 // readBroker notes the tasks that have left the broker, and returns those that this alone has timed.

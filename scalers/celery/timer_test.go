@@ -95,25 +95,20 @@ func TestTaskThatIsHeldWhileThePoolWarmsUpIsTimedOnce(t *testing.T) {
 	}
 }
 
-func TestUnstartedTaskIsGivenUpAfterTheLongestWarmUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFarm(farmSettings{concurrency: 1, multiplier: 4, unit: time.Second}, 1)
-		isGivenUp := false
-		f.join.broker.Stranded = func(string, int, time.Duration) string {
-			isGivenUp = true
-			return ""
-		}
-		f.addWorker().warmAt = time.Now().Add(time.Hour)
-		f.send(time.Second)
-		f.run(longestWarmUp, 0)
-		if isGivenUp {
-			t.Error("the task was given up too soon")
-		}
-		f.run(10*time.Second, 0)
-		if !isGivenUp {
-			t.Error("the task was not given up")
-		}
-	})
+func TestSoloWorkersFirstTaskIsTimed(t *testing.T) {
+	for _, length := range []time.Duration{1500 * time.Millisecond, time.Minute} {
+		eachPhase(t, farmSettings{concurrency: 1, multiplier: 1, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
+			f.send(length)
+			f.run(5*time.Second, 0)
+			// It sends no heartbeat until a moment after the task.
+			f.addWorker().nextBeat = time.Now().Add(length + 500*time.Millisecond)
+			f.run(length+20*time.Second, 0)
+			if len(f.timed) != 1 {
+				t.Fatalf("got %v, want %v", f.timed, f.truth)
+			}
+			jobtest.WantNear(t, "the length", f.timed[0].Run, length, 0, time.Second)
+		})
+	}
 }
 
 func TestBriefIdlenessShowsThatWorkersAcknowledgeLate(t *testing.T) {
