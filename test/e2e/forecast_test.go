@@ -40,8 +40,9 @@ func threeNights(t *testing.T, trigger keys, due time.Time) *statev1.Trigger {
 func TestKEDAWakesTheFleetBeforeTheFirstJobOfANightlyBatch(t *testing.T) {
 	t.Parallel()
 	s, q := newScene(t, ""), newQueue(t, "list")
-	replicas := s.run(0, q.worker(time.Second))
-	trigger := q.source().with(keys{"latencyTarget": "1m", "scaleDownCooldown": ""})
+	// Pods that proved to start in time for the target would need no forecast, and would be given back.
+	replicas := s.run(0, q.worker(51*time.Second))
+	trigger := q.source().with(keys{"latencyTarget": "1m", "startupTime": "50s", "scaleDownCooldown": ""})
 	s.scale(scaling{trigger: trigger})
 	s.awaitExplanation("there is no work")
 	s.scaler.Terminate(t.Context())
@@ -54,9 +55,9 @@ func TestKEDAWakesTheFleetBeforeTheFirstJobOfANightlyBatch(t *testing.T) {
 	rig.Must(t, err)
 	saved, err := state.Decode(entries[key])
 	rig.Must(t, err)
-	// A pod is taken to start in 2 minutes, so pods are asked for 5m24s ahead: in 20 s.
+	// For that start, pods are asked for 4 minutes ahead: in 20 s.
 	wake := time.Now().Add(20 * time.Second)
-	history := threeNights(t, trigger, wake.Add(324*time.Second))
+	history := threeNights(t, trigger, wake.Add(4*time.Minute))
 	history.Work = saved.GetTriggers()[0].GetWork()
 	saved.Triggers[0] = history
 	entry, err := state.Encode(saved, time.Now())
