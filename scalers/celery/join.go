@@ -130,10 +130,7 @@ func (j *Join) Forget() {
 // WasEmptyAt stands for a read that would have found nothing, so that new tasks are not dated before it.
 func (j *Join) WasEmptyAt(moment time.Time) {
 	if j.timer != nil {
-		// Jobs that have yet to be reported wait for a real read.
-		unreported := j.timer.pairs
-		j.timer.read(new(work), &Holdings{ReadAt: moment}, 0)
-		j.timer.pairs = unreported
+		j.timer.advance(new(work), &Holdings{ReadAt: moment}, 0)
 	}
 }
 

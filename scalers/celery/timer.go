@@ -59,6 +59,20 @@ func newTimer(roster *Roster, config *trigger.Scaling) *timer {
 
 // read takes how many of the oldest held tasks may be abandoned.
 func (t *timer) read(w *work, held *Holdings, suspects int) signal.Jobs {
+	ended := t.advance(w, held, suspects)
+	ended = append(ended, t.pairs.settle(t.heardUntil.Add(-w.lag))...)
+	switch {
+	case w.isBlind():
+		// Nothing says whether a task leaves the broker as it starts or as it ends.
+		return signal.Jobs{}
+	case t.sendsEvents:
+		return jobs.Report(ended, t.runningFor(held), afterGoodbye)
+	}
+	return jobs.Report(ended, t.runningFor(held), withoutEvents)
+}
+
+// advance takes in a read, and returns the jobs that have ended, apart from those that it leaves in pairs.
+func (t *timer) advance(w *work, held *Holdings, suspects int) []jobs.Span {
 	if held.ReadAt.Sub(t.readAt) > jobs.LongestGap {
 		clear(t.workers)
 		t.readAt, t.heardUntil = held.ReadAt, held.ReadAt
@@ -68,7 +82,6 @@ func (t *timer) read(w *work, held *Holdings, suspects int) signal.Jobs {
 	ended := t.timeFirstTasks(w)
 	ended = append(ended, t.readBroker(w, held, suspects, until)...)
 	ended = t.readWorkers(ended, w, held.ReadAt, until)
-	ended = append(ended, t.pairs.settle(until.Add(-w.lag))...)
 	t.readAt, t.heardUntil = held.ReadAt, until
 
 	// By then the heartbeat that goes with a departure has been heard, even if it was late.
@@ -76,14 +89,7 @@ func (t *timer) read(w *work, held *Holdings, suspects int) signal.Jobs {
 	if t.departures.expire(settled, t.goodbyeAt, t.queuedAt) {
 		t.acksLate = true
 	}
-	switch {
-	case w.isBlind():
-		// Nothing says whether a task leaves the broker as it starts or as it ends.
-		return signal.Jobs{}
-	case t.sendsEvents:
-		return jobs.Report(ended, t.runningFor(held), afterGoodbye)
-	}
-	return jobs.Report(ended, t.runningFor(held), withoutEvents)
+	return ended
 }
 
 func (t *timer) learnHabits(w *work, held *Holdings, suspects int) {
@@ -150,12 +156,13 @@ func (t *timer) ranWhileHeld(taken time.Time) bool {
 // timeFirstTasks waits for a worker to tell of a task. Only then is it known whether those that have left the broker
 // so far ran while they were held. It returns the ones that did.
 func (t *timer) timeFirstTasks(w *work) (ended []jobs.Span) {
-	if t.hasHeardOfTask {
+	hasStartedTask := func(w worker) bool { return w.Accepted > 0 }
+	if t.hasHeardOfTask || !slices.ContainsFunc(w.workers, hasStartedTask) {
 		return nil
 	}
-	t.hasHeardOfTask = slices.ContainsFunc(w.workers, func(w worker) bool { return w.Accepted > 0 })
+	t.hasHeardOfTask = true
 	for i := range t.departures {
-		if left := &t.departures[i]; t.hasHeardOfTask && left.Count > 0 && t.ranWhileHeld(left.Started) {
+		if left := &t.departures[i]; left.Count > 0 && t.ranWhileHeld(left.Started) {
 			ended = append(ended, left.Span)
 			left.Count = 0
 		}

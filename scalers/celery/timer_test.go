@@ -153,6 +153,24 @@ func TestLateAcknowledgementIsRememberedThroughSleep(t *testing.T) {
 	})
 }
 
+func TestTaskThatEndsJustBeforeASleepIsReported(t *testing.T) {
+	eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
+		f.addWorker()
+		f.send(5 * time.Second)
+		f.run(20*time.Second, 0)
+		f.send(6 * time.Second)
+		f.send(6 * time.Second)
+		f.run(15*time.Second, 0)
+		time.Sleep(5 * time.Second)
+		f.join.WasEmptyAt(time.Now())
+		f.nextRead = time.Now()
+		f.run(20*time.Second, 0)
+		if len(f.timed) != 3 {
+			t.Errorf("got %v, want %v", f.timed, f.truth)
+		}
+	})
+}
+
 func TestLongTaskKeepsItsLengthWhenAShortOneEndsWithIt(t *testing.T) {
 	eachPhase(t, farmSettings{concurrency: 1, multiplier: 4, acksLate: true, unit: time.Second}, func(t *testing.T, f *farm) {
 		f.addWorker()
