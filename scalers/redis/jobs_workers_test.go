@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -120,25 +119,34 @@ func (w realWorkers) play(t *testing.T, plan jobtest.Plan) (truth, got jobtest.R
 
 	// A Celery task is timed up to 5 s after its end, once every worker has sent a heartbeat.
 	const readsAfterLastJob = 8
-	readsLeft := readsAfterLastJob
-	err := testkit.Retry(plan.Span()+2*patience, time.Second, func() error {
+	readPast(t, plan.Span()+2*patience, readsAfterLastJob, func() (ended, all int) {
 		jobs := p.read().Jobs
 		got = append(got, jobs.Finished...)
 		if jobs.AtMost != "" {
 			atMost = jobs.AtMost
 		}
-		if truth, _ = jobtest.Recorded(t, app.server.Client()); len(truth) >= len(plan) {
+		truth, _ = jobtest.Recorded(t, app.server.Client())
+		return len(truth), len(plan)
+	})
+	return truth, got, atMost
+}
+
+// readPast calls read once a second, until it has said that all jobs have ended a number of times.
+func readPast(t *testing.T, limit time.Duration, readsLeft int, read func() (ended, all int)) {
+	t.Helper()
+	err := testkit.Retry(limit, time.Second, func() error {
+		ended, all := read()
+		if ended >= all {
 			readsLeft--
 		}
 		if readsLeft > 0 {
-			return fmt.Errorf("%d of %d jobs have ended", len(truth), len(plan))
+			return fmt.Errorf("%d of %d jobs have ended", ended, all)
 		}
 		return nil
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return truth, got, atMost
 }
 
 // watchLoneTask reads while Celery's workers run one task and fall idle. In a backlog that never ends, a task that
@@ -147,18 +155,8 @@ func watchLoneTask(app *application, p *probe) {
 	app.run("send", "1", "4")
 	// It takes up to 8 s to be sure that no task started as that one left the broker.
 	const readsAfterTask = 11
-	readsLeft := readsAfterTask
-	err := testkit.Retry(2*patience, time.Second, func() error {
+	readPast(app.t, 2*patience, readsAfterTask, func() (ended, all int) {
 		p.read()
-		if do(app.t, app.server, "LLEN", "test:done") == int64(1) {
-			readsLeft--
-		}
-		if readsLeft > 0 {
-			return errors.New("the lone task has not been seen to end")
-		}
-		return nil
+		return int(app.server.Client().LLen(app.t.Context(), "test:done").Val()), 1
 	})
-	if err != nil {
-		app.t.Fatal(err)
-	}
 }
